@@ -1,0 +1,1 @@
+"""Rating prediction with user and item embeddings and an MLP."""

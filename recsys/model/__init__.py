@@ -1,0 +1,1 @@
+"""Tensors only: nothing here knows of ids or files."""

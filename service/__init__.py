@@ -1,0 +1,1 @@
+"""The HTTP API. It is installed as `recsys_service`."""
