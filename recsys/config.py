@@ -1,0 +1,158 @@
+"""Every training option, declared once. The flags, the TOML keys and the reference page derive from it."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from recsys.errors import RecsysError
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def _as_sequence(value: object) -> object:
+    """Accepts `64,32` and `64` where a sequence is expected."""
+    if isinstance(value, str):
+        return value.split(",")
+    return [value] if isinstance(value, int) else value
+
+
+def _by_mode(*, solved: object, learned: object, description: str, **bounds: Any) -> Any:
+    """A field whose default depends on where the embeddings come from."""
+    defaults: dict[str, Any] = {"solved": solved, "learned": learned}
+    return Field(
+        default_factory=lambda given: defaults[given["embeddings"]],
+        description=description,
+        json_schema_extra={"defaults": defaults},
+        **bounds,
+    )
+
+
+Widths = Annotated[tuple[Annotated[int, Field(ge=1, le=8192)], ...], BeforeValidator(_as_sequence)]
+Beta = Annotated[float, Field(ge=0, lt=1)]
+
+GRADIENT_OPTIONS = (
+    *("hidden", "activation", "weight_decay", "l1", "dropout", "noise", "early_stopping", "patience"),
+    *("batch_size", "optimizer", "betas", "learning_rate", "schedule", "loss", "averaging"),
+)
+
+
+class Config(BaseModel):
+    """How to train. An option that is given but would have no effect is refused."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    embeddings: Literal["solved", "learned"] = Field(
+        default="solved", description="Fill the tables by Bayesian sweeps, or by back-propagation."
+    )
+    dim: int | None = Field(
+        default=None, ge=1, le=512, description="Factors per embedding; by default, chosen from the data."
+    )
+    sweeps: int | None = Field(
+        default=None,
+        ge=1,
+        le=1000,
+        description="Solver sweeps; by default, until validation stops improving.",
+    )
+    hidden: Widths = _by_mode(
+        solved=(64,), learned=(64, 32), min_length=1, max_length=16, description="Hidden widths, as in 64,32."
+    )
+    activation: Literal["relu", "gelu", "tanh", "sigmoid"] = Field(
+        default="relu", description="Activation of the hidden layers."
+    )
+
+    weight_decay: float = _by_mode(
+        solved=1e-4, learned=3e-4, ge=0, description="λ of the L2 term, λ Σw², in the loss."
+    )
+    l1: float = Field(default=0.0, ge=0, description="λ of the L1 term, λ Σ|w|, in the loss.")
+    dropout: float = Field(
+        default=0.0, ge=0, lt=1, description="Share of hidden units, and of learned factors, dropped."
+    )
+    noise: float = Field(
+        default=0.0, ge=0, description="Standard deviation of the Gaussian noise added to the inputs."
+    )
+    early_stopping: bool = Field(
+        default=True, description="Stop when validation stops improving, and restore the best epoch."
+    )
+    patience: int = Field(default=5, ge=1, description="Epochs without improvement before stopping.")
+
+    epochs: int | None = Field(
+        default=None, ge=0, description="Most passes over the data; by default, chosen from its size."
+    )
+    batch_size: int | None = Field(
+        default=None, ge=1, description="Examples per step; by default, chosen from the data's size."
+    )
+    optimizer: Literal["adam", "sgd", "gd"] = Field(
+        default="adam", description="Adam, mini-batch SGD, or full-batch gradient descent."
+    )
+    betas: Annotated[tuple[Beta, Beta], BeforeValidator(_as_sequence)] = Field(
+        default=(0.9, 0.999), description="Adam's two decay rates."
+    )
+    learning_rate: float | None = Field(
+        default=None, gt=0, description="Peak step size; by default 0.005 for Adam, otherwise 0.1."
+    )
+    schedule: Literal["cosine", "linear", "exponential", "constant"] = Field(
+        default="cosine", description="How the learning rate decays over the epochs."
+    )
+    loss: Literal["mse+cross-entropy", "mse", "mae", "huber", "cross-entropy"] = Field(
+        default="mse+cross-entropy", description="Loss on the predicted rating, on its distribution, or both."
+    )
+    averaging: float = Field(
+        default=0.98, ge=0, lt=1, description="Per-step decay of the weights' moving average; 0 turns it off."
+    )
+    refit: bool = Field(default=True, description="Once validation has been used, also fit its rows.")
+
+    split: Literal["random", "user", "time"] = Field(
+        default="random", description="Hold out random rows, each user's latest, or the latest of all."
+    )
+    validation_fraction: float = Field(
+        default=0.1, gt=0, lt=1, description="Share of the non-test rows that steers training."
+    )
+    test_fraction: float = Field(default=0.1, ge=0, lt=1, description="Share of all rows kept for the test.")
+    seed: int = Field(default=0, ge=0, lt=2**32, description="The same seed gives the same model.")
+    device: str = Field(default="cpu", pattern=r"^(cpu|cuda(:\d+)?)$", description="cpu, cuda or cuda:N.")
+
+    def inapplicable(self) -> dict[str, str]:
+        """The options that can have no effect beside the others, each with the reason."""
+        reasons: dict[str, str] = {}
+        if self.embeddings == "learned":
+            reasons["sweeps"] = "learned embeddings are not solved by sweeps"
+        if self.optimizer != "adam":
+            reasons["betas"] = "the optimizer is not adam"
+        if self.optimizer == "gd":
+            reasons["batch_size"] = "gd uses every row in each step"
+        if not self.early_stopping:
+            reasons["patience"] = "early stopping is off"
+        if self.epochs == 0:
+            reasons |= dict.fromkeys(GRADIENT_OPTIONS, "with 0 epochs the MLP is not trained")
+        return reasons
+
+    @model_validator(mode="after")
+    def _refuse_what_would_be_ignored(self) -> Self:
+        if self.embeddings == "learned" and self.epochs == 0:
+            raise ValueError("learned embeddings need at least 1 epoch")
+        for name, reason in self.inapplicable().items():
+            if name in self.model_fields_set and getattr(self, name) is not None:
+                raise ValueError(f"{name} does not apply: {reason}")
+        return self
+
+    def options(self) -> dict[str, Any]:
+        """Every option that applies, as JSON or TOML values. They rebuild this config."""
+        return self.model_dump(mode="json", exclude=set(self.inapplicable()), exclude_none=True)
+
+    def replace(self, **changes: Any) -> "Config":
+        """A validated copy. Options left to their defaults follow a change of mode."""
+        return validated(Config, self.model_dump(exclude_unset=True) | changes)
+
+
+def validated(model: type[Model], options: Mapping[str, Any]) -> Model:
+    """Builds a pydantic model, with its first complaint as a one-line `RecsysError`."""
+    try:
+        return model.model_validate(options)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        if not problem["loc"]:
+            raise RecsysError(problem["msg"].removeprefix("Value error, ")) from None
+        if problem["type"] == "extra_forbidden":
+            raise RecsysError(f"{problem['loc'][0]} is not an option") from None
+        raise RecsysError(f"{problem['loc'][0]} = {problem['input']!r}: {problem['msg']}") from None

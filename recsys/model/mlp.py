@@ -1,0 +1,32 @@
+"""The MLP and the two regularisers that act inside a network. The toy problems use them too."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from recsys.config import Config
+
+ACTIVATIONS = {"relu": nn.ReLU, "gelu": nn.GELU, "tanh": nn.Tanh, "sigmoid": nn.Sigmoid}
+
+
+class GaussianNoise(nn.Module):
+    """Adds zero-mean noise in training, and nothing at prediction."""
+
+    def __init__(self, deviation: float) -> None:
+        super().__init__()
+        self.deviation = deviation
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if not (self.training and self.deviation):
+            return inputs
+        return inputs.add(torch.randn_like(inputs), alpha=self.deviation)
+
+
+def mlp(inputs: int, outputs: int, config: Config) -> nn.Sequential:
+    """Linear layers of the configured widths, with the activation and dropout between them."""
+    widths = (inputs, *config.hidden)
+    layers: list[nn.Module] = []
+    for narrow, wide in pairwise(widths):
+        layers += [nn.Linear(narrow, wide), ACTIVATIONS[config.activation](), nn.Dropout(config.dropout)]
+    return nn.Sequential(*layers, nn.Linear(widths[-1], outputs))

@@ -1,0 +1,107 @@
+"""The one training loop. Both embedding modes and every toy problem run on it."""
+
+import copy
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Protocol, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from recsys.config import Config
+from recsys.errors import RecsysError
+from recsys.model import cluster
+from recsys.training.history import Epoch, History
+from recsys.training.optimizer import Optimizer, flatten
+
+Network = TypeVar("Network", bound=nn.Module, contravariant=True)
+EpochCallback = Callable[[Epoch], None]
+
+LARGEST_PASS = 2**16  # a larger batch is back-propagated in parts, to bound memory
+
+
+class Task(Protocol[Network]):
+    """What a network is trained on."""
+
+    def __len__(self) -> int:
+        """The number of training examples in this process."""
+
+    def loss(self, network: Network, examples: Tensor) -> Tensor:
+        """The mean loss over the examples with these indices."""
+
+    def errors(self, network: Network) -> tuple[float, float | None]:
+        """The training error and, where there are validation rows, the validation error."""
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seeds torch inside the block, and gives the caller's random state back afterwards."""
+    with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
+        torch.manual_seed(seed)
+        yield
+
+
+def plan(examples: int, config: Config) -> tuple[int, int]:
+    """Epochs, and steps in each, for the options left to the data's size."""
+    batch_size = config.batch_size or min(max(examples // 64, 16), 2048)
+    steps = 1 if config.optimizer == "gd" else math.ceil(examples / batch_size)
+    if config.epochs is not None:
+        return config.epochs, steps
+    passes = 20 if config.embeddings == "learned" else 6
+    return max(passes, math.ceil(400 / steps)), steps
+
+
+def fit(
+    network: Network,
+    task: Task[Network],
+    config: Config,
+    on_epoch: EpochCallback | None = None,
+    stop_after: int | None = None,
+) -> History:
+    """Trains the network in place and leaves it in eval mode.
+
+    `on_epoch` may raise to abandon the fit. `stop_after` ends it early without changing the schedule.
+    """
+    epochs, steps = plan(cluster.count(len(task)), config)
+    # Frozen tables can be large, so the averaged copy shares them.
+    frozen = {id(p): p for p in network.parameters() if not p.requires_grad}
+    averaged = copy.deepcopy(network, frozen).eval()
+    optimizer, average = Optimizer(network, config), flatten(averaged)
+    history, kept, best_error = History(), average.clone(), math.inf
+
+    network.train()
+    for epoch in range(epochs if stop_after is None else stop_after):
+        batches = torch.randperm(len(task), device=average.device).tensor_split(steps)
+        for step, batch in enumerate(batches, start=epoch * steps):
+            optimizer.step(_gradient(network, task, batch, optimizer), done=step / (epochs * steps))
+            # A short memory at first, or the average would be mostly the random start.
+            average.lerp_(optimizer.weights, 1 - min(config.averaging, step / (step + 4)))
+
+        with torch.no_grad():
+            train, validation = task.errors(averaged)
+        if not (math.isfinite(train + (validation or 0)) and average.isfinite().all()):
+            raise RecsysError(f"the loss is not finite in epoch {epoch + 1}: lower the learning rate")
+        history.epochs.append(Epoch(number=epoch + 1, train=train, validation=validation))
+        if on_epoch:
+            on_epoch(history.epochs[-1])
+
+        if validation is None or not config.early_stopping or validation < best_error:
+            kept, history.kept_epoch = average.clone(), epoch + 1
+            best_error = math.inf if validation is None else validation
+        elif epoch + 1 - history.kept_epoch >= config.patience:
+            break
+
+    optimizer.weights.copy_(kept)
+    network.eval()
+    return history
+
+
+def _gradient(network: Network, task: Task[Network], batch: Tensor, optimizer: Optimizer) -> Tensor:
+    if 0 < len(batch) <= LARGEST_PASS:
+        return optimizer.gradient(task.loss(network, batch))
+    gradient = torch.zeros_like(optimizer.weights)
+    for start in range(0, len(batch), LARGEST_PASS):
+        part = batch[start : start + LARGEST_PASS]
+        gradient.add_(optimizer.gradient(task.loss(network, part)), alpha=len(part) / len(batch))
+    return gradient
