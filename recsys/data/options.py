@@ -1,0 +1,33 @@
+"""How to read a table. The command line derives its flags from here, so this module imports little."""
+
+import codecs
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+DateOrder = Literal["day-first", "month-first"]
+
+
+class ReadOptions(BaseModel):
+    """What a file cannot say about itself. Columns go by name, or by position counting from 1."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+    user_column: str | None = Field(default=None, description="Name or position of the column of user ids.")
+    item_column: str | None = Field(default=None, description="Name or position of the column of item ids.")
+    rating_column: str | None = Field(default=None, description="Name or position of the column of ratings.")
+    time_column: str | None = Field(default=None, description="Name or position of the column of times.")
+    date_order: DateOrder | None = Field(default=None, description="How to read dates such as 01/02/2024.")
+    encoding: str | None = Field(default=None, description="Encoding of text files, if it is not UTF-8.")
+    skip_bad_rows: bool = Field(default=False, description="Count and skip rows that cannot be read.")
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_a_text_encoding(cls, encoding: str | None) -> str | None:
+        if encoding is None:
+            return None
+        try:
+            "a".encode(encoding)
+        except LookupError:
+            raise ValueError(f"{encoding!r} is not a text encoding; try cp1252, latin-1 or utf-16") from None
+        return codecs.lookup(encoding).name

@@ -1,0 +1,140 @@
+"""Ratings as parallel arrays of row numbers and values."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from recsys.data.ids import Ids, Vocabulary
+from recsys.data.times import Times
+
+
+@dataclass(frozen=True, eq=False)
+class Ratings:
+    """Rating `n` is `values[n]`, in the user's own units, from `user_rows[n]` for `item_rows[n]`."""
+
+    users: Vocabulary
+    items: Vocabulary
+    user_rows: NDArray[np.int32]
+    item_rows: NDArray[np.int32]
+    values: NDArray[np.float32]
+    times: Times | None = None
+
+    @classmethod
+    def from_ids(cls, user_ids: Ids, item_ids: Ids, values: Any, times: Times | None = None) -> "Ratings":
+        users, user_rows = Vocabulary.encode(user_ids)
+        items, item_rows = Vocabulary.encode(item_ids)
+        return cls(users, items, user_rows, item_rows, np.asarray(values, np.float32), times)
+
+    @classmethod
+    def from_table(cls, table: pa.Table) -> "Ratings":
+        """The inverse of `to_table`. A table with plain id columns is encoded afresh."""
+        users, user_rows = _decode(table["user_id"])
+        items, item_rows = _decode(table["item_id"])
+        return cls(users, items, user_rows, item_rows, np.array(table["rating"], np.float32))
+
+    def to_table(self) -> pa.Table:
+        return pa.table(
+            {
+                "user_id": pa.DictionaryArray.from_arrays(self.user_rows, self.users.ids),
+                "item_id": pa.DictionaryArray.from_arrays(self.item_rows, self.items.ids),
+                "rating": self.values,
+            }
+        )
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def take(self, index: NDArray[np.integer[Any]] | NDArray[np.bool_]) -> "Ratings":
+        """The ratings at an index or a mask, with the same vocabularies."""
+        at: NDArray[Any] = np.flatnonzero(index) if index.dtype == bool else index
+        times = None if self.times is None else self.times.take(at)
+        return Ratings(self.users, self.items, self.user_rows[at], self.item_rows[at], self.values[at], times)
+
+    def compact(self) -> "Ratings":
+        """The same ratings, with the vocabularies cut to the ids that occur."""
+        users, user_rows = _occurring(self.users, self.user_rows)
+        items, item_rows = _occurring(self.items, self.item_rows)
+        return replace(self, users=users, items=items, user_rows=user_rows, item_rows=item_rows)
+
+    def pairs_in(self, other: "Ratings") -> NDArray[np.bool_]:
+        """Which of these ratings have a pair of ids that `other` has too."""
+        mine = self._pair_keys(self.users, self.items)
+        # Only a rating by one of the other's users can match, which spares most of the search.
+        candidates = np.flatnonzero(_occurs(other.user_rows, len(other.users) + 1)[self._user_rows_in(other)])
+        found = np.zeros(len(self), bool)
+        found[candidates] = _is_in(mine[candidates], other._pair_keys(self.users, self.items))
+        return found
+
+    def overlaid(self, newer: "Ratings") -> "Ratings":
+        """The ratings whose pair is not in `newer`, then all of `newer`. The result has no times."""
+        kept = ~self.pairs_in(newer)
+        users, items = self.users.extended(newer.users), self.items.extended(newer.items)
+        return Ratings(
+            users,
+            items,
+            np.concatenate([self.user_rows[kept], _translate(newer.users, users)[newer.user_rows]]),
+            np.concatenate([self.item_rows[kept], _translate(newer.items, items)[newer.item_rows]]),
+            np.concatenate([self.values[kept], newer.values]),
+        )
+
+    def without_repeats(self) -> "Ratings":
+        """One rating for each pair: the latest, or else the last. The order is otherwise unchanged."""
+        keys = self._pair_keys(self.users, self.items)
+        ordered = np.sort(keys)
+        repeated = ordered[1:][ordered[1:] == ordered[:-1]]
+        if not len(repeated):
+            return self
+        rivals = np.flatnonzero(_is_in(keys, repeated))
+        rivals = rivals[np.argsort(keys[rivals], kind="stable")]
+        if self.times is not None:
+            rivals = rivals[np.lexsort((self.times.instants()[rivals], keys[rivals]))]
+        keep = np.ones(len(self), bool)
+        keep[rivals[:-1][keys[rivals[:-1]] == keys[rivals[1:]]]] = False
+        return self.take(keep)
+
+    def _user_rows_in(self, other: "Ratings") -> NDArray[np.int32]:
+        return _translate(self.users, other.users)[self.user_rows]
+
+    def _pair_keys(self, users: Vocabulary, items: Vocabulary) -> NDArray[np.int64]:
+        """One integer for each pair, in the rows of the given vocabularies."""
+        keys = (_translate(self.users, users).astype(np.int64) * (len(items) + 1))[self.user_rows]
+        keys += _translate(self.items, items)[self.item_rows]
+        return keys
+
+
+def _translate(source: Vocabulary, target: Vocabulary) -> NDArray[np.int32]:
+    """The row in `target` of each row of `source`."""
+    if source is target:
+        return np.arange(len(source), dtype=np.int32)
+    return target.rows(source.ids).astype(np.int32)
+
+
+def _is_in(keys: NDArray[np.int64], wanted: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """Hashes only the shorter side: `numpy.isin` would sort both, and takes ten times as long."""
+    if len(wanted) > len(keys):
+        wanted = wanted[_is_in(wanted, keys)]
+    return np.asarray(pc.is_in(keys, pa.array(wanted)))
+
+
+def _occurs(rows: NDArray[np.int32], count: int) -> NDArray[np.bool_]:
+    occurs = np.zeros(count, bool)
+    occurs[rows] = True
+    return occurs
+
+
+def _occurring(vocabulary: Vocabulary, rows: NDArray[np.int32]) -> tuple[Vocabulary, NDArray[np.int32]]:
+    occurs = _occurs(rows, len(vocabulary))
+    if occurs.all():
+        return vocabulary, rows
+    return Vocabulary(vocabulary.ids.filter(occurs)), (np.cumsum(occurs, dtype=np.int32) - 1)[rows]
+
+
+def _decode(column: pa.ChunkedArray) -> tuple[Vocabulary, NDArray[np.int32]]:
+    if not pa.types.is_dictionary(column.type):
+        return Vocabulary.encode(column)
+    encoded = column.combine_chunks()
+    return Vocabulary(encoded.dictionary), np.array(encoded.indices, np.int32)
