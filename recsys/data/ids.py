@@ -20,7 +20,7 @@ Id: TypeAlias = str | int
 Ids: TypeAlias = "Sequence[Any] | NDArray[Any] | pd.Series[Any] | pd.Index[Any] | pa.Array | pa.ChunkedArray"
 
 PADDING = " \t\r\n\N{NO-BREAK SPACE}"
-_WHOLE_FLOAT = re.compile(r"^(0|-?[1-9][0-9]*)\.0$")
+_WHOLE_FLOAT = re.compile(r"^(0|-?[1-9][0-9]*)\.0+$")
 # Up to this many ids, Arrow's cost per call outweighs its speed per id.
 _FEW = 256
 
@@ -29,7 +29,7 @@ def canonical_id(value: object) -> str:
     """The one spelling of an id: 5, 5.0, "5" and "5.0" are all "5", while "007" stays as it is."""
     if isinstance(value, str):
         text = value.strip(PADDING)
-        return text[:-2] if text.endswith(".0") and _WHOLE_FLOAT.match(text) else text
+        return whole[1] if "." in text and (whole := _WHOLE_FLOAT.match(text)) else text
     if type(value) is int or isinstance(value, np.integer | UUID):
         return str(value)
     if isinstance(value, float | np.floating) and math.isfinite(value):
@@ -116,7 +116,7 @@ def _spell(values: pa.Array) -> pa.Array:
         return values.cast(pa.string())
     if values.type in (pa.string(), pa.large_string(), pa.string_view()):
         text = pc.utf8_trim(values.cast(pa.string()), PADDING)
-        if pc.any(pc.ends_with(text, ".0")).as_py():
+        if pc.any(pc.match_substring(text, ".0")).as_py():
             return pc.replace_substring_regex(text, _WHOLE_FLOAT.pattern, r"\1")
         return text
     scalars = values.to_numpy() if pa.types.is_floating(values.type) else values.to_pylist()

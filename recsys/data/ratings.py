@@ -27,7 +27,7 @@ class Ratings:
     def from_ids(cls, user_ids: Ids, item_ids: Ids, values: Any, times: Times | None = None) -> "Ratings":
         users, user_rows = Vocabulary.encode(user_ids)
         items, item_rows = Vocabulary.encode(item_ids)
-        return cls(users, items, user_rows, item_rows, np.asarray(values, np.float32), times)
+        return cls(users, items, user_rows, item_rows, np.asarray(values, np.float32), times).compact()
 
     @classmethod
     def from_table(cls, table: pa.Table) -> "Ratings":
@@ -89,9 +89,11 @@ class Ratings:
         if not len(repeated):
             return self
         rivals = np.flatnonzero(_is_in(keys, repeated))
-        rivals = rivals[np.argsort(keys[rivals], kind="stable")]
+        instants = np.zeros(len(rivals))
         if self.times is not None:
-            rivals = rivals[np.lexsort((self.times.instants()[rivals], keys[rivals]))]
+            instants, missing = (part[rivals] for part in self.times.partial_instants())
+            instants[_is_in(keys[rivals], keys[rivals[missing]])] = 0  # such a pair goes by file order
+        rivals = rivals[np.lexsort((instants, keys[rivals]))]
         keep = np.ones(len(self), bool)
         keep[rivals[:-1][keys[rivals[:-1]] == keys[rivals[1:]]]] = False
         return self.take(keep)

@@ -1,7 +1,7 @@
 """Which rows are trained on, validated on and tested on. No rule here looks at a rating's value."""
 
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,12 +57,14 @@ def split(
 def k_folds(count: int, folds: int, seed: int) -> list[tuple[Index, Index]]:
     """Each fold's training and held-out positions. Every position is held out once."""
     if not 2 <= folds <= count:
-        raise RecsysError(f"cannot cut {count:,} ratings into {folds} folds; use 2 or more, each with a rating")
+        raise RecsysError(
+            f"cannot cut {count:,} ratings into {folds} folds; use 2 or more, each with a rating"
+        )
     fold_of = np.random.default_rng(seed).permutation(count) % folds
     return [(np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold)) for fold in range(folds)]
 
 
-def _instants(ratings: Ratings, kind: SplitKind) -> NDArray[np.int64]:
+def _instants(ratings: Ratings, kind: SplitKind) -> NDArray[Any]:
     if ratings.times is None:
         raise RecsysError(
             f"a {kind} split needs the time of each rating; name its column with --time-column, "
@@ -80,7 +82,7 @@ def _draw(size: int, count: int, random: np.random.Generator) -> NDArray[np.bool
     return held
 
 
-def _latest(instants: NDArray[np.int64], count: int) -> NDArray[np.bool_]:
+def _latest(instants: NDArray[Any], count: int) -> NDArray[np.bool_]:
     """About `count` rows. Those of one instant stay together, on the side that keeps the count closer."""
     boundary = np.partition(instants, -count)[-count]
     after, from_boundary = instants > boundary, instants >= boundary
@@ -90,7 +92,7 @@ def _latest(instants: NDArray[np.int64], count: int) -> NDArray[np.bool_]:
 
 
 def _latest_of_each_user(
-    users: NDArray[np.int32], instants: NDArray[np.int64], fraction: float, random: np.random.Generator
+    users: NDArray[np.int32], instants: NDArray[Any], fraction: float, random: np.random.Generator
 ) -> NDArray[np.bool_]:
     """Each user keeps a rating. Shares round at random, so that light users are held out at the same rate."""
     counts = np.bincount(users)

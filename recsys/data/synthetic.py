@@ -1,6 +1,8 @@
 """Seeded ratings with a planted answer, of any size."""
 
 import math
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +19,7 @@ from recsys.errors import RecsysError
 GENRES = ("Action", "Comedy", "Documentary", "Drama", "Horror", "Romance", "Sci-Fi", "Western")
 _OWN_GENRE_SHARE = 0.4  # of a user's draws, which go to the genre of their taste group
 _PERSONAL_FACTORS = 4
+_SETTINGS = {"ratings": int, "users": int, "items": int, "seed": int, "groups": int, "noise": float}
 _BLOCK = 1 << 20
 _LARGEST = 200_000_000
 _START, _SPAN = 1_577_836_800, 5 * 365 * 86_400  # five years from 2020
@@ -55,6 +58,21 @@ def synthetic(
     return Dataset(rated.compact(), items=catalogue, name="synthetic")
 
 
+def from_name(name: str) -> Dataset:
+    """Reads `synthetic`, or a spelling such as `synthetic:ratings=1000000,users=6000,seed=1`."""
+    settings: dict[str, Any] = {}
+    for setting in filter(None, name.partition(":")[2].split(",")):
+        key, _, value = (part.strip() for part in setting.partition("="))
+        try:
+            settings[key] = _SETTINGS[key](value)
+        except (KeyError, ValueError):
+            raise RecsysError(
+                f"cannot read {setting!r} in {name!r}; give numbers for any of {', '.join(_SETTINGS)}, "
+                "as in synthetic:ratings=100000,seed=1"
+            ) from None
+    return replace(synthetic(**settings), name=name)
+
+
 def planted_groups(vocabulary: Vocabulary, groups: int = 6) -> NDArray[np.int64]:
     """The taste group of each synthetic user, or the genre of each synthetic item, by row."""
     return (np.asarray(vocabulary.ids.cast(pa.int64())) - 1) % groups
@@ -69,7 +87,9 @@ def _pairs(
     genres = [np.arange(group, items, groups) for group in range(groups)]
     # Where the count allows, every user and every item occurs.
     cover = np.arange(max(users, items) if count >= 2 * max(users, items) else 0)
-    keys = np.sort(random.permutation(users)[cover % users] * items + random.permutation(items)[cover % items])
+    keys = np.sort(
+        random.permutation(users)[cover % users] * items + random.permutation(items)[cover % items]
+    )
     while (missing := count - len(keys)) > 0:
         user_rows = _sample(activity, missing, random)
         item_rows = random.permutation(_sample(popularity, missing, random))
@@ -91,7 +111,9 @@ def _pairs(
 
 def _sample(weights: NDArray[np.float64], count: int, random: np.random.Generator) -> NDArray[np.int32]:
     """`count` weighted draws with replacement, in ascending order."""
-    return np.repeat(np.arange(len(weights), dtype=np.int32), random.multinomial(count, weights / weights.sum()))
+    return np.repeat(
+        np.arange(len(weights), dtype=np.int32), random.multinomial(count, weights / weights.sum())
+    )
 
 
 def _stars(

@@ -1,23 +1,112 @@
-"""When ratings were given."""
+"""When ratings were given. Only their order matters, and dates are parsed only once it is needed."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from recsys.data.cells import is_text, to_numbers
+from recsys.data.ids import PADDING
 from recsys.data.options import DateOrder
+from recsys.data.table import counted
+from recsys.errors import RecsysError
+
+_YEAR_LAST = r"^(?P<first>\d{1,2})[/.-] ?(?P<second>\d{1,2})[/.-] ?(?P<year>\d{4}|\d{2})\b"
+_NO_TIME = ["", "NA", "N/A", "n/a", "NaN", "nan", "NaT", "NULL", "null", "None"]
 
 
 @dataclass(frozen=True)
 class Times:
+    """Numbers in any unit, Arrow dates or timestamps, or text."""
+
     values: pa.Array | pa.ChunkedArray
-    origin: str = "times"
+    origin: str = "the times"
     date_order: DateOrder | None = None
+
+    @classmethod
+    def of(cls, column: pa.ChunkedArray, origin: str, date_order: DateOrder | None) -> "Times":
+        if is_text(column):
+            with suppress(pa.ArrowInvalid):  # whole numbers take half the memory of their text
+                column = column.cast(pa.int64())
+        return cls(column, origin, date_order)
 
     def take(self, index: NDArray[np.integer[Any]]) -> "Times":
         return replace(self, values=self.values.take(index))
 
-    def instants(self) -> NDArray[np.int64]:
-        return np.asarray(self.values.cast(pa.int64()))
+    def instants(self) -> NDArray[Any]:
+        """Numbers that sort as the times do. Every rating must have a time."""
+        instants, missing = self.partial_instants()
+        if missing.any():
+            raise RecsysError(f"{self.origin}: there is no time for {counted(missing.sum(), 'rating')}")
+        return instants
+
+    def partial_instants(self) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+        """Numbers that sort as the times do, and which of them are missing."""
+        values = self.values
+        if is_text(values):
+            encoded = pa.chunked_array(values).dictionary_encode().combine_chunks()
+            values = self._parse(encoded.dictionary).take(encoded.indices)
+        if pa.types.is_date(values.type):
+            values = values.cast(pa.timestamp("ms"))
+        exact = pa.types.is_integer(values.type) or pa.types.is_timestamp(values.type)
+        try:
+            values = values.cast(pa.int64() if exact else pa.float64())
+        except pa.ArrowException as error:
+            raise RecsysError(f"{self.origin}: values of type {values.type} are not times") from error
+        missing = np.asarray(values.is_null(nan_is_null=True))
+        return _in_one_unit(np.asarray(values.fill_null(0)), missing), missing
+
+    def _parse(self, text: pa.Array) -> pa.Array:
+        text = pc.utf8_trim(text, PADDING)
+        text = pc.if_else(pc.is_in(text, pa.array(_NO_TIME)), None, text)
+        with suppress(pa.ArrowInvalid):
+            return text.cast(pa.int64())
+        given, numbers = np.asarray(text.is_valid()), to_numbers(text)
+        parsed, unread = pa.array(numbers), given & ~np.isfinite(numbers)
+        if 2 * unread.sum() >= given.sum():
+            dates = pd.to_datetime(
+                self._year_first(text).to_pandas(), format="mixed", utc=True, errors="coerce"
+            )
+            # pandas would also read "now", "May" and "10:30" as dates.
+            dated = np.asarray(pc.match_substring_regex(text, r"\d{4}|\d\W+\w+\W+\d").fill_null(False))
+            parsed, unread = pa.array(dates), given & (dates.isna().to_numpy() | ~dated)
+        if unread.any():
+            raise RecsysError(f"{self.origin}: cannot read {text[unread.argmax()].as_py()[:60]!r} as a time")
+        return parsed
+
+    def _year_first(self, text: pa.Array) -> pa.Array:
+        """Rewrites dates such as 01/02/2024, all in one order: pandas would guess for each alone."""
+        dates = text.filter(pc.match_substring_regex(text, _YEAR_LAST))
+        if not len(dates):
+            return text
+        first, second, _ = (
+            np.asarray(p.cast(pa.int16())) for p in pc.extract_regex(dates, _YEAR_LAST).flatten()
+        )
+        order = self.date_order or ("day-first" if first.max() > 12 else "month-first")
+        if self.date_order is None and max(first.max(), second.max()) <= 12 and (first != second).any():
+            raise RecsysError(
+                f"{self.origin}: {dates[(first != second).argmax()].as_py()!r} could have the day or the "
+                "month first; say which with --date-order day-first or --date-order month-first"
+            )
+        months = second if order == "day-first" else first
+        if months.max() > 12:
+            raise RecsysError(f"{self.origin}: {dates[months.argmax()].as_py()!r} is not a {order} date")
+        text = pc.replace_substring_regex(
+            text, _YEAR_LAST, r"\3-\2-\1" if order == "day-first" else r"\3-\1-\2"
+        )
+        text = pc.replace_substring_regex(text, r"^([0-6]\d-\d+-\d)", r"20\1")
+        return pc.replace_substring_regex(text, r"^([7-9]\d-\d+-\d)", r"19\1")
+
+
+def _in_one_unit(numbers: NDArray[Any], missing: NDArray[np.bool_]) -> NDArray[Any]:
+    """Merged exports may mix Unix seconds with milliseconds. From 1980 to 2100 the two cannot be confused."""
+    seconds = (numbers > 3e8) & (numbers < 4.2e9)
+    milliseconds = (numbers > 3e11) & (numbers < 4.2e12)
+    if seconds.any() and milliseconds.any() and (seconds | milliseconds | missing).all():
+        return np.where(seconds, numbers * 1000, numbers)
+    return numbers
