@@ -6,6 +6,7 @@ after revision r" misses nothing. The revision is recorded for the user, not the
 leaves no tombstone: readers fetch the changed user's whole set again.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -20,6 +21,9 @@ from recsys.errors import RecsysError
 
 FORMAT_VERSION = 1
 TIMEOUT_SECONDS = 3
+
+# Includes mistyped ones, which would otherwise become a file with a password in its name.
+_CONNECTION_STRING = re.compile(r"://|password=|^[\w+]{2,}:.*@")
 
 _schema = sa.MetaData()
 _state = sa.Table(
@@ -211,7 +215,7 @@ def default_store(run: Path) -> Path:
 
 def _parse(url: str) -> sa.URL:
     # No message here quotes the URL: one that does not parse may have its password anywhere.
-    if "://" not in url and "password=" not in url:
+    if not _CONNECTION_STRING.search(url):
         return sa.URL.create("sqlite", database=url)
     forms = "Give a SQLite file's path, or postgresql://USER:PASSWORD@HOST:PORT/DATABASE."
     try:
