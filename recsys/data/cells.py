@@ -12,6 +12,7 @@ from recsys.data.table import Fault, Table
 from recsys.errors import RecsysError
 
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_PLAIN_SPELLINGS = (("−", "-"), ("^true$", "1"), ("^false$", "0"), (r"\b[ '](\d{3})\b", r"\1"))
 _EXPONENT = r"^-?\d(?:\.(\d+))?[eE]\+(\d+)$"
 
 
@@ -28,7 +29,7 @@ def to_numbers(column: pa.Array | pa.ChunkedArray) -> NDArray[np.float64]:
             return np.full(len(column), np.nan)
     distinct = pc.unique(column)
     text = pc.utf8_lower(pc.utf8_trim(pc.utf8_normalize(distinct, "NFKC"), PADDING))
-    for old, new in (("−", "-"), ("^true$", "1"), ("^false$", "0"), *_decimal_marks(text)):
+    for old, new in (*_PLAIN_SPELLINGS, *_decimal_marks(text)):
         text = pc.replace_substring_regex(text, old, new)
     numbers = pc.if_else(pc.match_substring_regex(text, _NUMBER), text, None).cast(pa.float64())
     return np.asarray(numbers.take(pc.index_in(column, distinct)))

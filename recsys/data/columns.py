@@ -1,5 +1,7 @@
 """Which column holds the users, the items, the ratings and the times."""
 
+from collections.abc import Sequence
+
 from recsys.data.names import TIERS, Role, normal
 from recsys.data.options import ReadOptions
 from recsys.data.table import Table, counted
@@ -62,7 +64,7 @@ def _next_in_order(table: Table, role: Role, free: list[int]) -> int | None:
     return free[0]
 
 
-def _explain(table: Table, missing: list[Role]) -> str:
+def _explain(table: Table, missing: Sequence[Role]) -> str:
     flags = ", ".join(f"--{role}-column" for role in missing)
     message = f"{table.origin} has no {' or '.join(missing)} column; {_what_it_has(table)}. "
     if missing == ["rating"]:

@@ -129,9 +129,9 @@ def _describe(table: SideTable | None, rated: Vocabulary) -> str:
     if table is None:
         return ""
     columns = ", ".join(sorted({name.partition("=")[0] for name in table.feature_names}))
-    return (
-        f"{counted(len(table), 'row')}, covering {_overlap(table, rated):,} of the {len(rated):,} with ratings; "
-        + ("titles; " if table.titles is not None else "")
-        + counted(len(table.feature_names), "feature")
-        + (f" from {columns}" if columns else "")
-    )
+    facts = [
+        f"{counted(len(table), 'row')}, {_overlap(table, rated):,} of them with ratings",
+        "" if table.titles is None else "titles",
+        counted(len(table.feature_names), "feature") + (f" from {columns}" if columns else ""),
+    ]
+    return "; ".join(filter(None, facts))

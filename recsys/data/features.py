@@ -13,6 +13,7 @@ from recsys.data.names import TAGS, normal
 MOST_FEATURES = 64
 _CODES = ("id", "code", "zip", "isbn")  # a column whose name ends so holds labels, even if they are digits
 _MISSING = pa.array(["", "-", "?", "na", "n/a", "nan", "none", "null", "\\n", "(no genres listed)"])
+_AMOUNT = r"^(?P<currency>\p{Sc}?) ?(?P<amount>-?\d[\d.,]*) ?(?P<unit>[\pL\p{Sc}%]*)$"
 _DATE = r"^(?:(?P<leading>\d{4})[/.-]\d\d?[/.-]\d|\w+[/., -]+\w+[/., -]+(?P<trailing>\d{4})(?:$|\s+\d))"
 
 
@@ -39,11 +40,15 @@ def feature_matrix(
 
 
 def as_numbers(name: str, text: pa.Array) -> NDArray[np.float64] | None:
-    """The column's numbers, or the years of its dates, if nearly all of its cells are such."""
+    """A column's numbers, its amounts in one unit or the years of its dates, if most cells are such."""
     if normal(name).endswith(_CODES) or normal(name) in TAGS:
         return None
-    enough = max(1, 0.8 * pc.count(_present(text)).as_py())
+    enough = pc.count(_present(text)).as_py() // 2 + 1
     if np.isfinite(numbers := to_numbers(text)).sum() >= enough:
+        return numbers
+    currency, amounts, unit = pc.extract_regex(text, _AMOUNT).flatten()
+    one_unit = pc.count_distinct(pc.binary_join_element_wise(currency, unit, "")).as_py() == 1
+    if one_unit and np.isfinite(numbers := to_numbers(amounts)).sum() >= enough:
         return numbers
     years = to_numbers(pc.binary_join_element_wise(*pc.extract_regex(text, _DATE).flatten(), ""))
     return years if np.isfinite(years).sum() >= enough else None
@@ -77,7 +82,8 @@ def _standardised(name: str, values: NDArray[np.float64]) -> list[_Feature]:
 
 
 def _indicators(name: str, lists: pa.Array) -> list[_Feature]:
-    encoded = lists.flatten().dictionary_encode()
+    typed = pc.utf8_normalize(lists.flatten(), "NFKC")
+    encoded = pc.utf8_rtrim(pc.utf8_lower(typed), ".").dictionary_encode()  # "Drama" and "drama." are one
     codes, rows = encoded.indices.to_numpy(), pc.list_parent_indices(lists).to_numpy()
     counts = np.bincount(codes, minlength=1)
     common = [code for code in np.argsort(-counts, kind="stable")[:MOST_FEATURES] if counts[code] > 1]

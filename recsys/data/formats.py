@@ -1,8 +1,10 @@
 """The one reader of tables, which serves ratings, pairs and side tables alike."""
 
 import io
+import logging
 import re
 from dataclasses import replace
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +15,13 @@ from pydantic_core import from_json
 
 from recsys.data import delimited
 from recsys.data.files import File, as_utf8, read_bytes, suffix
-from recsys.data.grid import Grid
-from recsys.data.names import known_names
+from recsys.data.grid import SAMPLE_ROWS, Grid, is_blank
+from recsys.data.names import count_known, known_names
 from recsys.data.options import ReadOptions
 from recsys.data.table import Fault, Table
 from recsys.errors import RecsysError
+
+log = logging.getLogger(__name__)
 
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # xlsx and ods; xls
 
@@ -80,21 +84,29 @@ def _read_parquet(source: Path | io.BytesIO, origin: str) -> Table:
 
 
 def _read_workbook(data: bytes, origin: str, known: frozenset[str]) -> Table:
-    """Reads the first visible sheet that holds anything."""
+    """Reads the first visible sheet with a known header, or else the one with the most rows."""
     import python_calamine as calamine
 
     try:
         book = calamine.load_workbook(io.BytesIO(data))
         visible = [s.name for s in book.sheets_metadata if s.visible == calamine.SheetVisibleEnum.Visible]
-        sheet = next((sheet for sheet in map(book.get_sheet_by_name, visible) if sheet.start), None)
+        sheets = [sheet for sheet in map(book.get_sheet_by_name, visible) if sheet.start]
     except calamine.CalamineError as error:
         raise RecsysError(f"cannot read {origin} as a workbook: {error}") from error
-    if sheet is None or sheet.start is None:
+    if not sheets:
         raise RecsysError(f"{origin} is empty")
-    rows = sheet.to_python()
+    headed = (
+        sheet
+        for sheet in sheets
+        if any(count_known(map(str, row), known) > 1 for row in sheet.to_python(nrows=SAMPLE_ROWS))
+    )
+    sheet = next(headed, None) or max(sheets, key=lambda sheet: sheet.height)
+    if len(sheets) > 1:
+        log.info("Reading sheet %r, one of %d in %s", sheet.name, len(sheets), origin)
+    rows = sheet.to_python(skip_empty_area=False)
     columns = [pa.chunked_array([[_cell_text(cell) for cell in cells]]) for cells in zip(*rows, strict=True)]
-    places = np.arange(len(rows)) + sheet.start[0] + 1
-    return Grid(f"{origin} (sheet {sheet.name!r})", columns, places, "row").to_table(known)
+    used = list(dropwhile(lambda column: is_blank(column).all(), columns)) or columns
+    return Grid(f"{origin} (sheet {sheet.name!r})", used, range(1, len(rows) + 1), "row").to_table(known)
 
 
 def _cell_text(cell: object) -> str:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from recsys.data.ids import PADDING
-from recsys.data.names import count_known
+from recsys.data.names import count_known, normal
 from recsys.data.table import Fault, Mask, Table
 from recsys.errors import RecsysError
 
@@ -85,12 +85,13 @@ def _find_start(rows: list[list[str]], known: frozenset[str]) -> tuple[int, bool
     if max(named, default=0) > 1:
         return named.index(max(named)), True
 
-    start = next((n for n, row in enumerate(rows) if _filled(row) > 1 or _is_number(row[0])), 0)
+    least = min(2, max(map(_filled, rows)))  # a title fills one cell
+    start = next(n for n, row in enumerate(rows) if _filled(row) >= least or _is_number(row[0]))
     first, below = rows[start], rows[start + 1 :]
     if count_known(first, known) > 1:
         return start, True
     if any(map(_is_number, first)):  # data, unless it is the top of a matrix with numbered columns
-        return start, not first[0] or (count_known(first[:1], known) > 0 and len(first) > 3)
+        return start, (len(first) > 4 and not first[0]) or (len(first) > 2 and normal(first[0]) in known)
     over_numbers = any(
         (cells := [row[n] for row in below if n < len(row) and row[n]]) and all(map(_is_number, cells))
         for n, name in enumerate(first)

@@ -1,10 +1,11 @@
 """Ids are the user's labels; rows are our positions. This module maps one to the other."""
 
 import math
-import numbers
 import re
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
+from contextlib import suppress
 from functools import cached_property
+from numbers import Number
 from typing import Any, TypeAlias
 from uuid import UUID
 
@@ -33,10 +34,10 @@ def canonical_id(value: object) -> str:
     if type(value) is int or isinstance(value, np.integer | UUID):
         return str(value)
     if isinstance(value, float | np.floating) and math.isfinite(value):
-        if np.spacing(abs(value)) > 1:
+        if abs(np.spacing(value)) > 1:
             raise RecsysError(f"the id {value} has lost digits as a float; store ids as integers or text")
         return str(int(value)) if value.is_integer() else str(value)
-    if isinstance(value, numbers.Number) and not isinstance(value, bool | float | np.floating):
+    if isinstance(value, Number) and not isinstance(value, bool | float | np.floating):
         return canonical_id(str(value))
     raise RecsysError(f"{value!r} is not an id; ids are text or numbers")
 
@@ -51,7 +52,7 @@ class Vocabulary:
     """Distinct canonical ids, each at a fixed row. An unknown id maps to `len(vocabulary)`."""
 
     def __init__(self, ids: pa.Array | pa.ChunkedArray) -> None:
-        self.ids: pa.Array = _contiguous(ids).cast(pa.string())
+        self.ids: pa.Array = contiguous(ids).cast(pa.string())
 
     @classmethod
     def encode(cls, ids: Ids) -> tuple["Vocabulary", NDArray[np.int32]]:
@@ -71,9 +72,12 @@ class Vocabulary:
         return self._index.get(canonical_id(id), len(self))
 
     def rows(self, ids: Ids) -> NDArray[np.int64]:
-        if len(ids) <= _FEW and isinstance(ids, list | tuple):
+        if isinstance(ids, list | tuple) and len(ids) <= _FEW:
             return self._look_up([canonical_id(id) for id in ids])
-        codes, spellings = _factorize(ids)
+        array = _to_arrow(ids)
+        if pa.types.is_signed_integer(array.type) and not array.null_count and self._by_number is not None:
+            return self._by_number.take(np.asarray(array, np.int64) + 1, mode="clip")
+        codes, spellings = _factorize(array)
         # Arrow hashes the whole vocabulary on each call, which pays only for a batch of like size.
         if len(spellings) < max(_FEW, len(self) // 8):
             return self._look_up(spellings.to_pylist())[codes]
@@ -92,20 +96,39 @@ class Vocabulary:
     def _index(self) -> dict[str, int]:
         return dict(zip(self.ids.to_numpy(zero_copy_only=False).tolist(), range(len(self)), strict=True))
 
+    @cached_property
+    def _by_number(self) -> NDArray[np.int64] | None:
+        """The row of each integer id, at position id + 1, between two entries for the unknown.
+
+        None if the ids are negative or too far apart for such a table.
+        """
+        rows = np.flatnonzero(pc.match_substring_regex(self.ids, r"^(0|-?[1-9][0-9]*)$"))
+        numbers = self.ids.take(rows).cast(pa.float64()).to_numpy()
+        if numbers.min(initial=0) < 0 or numbers.max(initial=0) > 4 * len(self) + 1_000_000:
+            return None
+        table = np.full(int(numbers.max(initial=0)) + 3, len(self), np.int64)
+        table[numbers.astype(np.int64) + 1] = rows
+        return table
+
     def _look_up(self, spellings: list[str]) -> NDArray[np.int64]:
         find, unknown = self._index.get, len(self)
         return np.array([find(spelling, unknown) for spelling in spellings], dtype=np.int64)
 
 
+def _to_arrow(ids: Ids) -> pa.Array | pa.ChunkedArray:
+    if isinstance(ids, pa.Array | pa.ChunkedArray):
+        return ids
+    if isinstance(ids, str | bytes) or not isinstance(ids, Sized):
+        raise RecsysError(f"expected a list of ids, not {ids!r}")
+    with suppress(pa.ArrowException, OverflowError, TypeError):  # mixed types, or integers beyond 64 bits
+        if not pa.types.is_nested((array := pa.array(ids)).type):
+            return array
+    return pa.array([canonical_id(id) for id in ids], pa.string())
+
+
 def _factorize(ids: Ids) -> tuple[NDArray[np.int32], pa.Array]:
     """Codes into an array of canonical ids, so that the work of spelling is done once per distinct id."""
-    if isinstance(ids, str | bytes):
-        raise RecsysError(f"expected a list of ids, not the single id {ids!r}")
-    try:
-        array = ids if isinstance(ids, pa.Array | pa.ChunkedArray) else pa.array(ids)
-        encoded = _contiguous(array.dictionary_encode())
-    except (pa.ArrowException, OverflowError):  # mixed types, or integers beyond 64 bits
-        encoded = pa.array([canonical_id(id) for id in ids], pa.string()).dictionary_encode()
+    encoded = contiguous(_to_arrow(ids).dictionary_encode())
     if encoded.null_count:
         raise RecsysError(f"the id at position {pc.index(encoded.is_null(), True).as_py()} is missing")
     return encoded.indices.cast(pa.int32()).to_numpy(), _spell(encoded.dictionary)
@@ -123,7 +146,7 @@ def _spell(values: pa.Array) -> pa.Array:
     return pa.array([canonical_id(value) for value in scalars], pa.string())
 
 
-def _contiguous(array: pa.Array | pa.ChunkedArray) -> pa.Array:
+def contiguous(array: pa.Array | pa.ChunkedArray) -> pa.Array:
     if isinstance(array, pa.Array):
         return array
     return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()

@@ -1,6 +1,7 @@
 """The layouts of the MovieLens folders, and of their files that have no header."""
 
 from dataclasses import dataclass, replace
+from typing import cast
 
 import pandas as pd
 import pyarrow as pa
@@ -58,11 +59,16 @@ def read_side(source: File | pd.DataFrame, options: ReadOptions) -> Table:
     ):
         return read_table(source, options)
     # 10M has a movies.dat too, in UTF-8. Only 1M has a users.dat.
-    if options.encoding is None and (name.startswith("u.") or (source.parent / "users.dat").exists()):
+    if options.encoding is None and (name.startswith("u.") or _has_sibling(source, "users.dat")):
         options = options.model_copy(update={"encoding": "latin-1"})
     separator, names = _HEADERLESS[name]
     table = read_table(source, options, separator=separator, names=names)
     return _with_genres_joined(table) if name == "u.item" else table
+
+
+def _has_sibling(file: File, name: str) -> bool:
+    folder = cast(File, file.parent)
+    return (folder / name).exists()
 
 
 def _with_genres_joined(table: Table) -> Table:

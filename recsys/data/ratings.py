@@ -62,12 +62,7 @@ class Ratings:
 
     def pairs_in(self, other: "Ratings") -> NDArray[np.bool_]:
         """Which of these ratings have a pair of ids that `other` has too."""
-        mine = self._pair_keys(self.users, self.items)
-        # Only a rating by one of the other's users can match, which spares most of the search.
-        candidates = np.flatnonzero(_occurs(other.user_rows, len(other.users) + 1)[self._user_rows_in(other)])
-        found = np.zeros(len(self), bool)
-        found[candidates] = _is_in(mine[candidates], other._pair_keys(self.users, self.items))
-        return found
+        return _is_in(self._pair_keys(self.users, self.items), other._pair_keys(self.users, self.items))
 
     def overlaid(self, newer: "Ratings") -> "Ratings":
         """The ratings whose pair is not in `newer`, then all of `newer`. The result has no times."""
@@ -89,17 +84,14 @@ class Ratings:
         if not len(repeated):
             return self
         rivals = np.flatnonzero(_is_in(keys, repeated))
-        instants = np.zeros(len(rivals))
+        instants: NDArray[Any] = np.zeros(len(rivals))
         if self.times is not None:
-            instants, missing = (part[rivals] for part in self.times.partial_instants())
+            instants, missing = self.times.instants_at(rivals)
             instants[_is_in(keys[rivals], keys[rivals[missing]])] = 0  # such a pair goes by file order
         rivals = rivals[np.lexsort((instants, keys[rivals]))]
         keep = np.ones(len(self), bool)
         keep[rivals[:-1][keys[rivals[:-1]] == keys[rivals[1:]]]] = False
         return self.take(keep)
-
-    def _user_rows_in(self, other: "Ratings") -> NDArray[np.int32]:
-        return _translate(self.users, other.users)[self.user_rows]
 
     def _pair_keys(self, users: Vocabulary, items: Vocabulary) -> NDArray[np.int64]:
         """One integer for each pair, in the rows of the given vocabularies."""
@@ -116,20 +108,15 @@ def _translate(source: Vocabulary, target: Vocabulary) -> NDArray[np.int32]:
 
 
 def _is_in(keys: NDArray[np.int64], wanted: NDArray[np.int64]) -> NDArray[np.bool_]:
-    """Hashes only the shorter side: `numpy.isin` would sort both, and takes ten times as long."""
+    """Hashes only the shorter side: `numpy.isin` would sort both."""
     if len(wanted) > len(keys):
         wanted = wanted[_is_in(wanted, keys)]
     return np.asarray(pc.is_in(keys, pa.array(wanted)))
 
 
-def _occurs(rows: NDArray[np.int32], count: int) -> NDArray[np.bool_]:
-    occurs = np.zeros(count, bool)
-    occurs[rows] = True
-    return occurs
-
-
 def _occurring(vocabulary: Vocabulary, rows: NDArray[np.int32]) -> tuple[Vocabulary, NDArray[np.int32]]:
-    occurs = _occurs(rows, len(vocabulary))
+    occurs = np.zeros(len(vocabulary), bool)
+    occurs[rows] = True
     if occurs.all():
         return vocabulary, rows
     return Vocabulary(vocabulary.ids.filter(occurs)), (np.cumsum(occurs, dtype=np.int32) - 1)[rows]

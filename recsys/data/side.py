@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from recsys.data.cells import to_ids, to_numbers
 from recsys.data.columns import by_name
 from recsys.data.features import as_labels, as_numbers, feature_matrix, has_bars
-from recsys.data.ids import PADDING, Vocabulary
+from recsys.data.ids import Vocabulary
 from recsys.data.names import TAGS, TITLES, normal
 from recsys.data.options import ReadOptions
 from recsys.data.table import Table, counted
@@ -103,7 +103,9 @@ def _as_text(column: pa.Array) -> pa.Array:
     try:
         if pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
             column = pc.binary_join(column.cast(pa.list_(pa.string())), "|")
-        text = pc.utf8_trim(pc.utf8_normalize(column.cast(pa.string()), "NFC"), PADDING)
+        text = pc.utf8_normalize(column.cast(pa.string()), "NFC")
     except pa.ArrowException:  # nested records and raw bytes describe nothing that we can use
         return pa.nulls(len(column), pa.string())
+    # Control characters go too, since titles are shown in terminals.
+    text = pc.utf8_trim(pc.replace_substring_regex(text, r"[\pZ\p{Cc}]+", " "), " ")
     return pc.if_else(pc.equal(text, ""), None, text)

@@ -77,8 +77,8 @@ def _instants(ratings: Ratings, kind: SplitKind) -> NDArray[Any]:
 
 
 def _draw(size: int, count: int, random: np.random.Generator) -> NDArray[np.bool_]:
-    held = np.arange(size) < count
-    random.shuffle(held)
+    held = np.zeros(size, bool)
+    held[random.choice(size, count, replace=False, shuffle=False)] = True
     return held
 
 

@@ -75,7 +75,8 @@ def from_name(name: str) -> Dataset:
 
 def planted_groups(vocabulary: Vocabulary, groups: int = 6) -> NDArray[np.int64]:
     """The taste group of each synthetic user, or the genre of each synthetic item, by row."""
-    return (np.asarray(vocabulary.ids.cast(pa.int64())) - 1) % groups
+    numbers: NDArray[np.int64] = vocabulary.ids.cast(pa.int64()).to_numpy()
+    return (numbers - 1) % groups
 
 
 def _pairs(
@@ -154,5 +155,5 @@ def _catalogue(items: int, groups: int) -> SideTable:
         titles=pc.binary_join_element_wise(genres, "film", ids.ids, " "),
         tags=pa.ListArray.from_arrays(np.arange(items + 1, dtype=np.int32), genres),
         features=np.eye(groups, dtype=np.float32)[genre_rows],
-        feature_names=[f"genres={genre}" for genre in GENRES[:groups]],
+        feature_names=[f"genres={genre.lower()}" for genre in GENRES[:groups]],
     )

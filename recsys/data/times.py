@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from recsys.data.cells import is_text, to_numbers
-from recsys.data.ids import PADDING
+from recsys.data.ids import PADDING, contiguous
 from recsys.data.options import DateOrder
 from recsys.data.table import counted
 from recsys.errors import RecsysError
@@ -40,17 +40,14 @@ class Times:
 
     def instants(self) -> NDArray[Any]:
         """Numbers that sort as the times do. Every rating must have a time."""
-        instants, missing = self.partial_instants()
+        instants, missing = self.instants_at(np.arange(len(self.values)))
         if missing.any():
             raise RecsysError(f"{self.origin}: there is no time for {counted(missing.sum(), 'rating')}")
         return instants
 
-    def partial_instants(self) -> tuple[NDArray[Any], NDArray[np.bool_]]:
-        """Numbers that sort as the times do, and which of them are missing."""
-        values = self.values
-        if is_text(values):
-            encoded = pa.chunked_array(values).dictionary_encode().combine_chunks()
-            values = self._parse(encoded.dictionary).take(encoded.indices)
+    def instants_at(self, rows: NDArray[np.int64]) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+        """Numbers that sort as the times of these rows do, and which of them are missing."""
+        values = self._parse(rows) if is_text(self.values) else self.values.take(rows)
         if pa.types.is_date(values.type):
             values = values.cast(pa.timestamp("ms"))
         exact = pa.types.is_integer(values.type) or pa.types.is_timestamp(values.type)
@@ -59,24 +56,25 @@ class Times:
         except pa.ArrowException as error:
             raise RecsysError(f"{self.origin}: values of type {values.type} are not times") from error
         missing = np.asarray(values.is_null(nan_is_null=True))
-        return _in_one_unit(np.asarray(values.fill_null(0)), missing), missing
+        return _in_one_unit(np.array(values.fill_null(0)), missing), missing
 
-    def _parse(self, text: pa.Array) -> pa.Array:
-        text = pc.utf8_trim(text, PADDING)
+    def _parse(self, rows: NDArray[np.int64]) -> pa.Array:
+        # Every row is evidence for the order of day and month, but only `rows` must be readable.
+        text = pc.utf8_trim(contiguous(self.values.cast(pa.large_string())), PADDING)
         text = pc.if_else(pc.is_in(text, pa.array(_NO_TIME)), None, text)
         with suppress(pa.ArrowInvalid):
-            return text.cast(pa.int64())
-        given, numbers = np.asarray(text.is_valid()), to_numbers(text)
-        parsed, unread = pa.array(numbers), given & ~np.isfinite(numbers)
-        if 2 * unread.sum() >= given.sum():
-            dates = pd.to_datetime(
-                self._year_first(text).to_pandas(), format="mixed", utc=True, errors="coerce"
-            )
+            return text.take(rows).cast(pa.int64())
+        wanted = self._year_first(text).take(rows).dictionary_encode()
+        distinct = wanted.dictionary
+        parsed = pa.array(to_numbers(distinct), from_pandas=True)
+        if 2 * parsed.null_count >= len(parsed):
             # pandas would also read "now", "May" and "10:30" as dates.
-            dated = np.asarray(pc.match_substring_regex(text, r"\d{4}|\d\W+\w+\W+\d").fill_null(False))
-            parsed, unread = pa.array(dates), given & (dates.isna().to_numpy() | ~dated)
-        if unread.any():
-            raise RecsysError(f"{self.origin}: cannot read {text[unread.argmax()].as_py()[:60]!r} as a time")
+            dated = pc.if_else(pc.match_substring_regex(distinct, r"\d{4}|\d\W+\w+\W+\d"), distinct, None)
+            parsed = pa.array(pd.to_datetime(dated.to_pandas(), format="mixed", utc=True, errors="coerce"))
+        parsed = parsed.take(wanted.indices)
+        if (unread := np.asarray(pc.and_(parsed.is_null(), wanted.is_valid()))).any():
+            value = self.values[rows[unread.argmax()]].as_py()
+            raise RecsysError(f"{self.origin}: cannot read {value[:60]!r} as a time")
         return parsed
 
     def _year_first(self, text: pa.Array) -> pa.Array:

@@ -15,7 +15,7 @@ import pyarrow.parquet
 
 from recsys.errors import RecsysError
 
-_FORMULA = r"^[\t\r]|^\s*[=+\-@]"
+_FORMULA = r"^[\t\r]|^\s*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]"  # the last four are the full-width forms
 # Without a call, an operator or a link, these have nothing to run: -5, +4.5, @ann, -Xk3_a.
 _INERT = r"^[+\-@][\pL\pN_.\- ]*$"
 
