@@ -1,0 +1,1 @@
+"""Self-contained HTML pages, each with its figures as JSON."""

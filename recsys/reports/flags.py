@@ -1,0 +1,16 @@
+"""Training options, written as the flags that would set them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+
+def as_flags(options: Mapping[str, Any]) -> str:
+    return " ".join(_flag(name.replace("_", "-"), value) for name, value in options.items())
+
+
+def _flag(name: str, value: Any) -> str:
+    if isinstance(value, bool):
+        return f"--{name}" if value else f"--no-{name}"
+    if isinstance(value, list | tuple):
+        return f"--{name} {','.join(map(str, value))}"
+    return f"--{name} {value}"

@@ -1,0 +1,65 @@
+"""The one page layout, and the two files that every report consists of."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from recsys.reports.charts import Chart
+
+FORMAT = 1
+PAGE, FIGURES = "report.html", "report.json"
+
+Cell = str | int | float | None
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    text: str = ""
+    charts: Sequence[Chart] = ()
+    table: Sequence[Mapping[str, Cell]] = ()
+    highlight: int | None = None
+    """The index of a table row to stress."""
+
+
+@dataclass(frozen=True)
+class Page:
+    command: str
+    headline: str
+    summary: str
+    sections: Sequence[Section]
+    tone: Literal["good", "bad", "neutral"] = "neutral"
+    tiles: Mapping[str, Cell] = field(default_factory=dict)
+
+    def files(self, figures: Mapping[str, Any]) -> dict[str, str]:
+        """The text of each file, by name."""
+        templates = Environment(
+            loader=FileSystemLoader(Path(__file__).with_name("templates")),
+            autoescape=True,
+            undefined=StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        templates.filters["cell"] = _cell
+        stamp = {"generator": generator(self.command), "format": FORMAT}
+        return {
+            PAGE: templates.get_template("page.html").render(page=self, **stamp),
+            FIGURES: json.dumps(stamp | dict(figures), allow_nan=False) + "\n",
+        }
+
+
+def generator(command: str) -> str:
+    """The mark, near the top of both files, of the command that wrote them."""
+    return f"recsys {command}"
+
+
+def _cell(value: Cell) -> str:
+    if isinstance(value, float):
+        return f"{value:.4f}" if value == 0 or 0.01 <= abs(value) < 1e5 else f"{value:.2e}"
+    if isinstance(value, int):
+        return f"{value:,}"
+    return "n/a" if value is None else value
