@@ -1,6 +1,8 @@
 """Cells as numbers and as ids. Each distinct spelling is worked out once."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -20,18 +22,21 @@ def is_text(column: pa.Array | pa.ChunkedArray) -> bool:
     return column.type in (pa.string(), pa.large_string())
 
 
-def to_numbers(column: pa.Array | pa.ChunkedArray) -> NDArray[np.float64]:
+def to_numbers(column: pa.Array | pa.ChunkedArray, kind: str = "float64") -> NDArray[Any]:
     """Each cell's number, or NaN. True and False are 1 and 0, and a decimal mark may be a comma."""
     try:
-        return np.asarray(column.cast(pa.float64(), safe=False))
+        if isinstance(column, pa.Array) or column.num_chunks < 8:
+            return np.asarray(column.cast(kind, safe=False))
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            return np.concatenate(list(pool.map(lambda chunk: chunk.cast(kind, safe=False), column.chunks)))
     except pa.ArrowException:
         if not is_text(column):
-            return np.full(len(column), np.nan)
+            return np.full(len(column), np.nan, kind)
     distinct = pc.unique(column)
     text = pc.utf8_lower(pc.utf8_trim(pc.utf8_normalize(distinct, "NFKC"), PADDING))
     for old, new in (*_PLAIN_SPELLINGS, *_decimal_marks(text)):
         text = pc.replace_substring_regex(text, old, new)
-    numbers = pc.if_else(pc.match_substring_regex(text, _NUMBER), text, None).cast(pa.float64())
+    numbers = pc.if_else(pc.match_substring_regex(text, _NUMBER), text, None).cast(kind)
     return np.asarray(numbers.take(pc.index_in(column, distinct)))
 
 
@@ -47,9 +52,11 @@ def _decimal_marks(text: pa.Array) -> list[tuple[str, str]]:
     return [(r",(\d{3})", r"\1")] if is_decimal(".") else []
 
 
-def to_ids(table: Table, position: int) -> tuple[pa.DictionaryArray, list[Fault]]:
-    """A column's canonical ids, and the rows that have none."""
+def to_ids(table: Table, position: int) -> tuple[pa.Array | pa.ChunkedArray, list[Fault]]:
+    """A column's ids, and the rows that have none."""
     column = table.columns[position]
+    if pa.types.is_integer(column.type) and not column.null_count:
+        return column, []
     if pa.types.is_floating(column.type):
         column = pc.if_else(pc.is_finite(column), column, None)
     try:

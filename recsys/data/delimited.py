@@ -24,7 +24,7 @@ _SAMPLE_BYTES = 120_000  # below the csv module's limit on one field
 def parse(data: bytes, origin: str, known: frozenset[str], *, quoted: bool, separator: str | None) -> Grid:
     """Splits UTF-8 text into cells. The cells that a short row lacks are null."""
     sample = data[:_SAMPLE_BYTES].decode(errors="ignore")
-    separator = separator or _find_separator(sample, known)
+    separator = separator or find_separator(sample, known)
     if separator == "::":
         data, separator, quoted = data.replace(b"::", _UNIT_SEPARATOR.encode()), _UNIT_SEPARATOR, False
     quoted = quoted and b'"' in data
@@ -44,8 +44,8 @@ def parse(data: bytes, origin: str, known: frozenset[str], *, quoted: bool, sepa
     return Grid(origin, columns, np.cumsum(breaks + 1) - breaks, "line")
 
 
-def _find_separator(sample: str, known: frozenset[str]) -> str:
-    """The one that reveals a header, or else cuts most lines alike. Spaces are the last resort."""
+def find_separator(sample: str, known: frozenset[str]) -> str:
+    """What reveals a header, or else cuts most lines alike. Titles and times hold spaces, so they come last."""
 
     def fit(separator: str) -> tuple[int, int]:
         rows = [row for row in _sample_rows(sample, separator) if "".join(row).strip()]
@@ -54,7 +54,8 @@ def _find_separator(sample: str, known: frozenset[str]) -> str:
         return (names if names > 1 else 0), (alike if width > 1 else 0)
 
     best = max(_SEPARATORS, key=fit)
-    return best if any(fit(best)) or not any(fit(" ")) else " "
+    (header, alike), spaces = fit(best), fit(" ")
+    return " " if not header and (all(spaces) or (any(spaces) and not alike)) else best
 
 
 def _sample_rows(sample: str, separator: str) -> list[list[str]]:

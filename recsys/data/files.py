@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import mmap
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -11,6 +12,9 @@ from pathlib import Path, PurePath
 from recsys.errors import RecsysError
 
 File = Path | zipfile.Path
+Bytes = bytes | mmap.mmap
+
+_WORTH_MAPPING = 1 << 24
 
 
 def suffix(file: File) -> str:
@@ -33,10 +37,15 @@ def contents(folder: File) -> dict[str, File]:
     return {entry.name.lower(): entry for entry in entries}
 
 
-def read_bytes(file: File) -> bytes:
+def read_bytes(file: File) -> Bytes:
     with _explained(file):
-        data = file.read_bytes()
-        return gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
+        data: Bytes
+        if isinstance(file, Path) and file.stat().st_size > _WORTH_MAPPING:
+            with file.open("rb") as opened:
+                data = mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ)
+        else:
+            data = file.read_bytes()
+        return gzip.decompress(data) if data[:2] == b"\x1f\x8b" else data
 
 
 def as_utf8(data: bytes, encoding: str | None, origin: str) -> bytes:

@@ -19,6 +19,7 @@ from recsys.data.grid import SAMPLE_ROWS, Grid, is_blank
 from recsys.data.names import count_known, known_names
 from recsys.data.options import ReadOptions
 from recsys.data.table import Fault, Table
+from recsys.data.tidy import read_tidy
 from recsys.errors import RecsysError
 
 log = logging.getLogger(__name__)
@@ -40,14 +41,17 @@ def read_table(
     if isinstance(source, Path) and source.is_dir():
         return _read_parquet(source, origin)
     data = read_bytes(source)
-    if data.startswith(b"PAR1") and (data.endswith(b"PAR1") or suffix(source) == ".parquet"):
-        return _read_parquet(io.BytesIO(data), origin)
-    if data.startswith(_WORKBOOK_STARTS):
-        return _read_workbook(data, origin, known)
-    data = as_utf8(data, options.encoding, origin)
+    if data[:4] == b"PAR1" and (data[-4:] == b"PAR1" or suffix(source) == ".parquet"):
+        return _read_parquet(pa.BufferReader(pa.py_buffer(data)), origin)
+    if data[:4] in _WORKBOOK_STARTS:
+        return _read_workbook(bytes(data), origin, known)
+    is_json = suffix(source) in (".json", ".jsonl", ".ndjson") or re.match(rb'\s*\{\s*"', data)
+    if not (is_json or names or options.encoding) and (table := read_tidy(data, origin, known)):
+        return table
+    data = as_utf8(bytes(data), options.encoding, origin)
     if not data:
         raise RecsysError(f"{origin} is empty")
-    if suffix(source) in (".json", ".jsonl", ".ndjson") or re.match(rb'\s*\{\s*"', data):
+    if is_json:
         return _read_json(data, origin)
     quoted = names is None and suffix(source) != ".dat"
     grid = delimited.parse(data, origin, known, quoted=quoted, separator=separator)
@@ -76,7 +80,7 @@ def _to_arrow(series: "pd.Series[Any]") -> pa.ChunkedArray:
     return column.cast(pa.string()) if is_text and column.nbytes < 2**31 else column
 
 
-def _read_parquet(source: Path | io.BytesIO, origin: str) -> Table:
+def _read_parquet(source: Path | pa.BufferReader, origin: str) -> Table:
     try:
         return _from_frame(pd.read_parquet(source, dtype_backend="pyarrow"), origin)
     except (pa.ArrowException, OSError) as error:

@@ -57,13 +57,35 @@ class Vocabulary:
     @classmethod
     def encode(cls, ids: Ids) -> tuple["Vocabulary", NDArray[np.int32]]:
         """The vocabulary of `ids`, and the row of each. Shorter ids come first, so numbers are in order."""
-        codes, spellings = _factorize(ids)
+        array = _to_arrow(ids)
+        if pa.types.is_signed_integer(array.type) and len(array) and not array.null_count:
+            least, most = pc.min_max(array).as_py().values()
+            if least >= 0 and _fits_a_table(most, len(array)):
+                return cls._encode_numbers(array, most)
+        codes, spellings = _factorize(array)
         distinct = spellings.dictionary_encode()  # "5" and "5.0" meet here
         keys = pa.table({"length": pc.binary_length(distinct.dictionary), "id": distinct.dictionary})
         order = pc.sort_indices(keys, [("length", "ascending"), ("id", "ascending")]).to_numpy()
-        rank = np.empty(len(order), np.int32)
+        occurs = np.zeros(len(spellings), bool)  # a categorical may list ids that it never uses
+        occurs[codes] = True
+        order = order[np.isin(order, distinct.indices.to_numpy()[occurs], kind="table")]
+        rank = np.zeros(len(keys), np.int32)
         rank[order] = np.arange(len(order))
         return cls(distinct.dictionary.take(order)), rank[distinct.indices.to_numpy()][codes]
+
+    @classmethod
+    def _encode_numbers(
+        cls, ids: pa.Array | pa.ChunkedArray, most: int
+    ) -> tuple["Vocabulary", NDArray[np.int32]]:
+        """The same result without hashing or sorting."""
+        chunks = [np.asarray(chunk) for chunk in (ids.chunks if isinstance(ids, pa.ChunkedArray) else [ids])]
+        occurs = np.zeros(most + 1, bool)
+        for chunk in chunks:
+            occurs[chunk] = True
+        rank, rows, start = np.cumsum(occurs, dtype=np.int32) - 1, np.empty(len(ids), np.int32), 0
+        for chunk in chunks:
+            rank.take(chunk, out=rows[start : (start := start + len(chunk))], mode="clip")
+        return cls(pa.array(np.flatnonzero(occurs))), rows
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -104,7 +126,7 @@ class Vocabulary:
         """
         rows = np.flatnonzero(pc.match_substring_regex(self.ids, r"^(0|-?[1-9][0-9]*)$"))
         numbers = self.ids.take(rows).cast(pa.float64()).to_numpy()
-        if numbers.min(initial=0) < 0 or numbers.max(initial=0) > 4 * len(self) + 1_000_000:
+        if numbers.min(initial=0) < 0 or not _fits_a_table(numbers.max(initial=0), len(self)):
             return None
         table = np.full(int(numbers.max(initial=0)) + 3, len(self), np.int64)
         table[numbers.astype(np.int64) + 1] = rows
@@ -113,6 +135,10 @@ class Vocabulary:
     def _look_up(self, spellings: list[str]) -> NDArray[np.int64]:
         find, unknown = self._index.get, len(self)
         return np.array([find(spelling, unknown) for spelling in spellings], dtype=np.int64)
+
+
+def _fits_a_table(largest: float, count: int) -> bool:
+    return largest <= 4 * count + 1_000_000
 
 
 def _to_arrow(ids: Ids) -> pa.Array | pa.ChunkedArray:

@@ -1,5 +1,6 @@
 """Ratings as parallel arrays of row numbers and values."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -25,9 +26,9 @@ class Ratings:
 
     @classmethod
     def from_ids(cls, user_ids: Ids, item_ids: Ids, values: Any, times: Times | None = None) -> "Ratings":
-        users, user_rows = Vocabulary.encode(user_ids)
-        items, item_rows = Vocabulary.encode(item_ids)
-        return cls(users, items, user_rows, item_rows, np.asarray(values, np.float32), times).compact()
+        with ThreadPoolExecutor() as pool:
+            (users, user_rows), (items, item_rows) = pool.map(Vocabulary.encode, (user_ids, item_ids))
+        return cls(users, items, user_rows, item_rows, np.asarray(values, np.float32), times)
 
     @classmethod
     def from_table(cls, table: pa.Table) -> "Ratings":
@@ -71,43 +72,46 @@ class Ratings:
         return Ratings(
             users,
             items,
-            np.concatenate([self.user_rows[kept], _translate(newer.users, users)[newer.user_rows]]),
-            np.concatenate([self.item_rows[kept], _translate(newer.items, items)[newer.item_rows]]),
+            np.concatenate([self.user_rows[kept], _translated(newer.user_rows, newer.users, users)]),
+            np.concatenate([self.item_rows[kept], _translated(newer.item_rows, newer.items, items)]),
             np.concatenate([self.values[kept], newer.values]),
         )
 
     def without_repeats(self) -> "Ratings":
         """One rating for each pair: the latest, or else the last. The order is otherwise unchanged."""
-        keys = self._pair_keys(self.users, self.items)
-        ordered = np.sort(keys)
+        ordered = self._pair_keys(self.users, self.items)
+        ordered.sort()
         repeated = ordered[1:][ordered[1:] == ordered[:-1]]
         if not len(repeated):
             return self
+        keys = self._pair_keys(self.users, self.items)
         rivals = np.flatnonzero(_is_in(keys, repeated))
         instants: NDArray[Any] = np.zeros(len(rivals))
         if self.times is not None:
             instants, missing = self.times.instants_at(rivals)
-            instants[_is_in(keys[rivals], keys[rivals[missing]])] = 0  # such a pair goes by file order
+            undated = _is_in(keys[rivals], keys[rivals[missing]])  # such a pair goes by file order
+            instants = np.where(undated, 0, instants)
         rivals = rivals[np.lexsort((instants, keys[rivals]))]
         keep = np.ones(len(self), bool)
         keep[rivals[:-1][keys[rivals[:-1]] == keys[rivals[1:]]]] = False
         return self.take(keep)
 
-    def _pair_keys(self, users: Vocabulary, items: Vocabulary) -> NDArray[np.int64]:
-        """One integer for each pair, in the rows of the given vocabularies."""
-        keys = (_translate(self.users, users).astype(np.int64) * (len(items) + 1))[self.user_rows]
-        keys += _translate(self.items, items)[self.item_rows]
-        return keys
+    def _pair_keys(self, users: Vocabulary, items: Vocabulary) -> NDArray[Any]:
+        """One integer for each pair, in the rows of the given vocabularies. Narrow ones sort faster."""
+        kind = np.min_scalar_type((len(users) + 1) * (len(items) + 1))
+        keys: NDArray[Any] = _translated(self.user_rows, self.users, users).astype(kind)
+        keys *= len(items) + 1
+        return np.add(
+            keys, _translated(self.item_rows, self.items, items), out=keys, dtype=kind, casting="unsafe"
+        )
 
 
-def _translate(source: Vocabulary, target: Vocabulary) -> NDArray[np.int32]:
-    """The row in `target` of each row of `source`."""
-    if source is target:
-        return np.arange(len(source), dtype=np.int32)
-    return target.rows(source.ids).astype(np.int32)
+def _translated(rows: NDArray[np.int32], source: Vocabulary, target: Vocabulary) -> NDArray[np.int32]:
+    """Rows of `source` as rows of `target`."""
+    return rows if source is target else target.rows(source.ids).astype(np.int32)[rows]
 
 
-def _is_in(keys: NDArray[np.int64], wanted: NDArray[np.int64]) -> NDArray[np.bool_]:
+def _is_in(keys: NDArray[Any], wanted: NDArray[Any]) -> NDArray[np.bool_]:
     """Hashes only the shorter side: `numpy.isin` would sort both."""
     if len(wanted) > len(keys):
         wanted = wanted[_is_in(wanted, keys)]

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from recsys.data.cells import to_ids, to_numbers
 from recsys.data.columns import WIDE_HINT, find_columns
+from recsys.data.ids import canonical_ids
 from recsys.data.options import ReadOptions
 from recsys.data.ratings import Ratings
 from recsys.data.table import Fault, Table, counted
@@ -32,8 +33,7 @@ def to_ratings(table: Table, options: ReadOptions) -> Reading:
     at = find_columns(table, options, ("user", "item", "rating", "time"))
     users, user_faults = to_ids(table, at["user"])
     items, item_faults = to_ids(table, at["item"])
-    with np.errstate(over="ignore"):
-        values = to_numbers(table.columns[at["rating"]]).astype(np.float32)
+    values = to_numbers(table.columns[at["rating"]], "float32")
     unrated = table.fault(~np.isfinite(values), at["rating"], "the rating is not a finite number")
     faults = [*user_faults, *item_faults, unrated, *_totals_row(table, at["rating"], values)]
     good = table.good_rows(faults, options.skip_bad_rows)
@@ -60,7 +60,7 @@ def to_pairs(table: Table, options: ReadOptions) -> tuple[pa.Array, pa.Array]:
     good = table.good_rows(user_faults + item_faults, options.skip_bad_rows)
     if not good.all():
         log.warning("Skipped %s of %s", counted((~good).sum(), "bad row"), table.origin)
-    return users.filter(good).dictionary_decode(), items.filter(good).dictionary_decode()
+    return canonical_ids(users.filter(good)), canonical_ids(items.filter(good))
 
 
 def _totals_row(table: Table, position: int, values: NDArray[np.float32]) -> list[Fault]:
@@ -75,8 +75,8 @@ def _totals_row(table: Table, position: int, values: NDArray[np.float32]) -> lis
 def _doubt(ratings: Ratings) -> str | None:
     """Why columns that were taken by their order alone are probably something else."""
     values = ratings.values
-    if np.abs(values).max() > 100 and (values == values.round()).all():
-        return f"the ratings would reach {np.abs(values).max():,.0f}, like ids, counts or times"
+    if values.max() > 100 and (values == values.round()).all():
+        return f"the ratings would reach {values.max():,.0f}, like ids, counts or times"
     for role, vocabulary in (("user", ratings.users), ("item", ratings.items)):
         if pc.all(pc.match_substring_regex(vocabulary.ids, r"^-?\d{1,3}([.,]\d+)?$")).as_py() and (
             fractions := vocabulary.ids.filter(pc.match_substring_regex(vocabulary.ids, "[.,]"))

@@ -78,7 +78,7 @@ def _last_row_of_each_id(
 ) -> tuple[Vocabulary, NDArray[np.int64]]:
     ids, faults = to_ids(table, position)
     good = np.flatnonzero(table.good_rows(faults, options.skip_bad_rows))
-    vocabulary, id_rows = Vocabulary.encode(ids.take(good).dictionary_decode())
+    vocabulary, id_rows = Vocabulary.encode(ids.take(good))
     last = np.zeros(len(vocabulary), np.int64)
     np.maximum.at(last, id_rows, good)
     if len(good) < len(table):

@@ -56,7 +56,7 @@ class Times:
         except pa.ArrowException as error:
             raise RecsysError(f"{self.origin}: values of type {values.type} are not times") from error
         missing = np.asarray(values.is_null(nan_is_null=True))
-        return _in_one_unit(np.array(values.fill_null(0)), missing), missing
+        return _in_one_unit(np.asarray(values.fill_null(0)), missing), missing
 
     def _parse(self, rows: NDArray[np.int64]) -> pa.Array:
         # Every row is evidence for the order of day and month, but only `rows` must be readable.

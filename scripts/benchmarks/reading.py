@@ -4,8 +4,10 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow.csv
 
@@ -32,10 +34,12 @@ def measure(quick: bool) -> list[dict[str, object]]:
 
 
 def _write_files(folder: Path, count: int) -> tuple[Path, Path]:
-    """The shape of MovieLens 10M: 70,000 users, 10,000 items and a timestamp."""
+    """The shape of MovieLens 10M: 70,000 users, 10,000 items, half stars and a timestamp."""
     ratings = synthetic(count, users=70_000, items=10_000).ratings
     assert ratings.times is not None
-    table = ratings.to_table().append_column("timestamp", ratings.times.values)
+    halves = np.random.default_rng(0).integers(0, 2, count).astype(np.float32) / 2
+    table = replace(ratings, values=ratings.values - halves).to_table()
+    table = table.append_column("timestamp", ratings.times.values)
     csv, dat = folder / "ratings.csv", folder / "ratings.dat"
     pyarrow.csv.write_csv(table, csv, pyarrow.csv.WriteOptions(quoting_style="none", quoting_header="none"))
     dat.write_bytes(csv.read_bytes().partition(b"\n")[2].replace(b",", b"::"))
