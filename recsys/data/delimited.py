@@ -1,4 +1,8 @@
-"""Delimited text as a grid of cells. Arrow parses it; this module finds the separator."""
+"""Delimited text as a grid of cells. Arrow parses it; this module finds the separator.
+
+DuckDB's sniffer is no substitute: one short row, or a title above the header, and it silently takes the wrong
+separator or header.
+"""
 
 import csv
 import io
@@ -10,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+from numpy.typing import NDArray
 
 from recsys.data.grid import SAMPLE_ROWS, Grid
 from recsys.data.names import count_known
@@ -45,7 +50,7 @@ def parse(data: bytes, origin: str, known: frozenset[str], *, quoted: bool, sepa
 
 
 def find_separator(sample: str, known: frozenset[str]) -> str:
-    """What reveals a header, or else cuts most lines alike. Titles and times hold spaces, so they come last."""
+    """What reveals a header, or else cuts most lines alike. Spaces, common in text, come last."""
 
     def fit(separator: str) -> tuple[int, int]:
         rows = [row for row in _sample_rows(sample, separator) if "".join(row).strip()]
@@ -104,7 +109,7 @@ def _read(data: bytes, origin: str, separator: str, quoted: bool) -> list[pa.Chu
     )
 
 
-def _line_breaks(columns: list[pa.ChunkedArray]) -> np.typing.NDArray[np.int64]:
+def _line_breaks(columns: list[pa.ChunkedArray]) -> NDArray[np.int64]:
     """How many line breaks lie within the cells of each row."""
     breaks = np.zeros(len(columns[0]), np.int64)
     for column in columns:

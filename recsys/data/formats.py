@@ -94,7 +94,8 @@ def _read_workbook(data: bytes, origin: str, known: frozenset[str]) -> Table:
     try:
         book = calamine.load_workbook(io.BytesIO(data))
         visible = [s.name for s in book.sheets_metadata if s.visible == calamine.SheetVisibleEnum.Visible]
-        sheets = [sheet for sheet in map(book.get_sheet_by_name, visible) if sheet.start]
+        loaded = (book.get_sheet_by_name(name, load_merged_cells=False) for name in visible)
+        sheets = [sheet for sheet in loaded if sheet.start]
     except calamine.CalamineError as error:
         raise RecsysError(f"cannot read {origin} as a workbook: {error}") from error
     if not sheets:

@@ -90,6 +90,9 @@ def _find_start(rows: list[list[str]], known: frozenset[str]) -> tuple[int, bool
     first, below = rows[start], rows[start + 1 :]
     if count_known(first, known) > 1:
         return start, True
+    numbered = len(first) > 2 and first == [str(n) for n in range(len(first))]
+    if numbered and len(below) >= 8 and all(row[0] != "0" for row in below):
+        return start + 1, False  # 0,1,2 is how pandas heads columns that have no names
     if any(map(_is_number, first)):  # data, unless it is the top of a matrix with numbered columns
         return start, (len(first) > 4 and not first[0]) or (len(first) > 2 and normal(first[0]) in known)
     over_numbers = any(

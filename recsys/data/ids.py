@@ -2,9 +2,10 @@
 
 import math
 import re
-from collections.abc import Sequence, Sized
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import accumulate
 from numbers import Number
 from typing import Any, TypeAlias
 from uuid import UUID
@@ -82,9 +83,10 @@ class Vocabulary:
         occurs = np.zeros(most + 1, bool)
         for chunk in chunks:
             occurs[chunk] = True
-        rank, rows, start = np.cumsum(occurs, dtype=np.int32) - 1, np.empty(len(ids), np.int32), 0
-        for chunk in chunks:
-            rank.take(chunk, out=rows[start : (start := start + len(chunk))], mode="clip")
+        rank = np.cumsum(occurs, dtype=np.int32) - 1
+        rows = np.empty(len(ids), np.int32)
+        for chunk, end in zip(chunks, accumulate(map(len, chunks)), strict=True):
+            rank.take(chunk, out=rows[end - len(chunk) : end], mode="clip")  # "raise" would buffer `out`
         return cls(pa.array(np.flatnonzero(occurs))), rows
 
     def __len__(self) -> int:
@@ -144,7 +146,7 @@ def _fits_a_table(largest: float, count: int) -> bool:
 def _to_arrow(ids: Ids) -> pa.Array | pa.ChunkedArray:
     if isinstance(ids, pa.Array | pa.ChunkedArray):
         return ids
-    if isinstance(ids, str | bytes) or not isinstance(ids, Sized):
+    if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
         raise RecsysError(f"expected a list of ids, not {ids!r}")
     with suppress(pa.ArrowException, OverflowError, TypeError):  # mixed types, or integers beyond 64 bits
         if not pa.types.is_nested((array := pa.array(ids)).type):

@@ -101,9 +101,8 @@ class Ratings:
         kind = np.min_scalar_type((len(users) + 1) * (len(items) + 1))
         keys: NDArray[Any] = _translated(self.user_rows, self.users, users).astype(kind)
         keys *= len(items) + 1
-        return np.add(
-            keys, _translated(self.item_rows, self.items, items), out=keys, dtype=kind, casting="unsafe"
-        )
+        np.add(keys, _translated(self.item_rows, self.items, items), out=keys, dtype=kind, casting="unsafe")
+        return keys
 
 
 def _translated(rows: NDArray[np.int32], source: Vocabulary, target: Vocabulary) -> NDArray[np.int32]:

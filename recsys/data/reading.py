@@ -82,9 +82,17 @@ def _doubt(ratings: Ratings) -> str | None:
             fractions := vocabulary.ids.filter(pc.match_substring_regex(vocabulary.ids, "[.,]"))
         ):
             return f"the {role} ids would include {fractions[0]}, like ratings"
-    if len(ratings) >= 8 and len(ratings.items) <= 11:
-        on_the_scale = np.isin(to_numbers(ratings.items.ids), values).all()
-        one_row_each = len(ratings.users) == len(ratings)
-        if on_the_scale and (one_row_each or len(ratings) > 2 * len(ratings.users) * len(ratings.items)):
-            return f"the item ids would be the same numbers as the ratings; {WIDE_HINT}"
+    if len(ratings) < 8:
+        return None
+    one_row_each = len(ratings.users) == len(ratings)
+    if one_row_each and ratings.times is not None and ratings.users.ids[0].as_py() == "0":
+        return "the user ids would count the rows from 0, like an index"
+    mostly_repeats = len(ratings) > 2 * len(ratings.users) * len(ratings.items)
+    few_items = len(ratings.items) <= 11
+    if (
+        few_items
+        and (one_row_each or mostly_repeats)
+        and np.isin(to_numbers(ratings.items.ids), values).all()
+    ):
+        return f"the item ids would be the same numbers as the ratings; {WIDE_HINT}"
     return None

@@ -33,6 +33,10 @@ class Table:
     unit: str = "row"
     faults: list[Fault] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        if not (self.columns and len(self)):
+            raise RecsysError(f"{self.origin} has no rows of data")
+
     def __len__(self) -> int:
         return len(self.places)
 
@@ -46,8 +50,6 @@ class Table:
 
     def good_rows(self, faults: list[Fault], skip: bool) -> Mask:
         """The rows without a fault. Unless bad rows may be skipped, the first is an error."""
-        if not len(self):
-            raise RecsysError(f"{self.origin} has no rows of data")
         bad = np.zeros(len(self), bool)
         faults = [fault for fault in self.faults + faults if fault.rows.any()]
         for fault in faults:

@@ -31,7 +31,7 @@ def read_tidy(data: Bytes, origin: str, known: frozenset[str]) -> Table | None:
     except (UnicodeDecodeError, RecsysError):
         return None
     whole = [bool(pc.all(pc.ascii_is_decimal(column)).as_py()) for column in top.columns]
-    if not len(top) or not any(whole):
+    if not any(whole):
         return None
 
     first_line = int(top.places[0])

@@ -62,8 +62,9 @@ class Times:
         # Every row is evidence for the order of day and month, but only `rows` must be readable.
         text = pc.utf8_trim(contiguous(self.values.cast(pa.large_string())), PADDING)
         text = pc.if_else(pc.is_in(text, pa.array(_NO_TIME)), None, text)
-        with suppress(pa.ArrowInvalid):
-            return text.take(rows).cast(pa.int64())
+        for kind in (pa.int64(), pa.timestamp("us"), pa.timestamp("us", "UTC")):
+            with suppress(pa.ArrowInvalid):  # many times faster than pandas, but only for these strict forms
+                return text.take(rows).cast(kind)
         wanted = self._year_first(text).take(rows).dictionary_encode()
         distinct = wanted.dictionary
         parsed = pa.array(to_numbers(distinct), from_pandas=True)

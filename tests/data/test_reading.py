@@ -56,6 +56,12 @@ def test_a_missing_cell_of_a_data_frame_is_named(column):
         load_dataset(frame)
 
 
+@pytest.mark.parametrize("frame", [pd.DataFrame(), pd.DataFrame(columns=range(4))])
+def test_an_empty_data_frame_gets_a_message(frame):
+    with pytest.raises(RecsysError, match="the DataFrame has no rows"):
+        load_dataset(frame)
+
+
 MATRIX = "".join(f"u{n},{n % 5 + 1},{n * 2 % 5 + 1},{n * 3 % 5 + 1}\n" for n in range(10))
 REFUSED = {
     "": "is empty",
@@ -66,6 +72,7 @@ REFUSED = {
     "1,2\n3,4\n": "no rating column",
     "1,2,1700000000\n3,4,1700000005\n": "like ids, counts or times",
     "1,4.5,20\n2,3,21\n": "item ids would include 4.5",
+    "".join(f"{n},{n % 3},{n + 20},4\n" for n in range(9)): "like an index",
     "a,b,c\n1,2,3\n": "its columns are 'a', 'b', 'c'. Say which is which with --user-column",
     "user,item,rating,Rating\n1,2,3,4\n": "choose one with --rating-column",
     "user,Alien,Heat,Up\n" + MATRIX: "wide user × item matrix",
@@ -88,6 +95,12 @@ def test_what_is_not_ratings_gets_a_message_with_the_cause(load, content):
 @pytest.mark.parametrize("header", ["", "user,item,rating\n"])
 def test_ratings_keep_their_units(load, header, scale):
     assert load(f"{header}1,1,{scale[0]}\n1,2,{scale[1]}\n").ratings.values.tolist() == list(scale)
+
+
+def test_the_numbered_header_of_pandas_is_not_a_rating(load):
+    frame = pd.DataFrame([(1 + n % 3, n, 4) for n in range(9)])
+    assert load(frame.to_csv(index=False)).ratings.values.tolist() == [4] * 9
+    assert load("0,1,2\n0,2,4\n").ratings.values.tolist() == [2, 4]
 
 
 def test_columns_can_be_chosen_by_name_or_position(load, rows):
