@@ -1,1 +1,27 @@
 """Rating prediction with user and item embeddings and an MLP."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from recsys.errors import RecsysError
+
+if TYPE_CHECKING:
+    from recsys.config import Config
+    from recsys.recommender import Recommender, load
+    from recsys.training.pipeline import train
+
+__all__ = ["Config", "Recommender", "RecsysError", "load", "train"]
+
+_HOMES = {
+    "Config": "config",
+    "Recommender": "recommender",
+    "load": "recommender",
+    "train": "training.pipeline",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Imports on first use, so that `recsys --help` does not wait for torch."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'recsys' has no attribute {name!r}")
+    return getattr(import_module(f"recsys.{_HOMES[name]}"), name)

@@ -46,7 +46,7 @@ class Config(BaseModel):
         default="solved", description="Fill the tables by Bayesian sweeps, or by back-propagation."
     )
     dim: int | None = Field(
-        default=None, ge=1, le=512, description="Factors per embedding; by default, chosen from the data."
+        default=None, ge=2, le=512, description="Embedding size, bias included; by default, from the data."
     )
     sweeps: int | None = Field(
         default=None,

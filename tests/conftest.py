@@ -1,7 +1,10 @@
 import os
+import uuid
 from pathlib import Path
 
+import psycopg
 import pytest
+import sqlalchemy
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
@@ -19,3 +22,29 @@ def real_data():
         return folder.resolve()
 
     return find
+
+
+@pytest.fixture(scope="session")
+def unavailable():
+    """Skips a test that lacks a program, except in CI, where that is a failure."""
+    return pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+
+
+@pytest.fixture(scope="module", params=["sqlite", "postgresql"])
+def new_store_url(request, tmp_path_factory, unavailable):
+    """Makes the URL of an empty database. A test that uses it runs once for each kind."""
+    if request.param == "sqlite":
+        yield lambda: str(tmp_path_factory.mktemp("store") / "ratings.db")
+        return
+    server = os.environ.get("RECSYS_TEST_POSTGRES") or unavailable("RECSYS_TEST_POSTGRES is not set")
+    names = []
+    with psycopg.connect(server, autocommit=True) as admin:
+
+        def create():
+            names.append(f"test_{uuid.uuid4().hex}")
+            admin.execute(f"CREATE DATABASE {names[-1]}")
+            return sqlalchemy.make_url(server).set(database=names[-1]).render_as_string(hide_password=False)
+
+        yield create
+        for name in names:
+            admin.execute(f"DROP DATABASE {name} WITH (FORCE)")

@@ -1,0 +1,48 @@
+"""The command line: options in, tables out. Commands import the library only when they run."""
+
+import logging
+from typing import Any
+
+import click
+
+from recsys.cli.recommend import recommend, similar
+from recsys.cli.score import evaluate, predict
+from recsys.cli.selection import ablate, cv, diagnose, tune
+from recsys.cli.serve import serve
+from recsys.cli.train import rollback, train
+from recsys.errors import RecsysError
+
+
+class BadInput(click.ClickException):
+    exit_code = 2
+
+
+class Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly on this one
+        except (RecsysError, OSError) as error:
+            raise BadInput(str(error)) from None
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(
+    cls=Commands,
+    commands=[train, evaluate, predict, recommend, similar, serve, rollback, cv, tune, ablate, diagnose],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.version_option(package_name="recsys")
+@click.pass_context
+def main(context: click.Context) -> None:
+    """Train, check and serve a rating-prediction recommender.
+
+    The exit status is 0 when done, 1 when a requested check fails, and 2 for bad input or usage.
+    """
+    notices, log = logging.StreamHandler(), logging.getLogger("recsys")
+    log.setLevel(logging.INFO)
+    log.addHandler(notices)
+    context.call_on_close(lambda: log.removeHandler(notices))

@@ -58,7 +58,7 @@ class Vocabulary:
     @classmethod
     def encode(cls, ids: Ids) -> tuple["Vocabulary", NDArray[np.int32]]:
         """The vocabulary of `ids`, and the row of each. Shorter ids come first, so numbers are in order."""
-        array = _to_arrow(ids)
+        array = as_arrow(ids)
         if pa.types.is_signed_integer(array.type) and len(array) and not array.null_count:
             least, most = pc.min_max(array).as_py().values()
             if least >= 0 and _fits_a_table(most, len(array)):
@@ -98,7 +98,7 @@ class Vocabulary:
     def rows(self, ids: Ids) -> NDArray[np.int64]:
         if isinstance(ids, list | tuple) and len(ids) <= _FEW:
             return self._look_up([canonical_id(id) for id in ids])
-        array = _to_arrow(ids)
+        array = as_arrow(ids)
         if pa.types.is_signed_integer(array.type) and not array.null_count and self._by_number is not None:
             return self._by_number.take(np.asarray(array, np.int64) + 1, mode="clip")
         codes, spellings = _factorize(array)
@@ -143,7 +143,7 @@ def _fits_a_table(largest: float, count: int) -> bool:
     return largest <= 4 * count + 1_000_000
 
 
-def _to_arrow(ids: Ids) -> pa.Array | pa.ChunkedArray:
+def as_arrow(ids: Ids) -> pa.Array | pa.ChunkedArray:
     if isinstance(ids, pa.Array | pa.ChunkedArray):
         return ids
     if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
@@ -156,7 +156,7 @@ def _to_arrow(ids: Ids) -> pa.Array | pa.ChunkedArray:
 
 def _factorize(ids: Ids) -> tuple[NDArray[np.int32], pa.Array]:
     """Codes into an array of canonical ids, so that the work of spelling is done once per distinct id."""
-    encoded = contiguous(_to_arrow(ids).dictionary_encode())
+    encoded = contiguous(as_arrow(ids).dictionary_encode())
     if encoded.null_count:
         raise RecsysError(f"the id at position {pc.index(encoded.is_null(), True).as_py()} is missing")
     return encoded.indices.cast(pa.int32()).to_numpy(), _spell(encoded.dictionary)

@@ -3,22 +3,26 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 import torch
 from torch import Tensor, distributed
 
+# Our own flag, since a caller may have set up torch.distributed for some other purpose.
+_joined = ContextVar("joined", default=False)
+
 
 def size() -> int:
-    return distributed.get_world_size() if distributed.is_initialized() else 1
+    return distributed.get_world_size() if _joined.get() else 1
 
 
 def rank() -> int:
-    return distributed.get_rank() if distributed.is_initialized() else 0
+    return distributed.get_rank() if _joined.get() else 0
 
 
 def total(local: Tensor) -> Tensor:
     """The sum of a tensor over all processes. It may overwrite its argument."""
-    if size() > 1:
+    if _joined.get():
         local = local.contiguous()
         distributed.all_reduce(local)
     return local
@@ -27,6 +31,30 @@ def total(local: Tensor) -> Tensor:
 def count(local: int) -> int:
     """The sum of a number over all processes."""
     return int(total(torch.tensor(local)))
+
+
+def agreed(local: Tensor) -> Tensor:
+    """The first process's tensor, for results that rounding could turn different ways on different hosts."""
+    if _joined.get():
+        local = local.contiguous()
+        distributed.broadcast(local, 0)
+    return local
+
+
+def gathered(local: Tensor) -> Tensor:
+    """On the first process, every process's rows in order. The others keep their own."""
+    if not _joined.get():
+        return local
+    lengths = total(torch.eye(size(), dtype=torch.int64)[rank()] * len(local)).tolist()
+    if rank():
+        distributed.send(local.contiguous(), 0)
+        return local
+    whole = local.new_empty(sum(lengths), *local.shape[1:])
+    first, *others = whole.split(lengths)
+    first.copy_(local)
+    for sender, part in enumerate(others, start=1):
+        distributed.recv(part, sender)
+    return whole
 
 
 @contextmanager
@@ -38,7 +66,9 @@ def joined(device: str) -> Iterator[None]:
     if device == "cuda":
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
     distributed.init_process_group("gloo" if device == "cpu" else "cpu:gloo,cuda:nccl")
+    token = _joined.set(True)
     try:
         yield
     finally:
+        _joined.reset(token)
         distributed.destroy_process_group()

@@ -1,6 +1,6 @@
 """What the training loop records."""
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 
 class Epoch(BaseModel):
@@ -9,6 +9,8 @@ class Epoch(BaseModel):
     number: int
     train: float
     validation: float | None
+    planned: int = Field(default=0, exclude=True)
+    """The most epochs that the fit will run, for a progress bar."""
 
 
 class History(BaseModel):

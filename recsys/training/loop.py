@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from recsys.config import Config
-from recsys.errors import RecsysError
+from recsys.errors import DivergedError
 from recsys.model import cluster
 from recsys.training.history import Epoch, History
 from recsys.training.optimizer import Optimizer, flatten
@@ -81,8 +81,8 @@ def fit(
         with torch.no_grad():
             train, validation = task.errors(averaged)
         if not (math.isfinite(train + (validation or 0)) and average.isfinite().all()):
-            raise RecsysError(f"the loss is not finite in epoch {epoch + 1}: lower the learning rate")
-        history.epochs.append(Epoch(number=epoch + 1, train=train, validation=validation))
+            raise DivergedError(f"the loss is not finite in epoch {epoch + 1}: lower the learning rate")
+        history.epochs.append(Epoch(number=epoch + 1, train=train, validation=validation, planned=epochs))
         if on_epoch:
             on_epoch(history.epochs[-1])
 

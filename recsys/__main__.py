@@ -1,0 +1,3 @@
+from recsys.cli import main
+
+main(prog_name="recsys")

@@ -1,0 +1,153 @@
+"""The run folder: immutable versions, and a pointer that moves atomically between them."""
+
+import hashlib
+import os
+import re
+import secrets
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from recsys.errors import RecsysError
+
+FORMAT = 1
+POINTER, VERSIONS, MANIFEST = "current", "versions", "manifest.json"
+# Work in progress. Only the holder of the lock writes here, so what it finds was left by a killed process.
+STAGING = ".recsys-staging"
+_VERSION_NAME = re.compile(r"\d{8}-\d{6}-[0-9a-f]{6}")
+
+RunPath = str | os.PathLike[str]
+
+
+class _Format(BaseModel):
+    format: int
+
+
+class _Manifest(_Format):
+    sha256: dict[str, str]
+
+
+def current_version(run: RunPath) -> str:
+    return _pointer(Path(run))[0]
+
+
+def verified_version(run: RunPath, version: str | None = None) -> Path:
+    """The folder of a version, by default the current one, once its format and checksums are right."""
+    folder = Path(run, VERSIONS, version or current_version(run))
+    try:
+        manifest = (folder / MANIFEST).read_bytes()
+        if (found := _Format.model_validate_json(manifest).format) > FORMAT:
+            raise RecsysError(
+                f"{folder} has the newer format {found}, and this release reads {FORMAT}: upgrade recsys"
+            )
+        checksums = _Manifest.model_validate_json(manifest).sha256
+        changed = [name for name, checksum in checksums.items() if _checksum(folder / name) != checksum]
+        fault = changed and f"{changed[0]} has changed since it was written"
+    except OSError as error:
+        fault = f"{Path(error.filename).name}: {error.strerror}"
+    except ValidationError:
+        fault = f"{MANIFEST} cannot be read"
+    if fault:
+        raise RecsysError(f"{folder} is damaged ({fault}): train again, or use `recsys rollback`")
+    return folder
+
+
+def check_destination(run: RunPath) -> None:
+    """Refuses a place where saving would fail, or would replace someone else's file."""
+    run = Path(run)
+    existing = next(path for path in (run / VERSIONS, run, *run.absolute().parents) if path.exists())
+    if not (existing.is_dir() and os.access(existing, os.W_OK)):
+        raise RecsysError(f"cannot write the run {run}: {existing} is not a folder that can be written to")
+    if (run / POINTER).exists() and not (
+        (run / POINTER).is_file() and any(run.glob(f"{VERSIONS}/*/{MANIFEST}"))
+    ):
+        raise RecsysError(f"{run} is not a run folder, and has a `{POINTER}` of its own: choose another")
+
+
+@contextmanager
+def new_version(run: RunPath, extras: Mapping[str, str]) -> Iterator[tuple[Path, Path]]:
+    """Yields a folder to fill, and the name that it takes as the current version when the block ends."""
+    check_destination(run)
+    run = Path(run)
+    folder = run / VERSIONS / f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+    with _locked(run) as staging:
+        (draft := staging / folder.name).mkdir()
+        yield draft, folder
+        manifest = _Manifest(
+            format=FORMAT, sha256={file.name: _checksum(file) for file in sorted(draft.iterdir())}
+        )
+        for name, text in {**extras, MANIFEST: manifest.model_dump_json(indent=1)}.items():
+            (draft / name).write_text(text, encoding="utf-8")
+        for path in (*draft.iterdir(), draft):
+            _flush(path)
+        try:
+            earlier = _pointer(run)
+        except RecsysError:  # a new run, or one whose pointer is damaged
+            earlier = []
+        draft.rename(folder)
+        _flush(folder.parent)
+        _point(run, staging, [folder.name, *earlier])
+
+
+def rollback(run: RunPath) -> str:
+    """Makes the version before the current one current, and returns its name."""
+    run = Path(run)
+    _pointer(run)  # before the lock, which would create the folder
+    with _locked(run) as staging:
+        _, *earlier = _pointer(run)
+        if not earlier:
+            raise RecsysError(f"{run} has no earlier version to go back to")
+        verified_version(run, earlier[0])
+        _point(run, staging, earlier)
+    return earlier[0]
+
+
+def _pointer(run: Path) -> list[str]:
+    """The current version, then those that it replaced, latest first."""
+    if not (run / POINTER).is_file():
+        raise RecsysError(f"{run} is not a run folder: make one with `recsys train DATA --out {run}`")
+    names = (run / POINTER).read_text(encoding="utf-8", errors="replace").split()
+    if not (names and all(map(_VERSION_NAME.fullmatch, names))):
+        raise RecsysError(f"{run / POINTER} is damaged: it must name a folder in {run / VERSIONS}")
+    return names
+
+
+def _point(run: Path, staging: Path, names: list[str]) -> None:
+    (staging / POINTER).write_text("\n".join(names) + "\n", encoding="utf-8")
+    _flush(staging / POINTER)
+    (staging / POINTER).replace(run / POINTER)
+    _flush(run)
+
+
+@contextmanager
+def _locked(run: Path) -> Iterator[Path]:
+    from filelock import FileLock  # only writers pay for the import
+
+    staging = run / VERSIONS / STAGING
+    staging.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(run / VERSIONS / ".recsys-lock"):
+        shutil.rmtree(staging, ignore_errors=True)
+        staging.mkdir()
+        try:
+            yield staging
+        finally:
+            shutil.rmtree(staging)
+
+
+def _checksum(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def _flush(path: Path) -> None:
+    """Waits for the disk, so that a power cut cannot leave the pointer on an empty version."""
+    if os.name == "posix":
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

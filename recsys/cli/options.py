@@ -1,0 +1,131 @@
+"""Flags that several commands share. Those for training and reading derive from their declarations."""
+
+import logging
+import tomllib
+from collections.abc import Callable, Iterator
+from functools import wraps
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+import click
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+from recsys.config import Config, validated
+from recsys.data.options import ReadOptions
+from recsys.errors import RecsysError
+
+log = logging.getLogger(__name__)
+
+Command = Callable[..., None]
+Decorator = Callable[[Command], Command]
+
+SOURCES = {
+    "test": "Test ratings, in place of a share of DATA.",
+    "items": "A table of the items' titles and side features.",
+    "users": "A table of the users' side features.",
+}
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+run_argument = click.argument("run", type=click.Path(path_type=Path))
+drop_seen_option = click.option(
+    "--drop-seen", is_flag=True, default=None, help="Leave out test pairs that were trained on."
+)
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def default_text(field: FieldInfo) -> str:
+    """A default as it would be typed. Empty where the description explains it."""
+
+    def typed(value: object) -> str:
+        if isinstance(value, bool):
+            return "on" if value else "off"
+        return ",".join(map(str, value)) if isinstance(value, tuple) else "" if value is None else str(value)
+
+    extra: Any = field.json_schema_extra
+    if extra:
+        return "; ".join(f"{mode}: {typed(value)}" for mode, value in extra["defaults"].items())
+    return typed(field.default)
+
+
+def reading_options(command: Command) -> Command:
+    """Passes the command one `reading` argument."""
+
+    @wraps(command)
+    def with_reading(**arguments: Any) -> None:
+        command(reading=validated(ReadOptions, _pop_given(arguments, ReadOptions.model_fields)), **arguments)
+
+    return _decorated(with_reading, *_flags(ReadOptions))
+
+
+def training_options(command: Command) -> Command:
+    """Passes the command the options that were given, by flag or in the file, and no others."""
+    names = [*SOURCES, "drop_seen", *Config.model_fields, *ReadOptions.model_fields]
+
+    @wraps(command)
+    def with_options(config: Path | None, **arguments: Any) -> None:
+        flags = _pop_given(arguments, names)
+        command(**arguments, **(_from_file(config, names, flags) if config else {}), **flags)
+
+    return _decorated(
+        with_options,
+        *(click.option(flag(name), metavar="FILE", help=text) for name, text in SOURCES.items()),
+        drop_seen_option,
+        click.option(
+            "--config", type=click.Path(dir_okay=False, path_type=Path), help="Options in TOML; flags win."
+        ),
+        *_flags(Config),
+        *_flags(ReadOptions),
+    )
+
+
+def _flags(model: type[BaseModel]) -> Iterator[Decorator]:
+    for name, field in model.model_fields.items():
+        kinds = [field.annotation, *get_args(field.annotation)]
+        text = (
+            field.description + f"  [default: {shown}]"
+            if (shown := default_text(field))
+            else field.description
+        )  # type: ignore[operator]
+        if field.annotation is bool:
+            yield click.option(f"{flag(name)}/{flag('no_' + name)}", default=None, help=text)
+        elif choices := next((get_args(kind) for kind in kinds if get_origin(kind) is Literal), None):
+            yield click.option(flag(name), type=click.Choice(choices, case_sensitive=False), help=text)
+        else:
+            yield click.option(flag(name), type=next((k for k in (int, float) if k in kinds), str), help=text)
+
+
+def _decorated(command: Command, *decorators: Decorator) -> Command:
+    for decorate in reversed(decorators):
+        command = decorate(command)
+    return command
+
+
+def _pop_given(arguments: dict[str, Any], names: Any) -> dict[str, Any]:
+    return {name: value for name in names if (value := arguments.pop(name)) is not None}
+
+
+def _from_file(path: Path, names: list[str], flags: dict[str, Any]) -> dict[str, Any]:
+    """The file's options, less those that the flags replace or leave without a use."""
+    try:
+        keys = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeError) as error:
+        raise RecsysError(f"{path} is not TOML: {error}") from None
+    options = {key.replace("-", "_"): value for key, value in keys.items()}
+    if "no_early_stopping" in options:
+        options["early_stopping"] = not options.pop("no_early_stopping")
+    for name, value in options.items():
+        if name not in names:
+            raise RecsysError(f"{path}: {name} is not an option")
+        if name in SOURCES and not isinstance(value, str):
+            raise RecsysError(f"{path}: {name} must be a path in quotes")
+
+    overruled = validated(Config, {n: v for n, v in flags.items() if n in Config.model_fields}).inapplicable()
+    if "test" in flags:
+        overruled["test_fraction"] = "there is a test file"
+    for name in overruled.keys() & options.keys():
+        log.info("The flags overrule %s in %s: %s", name, path, overruled[name])
+    return {name: value for name, value in options.items() if name not in flags and name not in overruled}

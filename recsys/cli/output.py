@@ -1,0 +1,71 @@
+"""What the commands print."""
+
+import json
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from recsys.errors import RecsysError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from recsys.metrics import Evaluation
+
+log = logging.getLogger(__name__)
+
+
+def emit(result: Mapping[str, Any], text: str, as_json: bool) -> None:
+    click.echo(json.dumps(result, allow_nan=False) if as_json else text)
+
+
+def table(rows: Sequence[Mapping[str, Any]]) -> str:
+    """Aligned columns: text to the left, numbers to the right."""
+    columns = []
+    for name in rows[0] if rows else ():
+        cells = [name, *(_cell(row.get(name)) for row in rows)]
+        align = str.ljust if any(isinstance(row.get(name), str) for row in rows) else str.rjust
+        columns.append([align(cell, max(map(len, cells))) for cell in cells])
+    return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
+
+
+def test_table(test: "Evaluation") -> str:
+    """The error beside the bias-only baseline's, overall and for cold users and items."""
+    groups = [("all", test), *((group.label, group) for group in test.cold if group.count < test.count)]
+    return table(
+        [
+            {"test rows": label, "count": g.count, "MSE": g.rmse**2, "baseline MSE": g.baseline_rmse**2}
+            | {"RMSE": g.rmse, "baseline RMSE": g.baseline_rmse}
+            for label, g in groups
+        ]
+    )
+
+
+def within_limit(name: str, mse: float | None, limit: float | None) -> bool:
+    """Whether an MSE passes `--max-mse`, saying why if it does not. NaN, or no score at all, never passes."""
+    if limit is None or (mse is not None and mse <= limit):
+        return True
+    log.error(
+        "FAILED: %s", f"there are no {name} rows" if mse is None else f"{name} MSE {mse:.4f} is above {limit}"
+    )
+    return False
+
+
+def write(out: Path, frames: Iterable["pd.DataFrame"], as_json: bool, *, source: str = "") -> None:
+    """Writes a table to CSV or Parquet, and says so. It will not replace the file that it came from."""
+    from recsys.data.writing import write_table
+
+    if out.exists() and Path(source).exists() and out.samefile(source):
+        raise RecsysError(f"{out} is the input too; choose another --out")
+    written = write_table(out, frames)
+    result = {"count": written.rows, "neutralised": written.neutralised, "out": str(out)}
+    emit(result, f"Wrote {written.rows:,} rows to {out}", as_json)
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.4f}"
+    return f"{value:,}" if type(value) is int else "" if value is None else str(value)

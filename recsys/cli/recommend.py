@@ -1,0 +1,123 @@
+"""The commands that list items: recommend and similar."""
+
+import json
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from recsys.cli.options import json_option, run_argument
+from recsys.cli.output import emit, table, write
+from recsys.errors import RecsysError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from recsys.recommender import Recommender
+
+log = logging.getLogger(__name__)
+
+length_option = click.option(
+    "-n", type=click.IntRange(min=1), default=10, show_default=True, help="Items to list."
+)
+ratings_option = click.option(
+    "--rate", multiple=True, metavar="ITEM=RATING", help="Fold this rating into the user's own. Repeatable."
+)
+
+
+@click.command()
+@run_argument
+@click.option("--user", metavar="ID", help="The user; leave it out for a newcomer.")
+@click.option("--all", "everyone", is_flag=True, help="Write every user's list to --out.")
+@click.option("--out", type=click.Path(path_type=Path), metavar="FILE", help="CSV or Parquet, with --all.")
+@length_option
+@ratings_option
+@click.option("--include", multiple=True, metavar="ITEM", help="Choose only among these. Repeatable.")
+@click.option("--exclude", multiple=True, metavar="ITEM", help="Never list these. Repeatable.")
+@click.option("--tag", "--genre", help="Only items with this genre or tag.")
+@click.option(
+    "--min-ratings", type=click.IntRange(min=0), default=0, help="Only items with this many ratings."
+)
+@click.option(
+    "--rank-by", type=click.Choice(["interest", "rating"]), default="interest", show_default=True,
+    help="Interest × the chance of liking, or the predicted rating alone.",
+)  # fmt: skip
+@click.option(
+    "--reasons", type=click.IntRange(min=0), default=0, help="Name this many ratings behind each item."
+)
+@click.option("--distribution", is_flag=True, help="Add the probability of each rating level.")
+@json_option
+def recommend(
+    run: Path, user: str | None, everyone: bool, out: Path | None, rate: tuple[str, ...],
+    reasons: int, distribution: bool, as_json: bool, **options: Any,
+) -> None:  # fmt: skip
+    """List the best items for one user, or for all."""
+    if everyone != (out is not None):
+        raise RecsysError("--all and --out go together")
+    if everyone and (user is not None or rate or reasons or distribution):
+        raise RecsysError("--user, --rate, --reasons and --distribution are for one user, not for --all")
+    if not (everyone or user is not None or rate):
+        raise RecsysError("say whom to recommend for: --user ID, --rate ITEM=RATING, or --all --out FILE")
+    from recsys import load
+
+    model = load(run)
+    options["include"] = options["include"] or None
+    if out is not None:
+        return write(out, _with_progress(model, options), as_json)
+
+    person = model.user(user, given_ratings(rate))
+    answer = model.recommend(person, reasons=reasons, distribution=distribution, **options)
+    warn_of_unknown_items(answer)
+    if not person.known:
+        log.warning(
+            "The model knows no ratings by this user, so these are popular items that most people like"
+        )
+    result = {"user_id": person.id, "user_known": person.known, "unknown_items": person.unknown_items}
+    return _emit_items(answer.drop(columns="user_known"), result | {"model": model.version}, as_json)
+
+
+@click.command()
+@run_argument
+@click.option("--item", required=True, metavar="ID", help="The item to compare with.")
+@length_option
+@json_option
+def similar(run: Path, item: str, n: int, as_json: bool) -> None:
+    """List the items nearest to one."""
+    from recsys import load
+
+    model = load(run)
+    _emit_items(model.similar_items(item, n), {"model": model.version}, as_json)
+
+
+def given_ratings(entries: tuple[str, ...]) -> list[tuple[str, Any]] | None:
+    if wrong := [entry for entry in entries if "=" not in entry]:
+        raise RecsysError(f"--rate takes ITEM=RATING, not {wrong[0]!r}")
+    return [(item, rating) for item, _, rating in (entry.rpartition("=") for entry in entries)] or None
+
+
+def warn_of_unknown_items(answer: "pd.DataFrame") -> None:
+    if unknown := answer.attrs["unknown_items"]:
+        log.warning("Left out the ratings of items that the model does not know: %s", ", ".join(unknown))
+
+
+def _with_progress(model: "Recommender", options: dict[str, Any]) -> Iterator["pd.DataFrame"]:
+    from tqdm import tqdm
+
+    with tqdm(total=len(model.all_users), desc="Recommending", unit="user") as bar:
+        for lists in model.recommend_all(**options):
+            yield lists
+            bar.update(int((lists["rank"] == 1).sum()))
+
+
+def _emit_items(answer: "pd.DataFrame", result: dict[str, Any], as_json: bool) -> None:
+    items = json.loads(answer.to_json(orient="records"))
+    rows = [{name: _readable(name, value) for name, value in item.items()} for item in items]
+    emit(result | {"items": items}, table(rows) or "No item is eligible.", as_json)
+
+
+def _readable(name: str, value: Any) -> Any:
+    if name == "reasons":
+        return "; ".join(f"{r.get('title') or r['item_id']}: {r['rating']:g}" for r in value)
+    return " ".join(f"{p:.2f}" for p in value) if name == "probabilities" else value

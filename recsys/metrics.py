@@ -1,0 +1,88 @@
+"""Measures of accuracy, and the shapes that they are reported in."""
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+Floats = NDArray[np.floating]
+CALIBRATION_BINS = 10
+
+
+class Scores(BaseModel):
+    """Errors in the user's units."""
+
+    count: int
+    mse: float
+    rmse: float
+    mae: float
+
+    @classmethod
+    def from_sums(cls, count: int, squared: float, absolute: float) -> "Scores":
+        return cls(count=count, mse=squared / count, rmse=(squared / count) ** 0.5, mae=absolute / count)
+
+    @classmethod
+    def of(cls, errors: Floats) -> "Scores":
+        return cls.from_sums(len(errors), float(np.square(errors).sum()), float(np.abs(errors).sum()))
+
+
+class Group(BaseModel):
+    """The error on some of the rows, beside the bias-only baseline's."""
+
+    label: str
+    count: int
+    rmse: float
+    baseline_rmse: float
+
+
+class Bin(BaseModel):
+    """The mean predicted chance of liking an item, against how often it was liked."""
+
+    predicted: float
+    observed: float
+    count: int
+
+
+class RankingScores(BaseModel):
+    ndcg_at_10: float
+    recall_at_10: float
+    coverage: float
+
+
+class Evaluation(Scores):
+    """Groups go by the number of ratings that the model was fitted on; a cold user or item has none."""
+
+    baseline_mse: float
+    baseline_rmse: float
+    log_loss: float
+    calibration_error: float
+    calibration: list[Bin]
+    cold: list[Group]
+    by_user_activity: list[Group]
+    by_item_popularity: list[Group]
+
+
+def calibration(chances: Floats, happened: NDArray[np.bool_]) -> list[Bin]:
+    """Equal-width bins of the predicted chance. Empty ones are left out."""
+    bins = np.minimum((chances * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
+    totals = zip(np.bincount(bins), np.bincount(bins, chances), np.bincount(bins, happened), strict=True)
+    return [Bin(predicted=p / n, observed=o / n, count=n) for n, p, o in totals if n]
+
+
+def calibration_error(bins: list[Bin]) -> float:
+    return sum(b.count * abs(b.predicted - b.observed) for b in bins) / sum(b.count for b in bins)
+
+
+def ranking_scores(
+    users: NDArray[np.integer], items: NDArray[np.integer], hits: NDArray[np.bool_],
+    relevant: NDArray[np.integer], catalogue: int,
+) -> RankingScores:  # fmt: skip
+    """Scores top-10 lists, given as entries sorted by user and then rank. User `u` has `relevant[u]` items."""
+    discounts = 1 / np.log2(np.arange(2, 12))
+    ranks = np.arange(len(users)) - np.searchsorted(users, users)
+    gains = np.bincount(users, hits * discounts[ranks], len(relevant))
+    ideal = discounts.cumsum()[np.minimum(relevant, 10) - 1]
+    return RankingScores(
+        ndcg_at_10=(gains / ideal).mean(),
+        recall_at_10=(np.bincount(users, hits, len(relevant)) / relevant).mean(),
+        coverage=len(np.unique(items)) / catalogue,
+    )

@@ -1,0 +1,72 @@
+"""A user's embedding from their ratings alone: the solver's step for one row, with the items fixed."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from recsys.model.matrix import Rows
+from recsys.model.neighbourhood import Neighbourhoods
+from recsys.model.posterior import Equations, Posterior
+from recsys.model.prior import Prior
+from recsys.model.profiles import Normaliser
+from recsys.model.scale import Scale
+from recsys.model.tables import embedding_rows, residuals
+
+STEPS = 3
+
+
+@dataclass(frozen=True)
+class FoldIn:
+    """All that the users' half of a sweep takes as given."""
+
+    items: Posterior
+    basis: Tensor
+    normaliser: Normaliser
+    features: Tensor
+    prior: Prior
+    axes: Tensor
+    to_axes: Tensor
+    noise: Tensor
+    balance: Tensor
+
+    def embed(
+        self, ratings: Rows, user: int, scale: Scale, neighbourhoods: Neighbourhoods, anchors: int
+    ) -> tuple[Tensor, Tensor]:
+        """The embedding row and the mean residuals for one row of ratings. `user` picks the side features."""
+        equations, _, posterior = self._solve(ratings, user)
+        rows, near = equations.rows, neighbourhoods.take(ratings.columns)
+        mean_residuals = near.mean_residuals(rows, residuals(rows, posterior, equations.other), anchors)
+        return embedding_rows(rows, posterior, self.balance, scale), mean_residuals
+
+    def contributions(
+        self, ratings: Rows, user: int, items: Tensor, neighbourhoods: Neighbourhoods, anchors: int
+    ) -> Tensor:
+        """How much each of one user's ratings moves the prediction for each item: [items, ratings].
+
+        The solve and the local taste are both linear in the ratings, so the shares can be read off. The
+        user's bias is left out, as it lifts every item alike.
+        """
+        one, expected, posterior = self._solve(ratings, user)
+        copies = torch.zeros(len(items), dtype=torch.int64)
+        each = Equations(
+            one.rows.take(copies), one.other, self.axes, one.start[copies], posterior.trust, self.noise
+        )
+        sensitivity = each.solve(self.items.mean[items, 1:] @ self.axes[1:], 2 * STEPS)
+        through_factors = each.gain * (sensitivity @ each.trusted.T) * one.residuals(expected)
+
+        errors = residuals(one.rows, posterior, one.other)
+        return through_factors + neighbourhoods.influence(ratings.columns, items, anchors) * errors
+
+    def _solve(self, ratings: Rows, user: int) -> tuple[Equations, Tensor, Posterior]:
+        profile = self.normaliser.profiles(ratings.sum(self.basis), ratings.counts, self.features[user][None])
+        expected = self.prior.means(profile, self.to_axes)
+        items = self.items.take(ratings.columns)
+        rows = replace(ratings, columns=torch.arange(len(ratings.columns), dtype=torch.int32))
+        solved, trust = expected, torch.ones(1, 1)
+        for _ in range(2):  # the first round finds how far the user's ratings can be trusted
+            equations = Equations(rows, items, self.axes, solved, trust, self.noise)
+            solved = equations.mean(equations.pull(), expected, STEPS)
+            posterior = equations.posterior(solved, equations.expected_error(solved), self.noise)
+            trust = posterior.trust
+        return equations, expected, posterior

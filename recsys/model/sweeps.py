@@ -1,0 +1,125 @@
+"""Variational Bayesian matrix factorisation: users and items are solved in turn, each given the other."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from recsys.model import cluster
+from recsys.model.algebra import inverse, shared_axes, singular_vectors
+from recsys.model.baseline import Baseline
+from recsys.model.matrix import Matrix
+from recsys.model.posterior import Equations, Posterior
+from recsys.model.prior import Prior
+from recsys.model.profiles import Profiles
+
+START_NOISE = 0.6
+LEAST_NOISE = 1e-4
+START_SIZE = 0.3
+RESIDUAL_SHARE = 4
+RESIDUAL_STEPS = 3
+RESIDUAL_SIZE = 0.5
+STEPS = 2
+
+
+@dataclass(frozen=True)
+class Side:
+    posterior: Posterior
+    prior: Prior
+
+
+@dataclass(frozen=True)
+class Solution:
+    """Both sides, and the variance of a standardised rating around their product."""
+
+    users: Side
+    items: Side
+    noise: Tensor
+
+    def predict(self, users: Tensor, items: Tensor) -> Tensor:
+        user_rows = self.users.posterior.mean.index_select(0, users)
+        item_rows = self.items.posterior.design.index_select(0, items)
+        return user_rows.mul_(item_rows).sum(1) + self.items.posterior.mean[items, 0]
+
+
+@dataclass(frozen=True)
+class Solver:
+    """Sweeps over one set of ratings, which the profiles hold."""
+
+    users: Profiles
+    items: Profiles
+
+    def start(self, baseline: Baseline, dim: int) -> Solution:
+        """Item factors begin partly from who rated what, and partly from the ratings' own structure.
+
+        Either can be empty of information, and a factor that begins as noise is pruned before it can grow.
+        """
+        from_ratings = self._residual_directions(baseline, (dim - 1 + RESIDUAL_SHARE - 1) // RESIDUAL_SHARE)
+        from_profiles = self.items.values[:, : dim - 1 - from_ratings.shape[1]]
+        factors = torch.cat([from_ratings, from_profiles], 1)
+        factors = torch.nn.functional.pad(factors, (0, dim - 1 - factors.shape[1]))
+        factors += 1e-6 * cluster.agreed(torch.randn_like(factors))  # for missing and constant columns
+        rated = self.items.rows.counts > 0
+        factors *= START_SIZE * ((factors.square() * rated).sum(0) / rated.sum()).rsqrt()
+        factors[:, : from_ratings.shape[1]] *= RESIDUAL_SIZE / START_SIZE
+
+        users, items = _blank(self.users, dim), _blank(self.items, dim)
+        users.posterior.mean[:, 0] = baseline.users
+        items.posterior.mean.copy_(torch.cat([baseline.items[:, None], factors], 1))
+        return Solution(users, items, factors.new_tensor(START_NOISE))
+
+    def sweep(self, solution: Solution, steps: int | None = None, *, afresh: bool = False) -> Solution:
+        """Solves the users, then the items. `afresh` starts each row from its prior, not its last value."""
+        steps = steps or STEPS
+        solution = self.solve_users(solution, steps, afresh=afresh)
+        items, _ = _solve(
+            self.items, solution.items, self.users, solution.users, solution.noise, steps, afresh
+        )
+        return replace(solution, items=items)
+
+    def solve_users(self, solution: Solution, steps: int, *, afresh: bool = False) -> Solution:
+        users, noise = _solve(
+            self.users, solution.users, self.items, solution.items, solution.noise, steps, afresh
+        )
+        return Solution(users, solution.items, noise)
+
+    def _residual_directions(self, baseline: Baseline, rank: int) -> Tensor:
+        users, items = self.users.rows.minus(baseline.items), self.items.rows.minus(baseline.users)
+        users.values.sub_(baseline.users.index_select(0, users.row_of_entries()))
+        items.values.sub_(baseline.items.index_select(0, items.row_of_entries()))
+        weights = ((rows.counts + 5).rsqrt() for rows in (self.users.rows, self.items.rows))
+        return singular_vectors(Matrix(users, items), *weights, rank, RESIDUAL_STEPS, of_values=True)[0]  # type: ignore[call-arg]
+
+
+def _blank(profiles: Profiles, dim: int) -> Side:
+    prior, zeros = Prior.flat(profiles.values, dim), profiles.values.new_zeros(len(profiles.rows), dim)
+    return Side(
+        Posterior(zeros, zeros.clone(), torch.ones_like(profiles.rows.counts), prior.covariance), prior
+    )
+
+
+def _solve(
+    profiles: Profiles, side: Side, others: Profiles, other: Side, noise: Tensor, steps: int, afresh: bool
+) -> tuple[Side, Tensor]:
+    """Half a sweep: one side's prior and embeddings, and the noise variance that they leave."""
+    rows, prior = profiles.rows, side.prior
+    axes, _ = shared_axes(prior.covariance, other.posterior.gram(others.rows))
+    to_axes = inverse(axes)
+    expected = prior.means(profiles.values, to_axes)
+    start = expected if afresh else side.posterior.mean @ to_axes.T
+    equations = Equations(rows, other.posterior, axes, start, side.posterior.trust, noise)
+    pull = equations.pull()
+
+    if not afresh:
+        gaps = start - expected
+        gaps.addcmul_(equations.step_size, pull - gaps)
+        prior = prior.regressed(profiles, gaps, 1 - equations.step_size, axes)
+        expected = prior.means(profiles.values, to_axes)
+
+    solved = equations.mean(pull, expected, steps)
+    error = equations.expected_error(solved)
+    noise = (rows.over_rows(error.sum()) / rows.over_rows(rows.counts.sum()).clamp(min=1)).clamp(
+        min=LEAST_NOISE
+    )
+    prior = prior.spread_like(profiles, solved - expected, equations.variance, axes)
+    return Side(equations.posterior(solved, error, noise), prior), noise

@@ -1,0 +1,44 @@
+"""What is known about a training run, as it is stored in JSON."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from recsys.config import Config
+from recsys.metrics import Evaluation, Scores
+from recsys.model.scale import Scale
+from recsys.training.history import History
+
+
+class Counts(BaseModel):
+    """Of the data that was given, after repeated pairs were resolved."""
+
+    ratings: int
+    users: int
+    items: int
+    duplicates: int
+    skipped: int
+    stored: int
+
+
+class Record(BaseModel):
+    """`train` and `validation` are from before the validation rows were fitted."""
+
+    source: str
+    counts: Counts
+    scale: Scale
+    options: dict[str, Any]
+    dim: int
+    sweeps: int
+    history: History
+    blend: float
+    train: Scores | None
+    validation: Scores | None
+    validation_baseline: Scores | None
+    test: Evaluation | None = None
+    fit_seconds: float
+    libraries: dict[str, str]
+
+    @property
+    def config(self) -> Config:
+        return Config.model_validate(self.options)

@@ -1,0 +1,9 @@
+#!/usr/bin/env python3
+"""The same as `recsys train`."""
+
+import sys
+
+from recsys.cli import main
+
+if __name__ == "__main__":
+    main(["train", *sys.argv[1:]], prog_name="recsys")
