@@ -121,8 +121,8 @@ def check_penalties(fits: list[CurveFit]) -> list[Check]:
         Check(
             name=f"penalty: too {claim}",
             passed=best.cut(end) >= MARGIN and (end.train < NOISE**2) == (side == "<"),
-            detail=f"{best.name} cuts the test MSE of {end.name} by {best.cut(end):.0%} (needs {MARGIN:.0%}); "
-            f"training MSE {end.train:.3f} (needs {side} {NOISE**2:g})",
+            detail=f"{best.name} cuts the test MSE of {end.name} by {best.cut(end):.0%} "
+            f"(needs {MARGIN:.0%}); training MSE {end.train:.3f} (needs {side} {NOISE**2:g})",
         )
         for claim, (end, side) in ends.items()
     ]

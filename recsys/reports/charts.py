@@ -80,13 +80,14 @@ def learning_curves(
     title: str,
     history: History,
     y_label: str = "MSE",
-    train_label: str = "training",
+    train_label: str | None = "training",
     y_range: Point | None = None,
     note: str = "",
 ) -> Chart:
-    """Both errors by epoch, with the best epoch marked."""
+    """Both errors by epoch, with the best epoch marked. Without a `train_label`, only validation."""
     style: Literal["line", "joined"] = "joined" if len(history.epochs) <= 12 else "line"
-    series = [Series(train_label, [(epoch.number, epoch.train) for epoch in history.epochs], "blue", style)]
+    train = [(epoch.number, epoch.train) for epoch in history.epochs]
+    series = [Series(train_label, train, "blue", style)] if train_label else []
     validation = [(e.number, e.validation) for e in history.epochs if e.validation is not None]
     rule = None
     if validation:

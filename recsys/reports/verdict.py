@@ -1,4 +1,4 @@
-"""Is the model overfitting? Judged on training and validation rows alone, as the advice leads to new settings."""
+"""Is the model overfitting? Judged without the test rows, since the advice leads to new settings."""
 
 from typing import Literal
 
@@ -8,7 +8,6 @@ from recsys.training.history import History
 
 CLEAR = 0.02  # the share by which two validation errors must differ to count
 MEMORISED = 0.5  # a training error below this share of the validation error
-FEWEST_ROWS = 30
 
 REGULARISE = "Raise --weight-decay or --dropout, or let `recsys ablate` find the remedy that helps most."
 LOOSEN = "Try weaker regularisers, a larger --dim or more --epochs."

@@ -1,0 +1,1 @@
+"""Cross-validation, search and ablation. Test rows inform none of their choices."""

@@ -1,0 +1,50 @@
+"""K-fold cross-validation of one set of options."""
+
+import logging
+from collections.abc import Callable
+from statistics import fmean, stdev
+from typing import Any
+
+import numpy as np
+
+from recsys.data.dataset import Source
+from recsys.data.splits import Index, k_folds
+from recsys.evaluation import evaluate
+from recsys.metrics import Scores
+from recsys.selection.results import CrossValidation, Errors
+from recsys.training.experiment import Experiment
+from recsys.training.job import Job, prepare
+
+log = logging.getLogger(__name__)
+
+
+def cross_validate(data: Source, *, folds: int = 4, **options: Any) -> CrossValidation:
+    """Scores each fold of the non-test rows after training on the others. Options are those of `train`."""
+    job = prepare(data, **options)
+    scores = []
+    for number, (rest, held_out) in enumerate(random_folds(job, folds), start=1):
+        scores.append(_score_fold(job, rest, held_out))
+        log.info("Fold %d of %d: MSE %.4f", number, folds, scores[-1].mse)
+
+    def over_folds(statistic: Callable[[list[float]], float]) -> Errors:
+        return Errors(**{name: statistic([getattr(s, name) for s in scores]) for name in Errors.model_fields})
+
+    return CrossValidation(folds=scores, mean=over_folds(fmean), std=over_folds(stdev))
+
+
+def random_folds(job: Job, folds: int) -> list[tuple[Index, Index]]:
+    """Each fold's training and held-out positions in `job.known`."""
+    if job.config.split != "random":
+        log.info(
+            "Folds are drawn at random; --split %s picks only the test and validation rows", job.config.split
+        )
+    return k_folds(len(job.known), folds, job.config.seed)
+
+
+def _score_fold(job: Job, rest: Index, held_out: Index) -> Scores:
+    # A fold that chose the stopping epoch would flatter it, so the job's validation rows still do that.
+    validating = np.isin(rest, job.validation)
+    fold = job.with_rows(job.known.take(rest), np.flatnonzero(~validating), np.flatnonzero(validating))
+    experiment = Experiment(fold)
+    evaluation = evaluate(experiment.finish(experiment.fit(job.config)), job.known.take(held_out))
+    return Scores(**evaluation.model_dump(include=set(Scores.model_fields)))

@@ -1,0 +1,158 @@
+"""The search loop: propose options, fit them, record the score, until the budget is spent."""
+
+import logging
+import math
+import time
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+import optuna
+from optuna.trial import TrialState
+
+from recsys.errors import DivergedError, RecsysError
+from recsys.reports.flags import as_flags
+from recsys.selection.cross_validation import random_folds
+from recsys.selection.ramp import next_widths
+from recsys.selection.results import Attempt, Search, Stage, Strategy
+from recsys.selection.space import draw, given, search_space
+from recsys.selection.study import finished, record
+from recsys.training.experiment import Experiment
+from recsys.training.history import Epoch
+from recsys.training.job import Job
+from recsys.training.loop import plan
+from recsys.training.sizes import Sizes
+
+log = logging.getLogger(__name__)
+
+WIDE_SHARE = 0.4  # of the budget; the fine search gets the rest
+
+
+@dataclass(frozen=True)
+class Budget:
+    trials: int | None
+    """In the whole study, with those of earlier runs and other machines."""
+    seconds: float | None
+    """In this run."""
+
+
+class _OutOfTimeError(Exception):
+    pass
+
+
+class Searcher:
+    def __init__(self, job: Job, strategy: Strategy, folds: int | None, budget: Budget) -> None:
+        self.job, self.strategy, self.folds, self.budget = job, strategy, folds, budget
+        self.experiment = Experiment(job)
+        self._dim = Sizes.of(self.experiment.problem, job.config).dim
+        self._space = search_space(job.config, len(job.train), self._dim)
+        self._refuse_a_pointless_search()
+        self._scorers = [self.experiment]
+        if folds is not None:
+            self._scorers = [Experiment(job.with_rows(job.known, *rows)) for rows in random_folds(job, folds)]
+        self._started = time.monotonic()
+
+    def run(self, study: optuna.Study) -> Search:
+        epochs, _ = plan(len(self.job.train), self.job.config)
+        study.pruner = optuna.pruners.MedianPruner(n_startup_trials=3, n_warmup_steps=epochs // 3)
+        if earlier := finished(study):
+            log.info("Resuming after %d trials", len(earlier))
+        while not (attempts := finished(study)) or self._spent(len(attempts)) < 1:
+            if self.strategy == "ramp" and attempts and self._ramp_step(attempts) is None:
+                break
+            trial = study.ask()
+            try:
+                attempt = self._attempt(trial, *self._propose(study, trial, attempts), timed=bool(attempts))
+            except BaseException as error:
+                study.tell(trial, state=TrialState.FAIL)
+                if isinstance(error, _OutOfTimeError):
+                    break
+                raise
+            record(study, trial, attempt)
+            outcome = (
+                attempt.state if attempt.validation is None else f"validation MSE {attempt.validation:.4f}"
+            )
+            log.info(
+                "Trial %d (%s): %s  %s", attempt.number, attempt.stage, outcome, as_flags(attempt.options)
+            )
+
+        attempts = finished(study)
+        best = min(attempts, key=_score)
+        if best.validation is None:
+            raise RecsysError("the loss was not finite in any trial: lower the learning rate")
+        return Search(strategy=self.strategy, folds=self.folds, trials=attempts, best=best)
+
+    def _spent(self, trials: int) -> float:
+        """The share of the budget that is used."""
+        seconds = time.monotonic() - self._started
+        return max(trials / (self.budget.trials or math.inf), seconds / (self.budget.seconds or math.inf))
+
+    def _propose(
+        self, study: optuna.Study, trial: optuna.Trial, attempts: list[Attempt]
+    ) -> tuple[Stage, dict[str, Any]]:
+        if not attempts:
+            defaults = {"dim": self._dim} | self.job.config.options()
+            searched = ["hidden"] if self.strategy == "ramp" else self._space
+            return "defaults", {name: defaults[name] for name in searched if name in defaults}
+        if self.strategy == "ramp":
+            return "ramp", {"hidden": self._ramp_step(attempts)}
+        # Seeded by trial, or a resumed search and every further machine would repeat the same draws.
+        study.sampler = optuna.samplers.RandomSampler(hash((self.job.config.seed, trial.number)) % 2**32)
+        best = min(attempts, key=_score)
+        if self._spent(len(attempts)) <= WIDE_SHARE or best.validation is None:
+            return "wide", draw(self._space, trial)
+        return "fine", draw(self._space, trial, around=best.options)
+
+    def _ramp_step(self, attempts: list[Attempt]) -> tuple[int, ...] | None:
+        inputs = self.experiment.mlp_inputs(self.job.config)
+        return next_widths(
+            inputs, {tuple(attempt.options["hidden"]): _score(attempt) for attempt in attempts}
+        )
+
+    def _attempt(self, trial: optuna.Trial, stage: Stage, options: dict[str, Any], timed: bool) -> Attempt:
+        def watch_the_clock(_: Epoch) -> None:
+            if timed and self._spent(0) >= 1:
+                raise _OutOfTimeError
+
+        def prune(epoch: Epoch) -> None:
+            watch_the_clock(epoch)
+            # The ramp needs every step's final score.
+            if self.strategy == "random" and epoch.validation is not None:
+                trial.report(epoch.validation, epoch.number)
+                if trial.should_prune():
+                    raise optuna.TrialPruned
+
+        started = time.monotonic()
+        config = self.job.config.replace(**options)
+        first, *others = self._scorers
+        outcome: dict[str, Any]
+        try:
+            fits = [first.fit(config, prune), *(fold.fit(config, watch_the_clock) for fold in others)]
+            outcome = {
+                "state": "complete",
+                "validation": fmean(fit.validation.mse for fit in fits if fit.validation),
+                "epochs": round(fmean(fit.history.kept_epoch for fit in fits)),
+            }
+        except optuna.TrialPruned:
+            outcome = {"state": "pruned"}
+        except DivergedError:
+            outcome = {"state": "diverged"}
+        seconds = time.monotonic() - started
+        return Attempt(number=trial.number + 1, stage=stage, options=options, seconds=seconds, **outcome)
+
+    def _refuse_a_pointless_search(self) -> None:
+        config = self.job.config
+        if self.strategy == "ramp" and "hidden" in given(config):
+            raise RecsysError(
+                "the ramp chooses the hidden widths: leave out --hidden, or use --strategy random"
+            )
+        if self.strategy == "ramp" and config.epochs == 0:
+            raise RecsysError("with 0 epochs the MLP is not trained, so its capacity cannot be ramped")
+        if self.strategy == "random" and not self._space:
+            raise RecsysError("every option that the search would vary is already given; use recsys train")
+        if self.folds is None and not len(self.job.validation):
+            raise RecsysError("there are too few ratings to hold any out for validation; try --folds")
+
+
+def _score(attempt: Attempt) -> float:
+    return math.inf if attempt.validation is None else attempt.validation

@@ -1,0 +1,72 @@
+"""Which options a search varies, and over what ranges."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import optuna
+
+from recsys.config import Config
+
+NARROWING = 4  # the fine search covers this many times less of each range than the wide one
+
+
+@dataclass(frozen=True)
+class Range:
+    low: float
+    high: float
+    scale: Literal["linear", "log", "powers of two"]
+
+    @property
+    def middle(self) -> float:
+        return (self.low + self.high) / 2 if self.scale == "linear" else math.sqrt(self.low * self.high)
+
+    def draw(self, trial: optuna.Trial, name: str, around: float | None = None) -> float:
+        """A value from the whole range, or from a window around a given value."""
+        low, high = self._position(self.low), self._position(self.high)
+        if around is not None:
+            centre = self._position(min(max(around, self.low), self.high))
+            reach = (high - low) / NARROWING / 2
+            low, high = max(low, centre - reach), min(high, centre + reach)
+        if self.scale == "powers of two":
+            return int(2 ** trial.suggest_int(f"log2_{name}", math.floor(low), math.ceil(high)))
+        if self.scale == "log":
+            return float(f"{trial.suggest_float(name, 2**low, 2**high, log=True):.2g}")
+        return round(trial.suggest_float(name, low, high), 2)
+
+    def _position(self, value: float) -> float:
+        return value if self.scale == "linear" else math.log2(value)
+
+
+def given(config: Config) -> set[str]:
+    """The options that the user chose."""
+    return {name for name in config.model_fields_set if getattr(config, name) is not None}
+
+
+def search_space(config: Config, examples: int, dim: int) -> dict[str, Range]:
+    """The range of every searchable option that applies and that the user left open. `dim` is its default."""
+    learned = config.embeddings == "learned"
+    # Tied to the data's size, so that no trial takes many times as long as the others.
+    batch = 2 ** min(max(round(math.log2(examples / 64)), 4), 11)
+    space = {
+        "learning_rate": Range(1e-3, 3e-2, "log") if config.optimizer == "adam" else Range(1e-2, 1, "log"),
+        "weight_decay": Range(1e-6, 3e-3, "log"),
+        "l1": Range(1e-8, 1e-4, "log"),
+        "dropout": Range(0, 0.8, "linear"),
+        "noise": Range(0, 0.4, "linear"),
+        "batch_size": Range(batch // 2, batch * 4, "powers of two"),
+        # Each size of solved table costs a solve of its own.
+        "dim": Range(dim // 2, dim * 2 if learned else dim, "powers of two"),
+    }
+    return {
+        name: span for name, span in space.items() if name not in {*given(config), *config.inapplicable()}
+    }
+
+
+def draw(
+    space: dict[str, Range], trial: optuna.Trial, around: dict[str, Any] | None = None
+) -> dict[str, Any]:
+    """Options for one trial: from the whole ranges, or from around another trial's options."""
+    if around is None:
+        return {name: span.draw(trial, name) for name, span in space.items()}
+    return {name: span.draw(trial, name, around.get(name, span.middle)) for name, span in space.items()}

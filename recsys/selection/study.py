@@ -1,0 +1,95 @@
+"""A search's trials in an Optuna database, where they outlive the process and other machines see them."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import optuna
+import sqlalchemy as sa
+from filelock import FileLock
+from optuna.storages import BaseStorage, InMemoryStorage, RDBStorage
+from optuna.trial import TrialState
+
+from recsys.errors import RecsysError
+from recsys.selection.results import Attempt, Strategy
+from recsys.selection.space import given
+from recsys.training.job import Job
+
+FORMAT = 1
+
+
+def study_name(job: Job, strategy: Strategy, folds: int | None) -> str:
+    """Equal for two searches only if their scores are comparable: the same non-test rows and options."""
+    options = {name: value for name, value in job.config.options().items() if name != "device"}
+    settings = [FORMAT, strategy, folds, options, sorted(given(job.config) - {"device"})]
+    digest = hashlib.sha256(json.dumps(settings).encode())
+    for array in (job.known.user_rows, job.known.item_rows, job.known.values, job.validation):
+        digest.update(array.tobytes())
+    for side in (job.dataset.users, job.dataset.items):
+        if side is not None:
+            digest.update(side.features.tobytes())
+    return f"recsys-{digest.hexdigest()[:16]}"
+
+
+@contextmanager
+def open_study(url: sa.URL | None, name: str) -> Iterator[optuna.Study]:
+    """Loads or creates the study. Without a URL it is kept in memory."""
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        with _storage(url) as storage:
+            yield optuna.create_study(study_name=name, storage=storage, load_if_exists=True)
+    except (sa.exc.SQLAlchemyError, optuna.exceptions.StorageInternalError) as error:
+        # The driver's own message has neither the password nor SQLAlchemy's dump of the statement.
+        cause = str(getattr(error, "orig", None) or getattr(error.__cause__, "orig", error)).partition("\n")[
+            0
+        ]
+        raise RecsysError(f"cannot use the study database: {cause}") from None
+    finally:
+        optuna.logging.set_verbosity(verbosity)
+
+
+def finished(study: optuna.Study) -> list[Attempt]:
+    """The trials that count. One that was interrupted does not."""
+    trials = study.get_trials(deepcopy=False, states=(TrialState.COMPLETE, TrialState.PRUNED))
+    return [Attempt.model_validate(trial.user_attrs["attempt"]) for trial in trials]
+
+
+def record(study: optuna.Study, trial: optuna.Trial, attempt: Attempt) -> None:
+    trial.set_user_attr("attempt", attempt.model_dump(mode="json"))
+    state = TrialState.PRUNED if attempt.validation is None else TrialState.COMPLETE
+    study.tell(trial, attempt.validation, state)
+
+
+@contextmanager
+def _storage(url: sa.URL | None) -> Iterator[BaseStorage]:
+    if url is None:
+        yield InMemoryStorage()
+        return
+    # Optuna passes the URL through str.format.
+    address = url.render_as_string(hide_password=False).replace("{", "{{").replace("}", "}}")
+    with _creating_tables(url):
+        storage = RDBStorage(address, engine_kwargs={"pool_pre_ping": True})
+    try:
+        yield storage
+    finally:
+        storage.engine.dispose()
+
+
+@contextmanager
+def _creating_tables(url: sa.URL) -> Iterator[None]:
+    """Lets in one process at a time, as Optuna fails when two find an empty database at once."""
+    try:
+        if url.get_backend_name() == "sqlite":
+            with FileLock(Path(f"{url.database}.lock")):
+                yield
+        else:
+            with sa.create_engine(url, poolclass=sa.NullPool).begin() as connection:
+                connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('recsys_study'))")
+                yield
+    except OSError as error:
+        raise RecsysError(f"cannot use the study database: {error}") from None
+    except ImportError:
+        raise RecsysError("PostgreSQL needs its driver: pip install 'recsys[postgres]'") from None

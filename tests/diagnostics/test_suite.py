@@ -1,0 +1,48 @@
+import json
+
+import pytest
+import torch
+from click.testing import CliRunner
+from torch import nn
+
+from recsys.cli import main
+from recsys.diagnostics import embeddings, suite
+
+
+def diagnose(folder):
+    return CliRunner().invoke(main, ["diagnose", "--out", str(folder), "--json"], catch_exceptions=False)
+
+
+@pytest.fixture(scope="module")
+def real_run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("diagnosis")
+    return diagnose(folder), folder
+
+
+def test_every_check_passes(real_run):
+    result, folder = real_run
+    checks = json.loads(result.stdout)["checks"]
+    assert [check for check in checks if not check["passed"]] == []
+    assert result.exit_code == 0
+    assert "All 22 checks passed" in (folder / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_failed_check_exits_1_and_is_reported(real_run, tmp_path, monkeypatch):
+    diagnosis = suite.Diagnosis.model_validate_json((real_run[1] / "report.json").read_text())
+    diagnosis.checks[3].passed = False
+    monkeypatch.setattr(suite, "diagnose", lambda: diagnosis)
+    assert diagnose(tmp_path).exit_code == 1
+    assert "1 of 22 checks failed" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_untrained_embeddings_do_not_cluster():
+    vectors = torch.randn(300, 8, generator=torch.Generator().manual_seed(0))
+    assert embeddings.neighbour_agreement(vectors, torch.arange(300) % 4) < embeddings.AGREEMENT / 2
+
+
+def test_a_table_that_alters_its_rows_is_no_linear_layer():
+    class Squashed(nn.Embedding):
+        def forward(self, rows):
+            return super().forward(rows).tanh()
+
+    assert embeddings.lookup_gap(Squashed.from_pretrained(torch.ones(3, 2))) > 0.1

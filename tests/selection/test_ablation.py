@@ -1,0 +1,63 @@
+import pytest
+
+from recsys.errors import RecsysError
+from recsys.selection.ablation import ablate
+from recsys.training.experiment import Experiment
+
+REGULARISERS = ("early_stopping", "weight_decay", "l1", "noise", "dropout")
+ALONE = ["early stopping", "smaller model", "weight decay", "L1", "noise", "dropout"]
+
+
+@pytest.fixture(scope="module")
+def ablated(frame):
+    """The rows by name, and every config that was fitted."""
+    real, configs = Experiment.fit, []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Experiment, "fit", lambda self, config: configs.append(config) or real(self, config))
+        rows = ablate(frame, epochs=15, batch_size=256, learning_rate=0.02, dropout=0.6, patience=2).rows
+    return {row.name: row for row in rows}, configs
+
+
+def test_each_row_turns_on_only_its_own_regulariser(ablated):
+    rows, configs = ablated
+    assert list(rows) == ["no regulariser", *ALONE, "all", "solved"]
+    fitted = iter(configs)
+    for name, row in rows.items():
+        for candidate, config in zip(row.candidates, fitted, strict=False):
+            assert config.embeddings == ("solved" if name == "solved" else "learned")
+            if name != "solved":
+                assert {option for option in REGULARISERS if getattr(config, option)} == {
+                    *candidate.options
+                } & {*REGULARISERS}
+    assert set(rows["all"].options) >= {*REGULARISERS, "dim", "hidden"}
+
+
+def test_no_regulariser_overfits_and_is_worst(ablated):
+    rows, _ = ablated
+    plain = rows["no regulariser"]
+    assert plain.train.mse < 0.5 * plain.validation.mse
+    assert max(rows.values(), key=lambda row: row.test.mse) is plain
+
+
+def test_strengths_are_chosen_on_validation(ablated):
+    for row in ablated[0].values():
+        assert row.options == min(row.candidates, key=lambda candidate: candidate.validation).options
+
+
+def test_a_given_strength_is_used_as_it_is(ablated):
+    rows, configs = ablated
+    assert {config.dropout for config in configs} == {0, 0.6}
+    assert rows["early stopping"].options["patience"] == 2
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"early_stopping": False}, "leave out --no-early-stopping"),
+        ({"embeddings": "solved", "epochs": 0}, "0 epochs"),
+        ({"validation_fraction": 1e-6}, "too few ratings"),
+    ],
+)
+def test_an_ablation_that_cannot_work_is_refused(frame, options, message):
+    with pytest.raises(RecsysError, match=message):
+        ablate(frame, **options)
