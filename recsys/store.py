@@ -91,7 +91,7 @@ class RatingStore:
 
     def __init__(self, url: str) -> None:
         """`url` is a SQLite file's path, or a `sqlite:///` or `postgresql://` URL. Nothing connects yet."""
-        address = _parse(url)
+        address = database_url(url)
         self._dialect = _DIALECTS[address.get_backend_name()]
         self._file = Path(address.database or "") if address.get_backend_name() == "sqlite" else None
         self._engine = _sqlite_engine(self._file) if self._file else _postgresql_engine(address)
@@ -213,21 +213,21 @@ def default_store(run: Path) -> Path:
     return run.with_name(f"{run.name}.ratings.db")
 
 
-def _parse(url: str) -> sa.URL:
-    # No message here quotes the URL: one that does not parse may have its password anywhere.
+def database_url(url: str) -> sa.URL:
+    """A SQLite or PostgreSQL address. No message quotes `url`, whose password may be anywhere in it."""
     if not _CONNECTION_STRING.search(url):
         return sa.URL.create("sqlite", database=url)
     forms = "Give a SQLite file's path, or postgresql://USER:PASSWORD@HOST:PORT/DATABASE."
     try:
         address = sa.make_url(url)
     except (sa.exc.ArgumentError, ValueError):
-        raise StoreError(f"The store's URL cannot be read. {forms}") from None
+        raise StoreError(f"The database's URL cannot be read. {forms}") from None
     if address.password and url.count("@") > 1:
-        raise StoreError("The store's URL has more than one @. In a password, write it as %40.")
+        raise StoreError("The database's URL has more than one @. In a password, write it as %40.")
     if address.get_backend_name() in ("postgres", "postgresql"):
         return address.set(drivername="postgresql+psycopg")
     if address.get_backend_name() != "sqlite":
-        raise StoreError(f"A {address.get_backend_name()} database cannot be a store. {forms}")
+        raise StoreError(f"A {address.get_backend_name()} database is not supported. {forms}")
     return address
 
 

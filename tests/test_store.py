@@ -78,7 +78,7 @@ def test_a_reader_of_changes_ends_with_what_was_written(store):
 
 
 def test_a_reader_misses_nothing_when_a_later_write_is_quicker(store, url):
-    """Numbered by a sequence, the small writes would commit first, and the reader would pass the large one."""
+    """With a sequence, the small writes would commit first, and the reader would pass the large one."""
 
     def write(user, count):
         with closing(RatingStore(url)) as writer:

@@ -1,0 +1,58 @@
+"""Refusals, all in the shape that FastAPI gives its own: `{"detail": [{"loc", "msg", "type"}]}`."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Self
+
+from pydantic import BaseModel, Field, ValidationError
+
+from recsys.errors import RecsysError
+
+MAX_FAULTS = 100
+MAX_QUOTED = 300
+
+
+class Fault(BaseModel):
+    loc: list[str | int] = Field(description="Where the fault is, such as `['body', 'ratings', 0, 'rating']`")
+    msg: str
+    type: str
+
+
+class Problem(BaseModel):
+    detail: list[Fault]
+
+
+class Refusal(Exception):
+    """Ends a request with a status other than 200."""
+
+    def __init__(self, status: int, faults: list[Fault]) -> None:
+        self.status = status
+        self.problem = Problem(detail=faults)
+
+    @classmethod
+    def of(cls, status: int, kind: str, loc: Sequence[str | int], message: str) -> Self:
+        return cls(status, [Fault(loc=list(loc), msg=message, type=kind)])
+
+    @classmethod
+    def invalid(cls, error: ValidationError, source: str) -> Self:
+        """The rejected input is left out: it may be huge, or (NaN, a lone surrogate) not writable as JSON."""
+        if error.error_count() > MAX_FAULTS:
+            return cls.of(422, "too_many_faults", [source], f"More than {MAX_FAULTS} fields are wrong.")
+        faults = [
+            Fault(loc=[source, *map(_shorten, fault["loc"])], msg=fault["msg"], type=fault["type"])
+            for fault in error.errors(include_url=False, include_context=False, include_input=False)
+        ]
+        return cls(422, faults)
+
+
+@contextmanager
+def blame(*loc: str | int, status: int = 422) -> Iterator[None]:
+    """Turns the library's complaint into a refusal that names the field behind it."""
+    try:
+        yield
+    except RecsysError as error:
+        raise Refusal.of(status, "value_error", loc, str(error)) from None
+
+
+def _shorten(part: str | int) -> str | int:
+    return part[:MAX_QUOTED] if isinstance(part, str) else part

@@ -1,0 +1,164 @@
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import time
+
+import httpx
+import numpy as np
+import pandas as pd
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+import recsys
+
+MARKUP_TITLE = '<img src=x onerror="window.hacked=1"> & </li>Sons'
+
+
+class Server:
+    """A real `recsys serve` process on a free loopback port, started beside a user's own service.py."""
+
+    def __init__(self, folder, run, *options, key=None):
+        self.run, self._log = run, folder / "server.log"
+        (folder / "service.py").write_text("raise SystemExit('the wrong service was imported')")
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("RECSYS_")}
+        environment |= {"TMPDIR": str(folder), "RECSYS_API_KEY": key or ""}
+        command = [sys.executable, "-m", "recsys", "serve", str(run), "--port", "0", *options]
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
+        self._headers = {"Authorization": f"Bearer {key}"} if key else {}
+
+    def __enter__(self):
+        try:
+            wait_for(lambda: "curl" in self.log() or self.process.poll() is not None, seconds=90)
+            assert self.process.poll() is None, self.log()
+        except BaseException:
+            self.process.kill()
+            raise
+        self.url = re.search(r"Serving at (http://[\d.:]+)", self.log())[1]
+        self.port = int(self.url.rpartition(":")[2])
+        self.http = self.client()
+        return self
+
+    def __exit__(self, *_):
+        self.http.close()
+        self.process.terminate()
+        self.process.wait(30)
+
+    def client(self):
+        # No certificates are loaded for plain HTTP, which would take longer than the request.
+        return httpx.Client(
+            base_url=self.url, headers=self._headers, timeout=30, trust_env=False, verify=False
+        )
+
+    def refuses_connections(self):
+        with socket.socket() as late:
+            return late.connect_ex(("127.0.0.1", self.port)) != 0
+
+    def log(self):
+        return self._log.read_text()
+
+    def get(self, path, **query):
+        return self._answer(self.http.get(path, params=query))
+
+    def post(self, path, **body):
+        return self._answer(self.http.post(path, json=body))
+
+    def delete(self, path, **query):
+        return self._answer(self.http.delete(path, params=query))
+
+    def rate(self, user_id, ratings):
+        rows = [{"user_id": user_id, "item_id": item, "rating": rating} for item, rating in ratings.items()]
+        return self.post("/v1/ratings", ratings=rows)
+
+    def metric(self, name, **labels):
+        families = text_string_to_metric_families(self.http.get("/metrics").text)
+        samples = [sample for family in families for sample in family.samples if sample.name == name]
+        return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
+
+    @staticmethod
+    def _answer(response):
+        assert response.status_code == 200, response.text
+        return response.json()
+
+
+def wait_for(condition, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, f"still not so after {seconds} s"
+        time.sleep(0.02)
+
+
+@pytest.fixture(scope="session")
+def eventually():
+    return wait_for
+
+
+@pytest.fixture(scope="session")
+def repeats():
+    """How often to repeat a slow trial: a few times, or as often as the named variable says."""
+    return lambda variable, default: int(os.environ.get(variable, default))
+
+
+@pytest.fixture(scope="session")
+def train():
+    """Fits 120 users and 60 items. Odd users prefer odd items, and even users even ones."""
+
+    def fit(seed=0, **options):
+        random = np.random.default_rng(seed)
+        users, items = np.nonzero(random.random((120, 60)) < 0.35)
+        stars = np.where(users % 2 == items % 2, 4.2, 2.0) + random.normal(0, 0.6, len(users))
+        ratings = pd.DataFrame(
+            {"user_id": users + 1, "item_id": items + 1, "rating": stars.round().clip(1, 5)}
+        )
+        catalogue = pd.DataFrame({"item_id": range(1, 60)})  # item 60 has no title
+        catalogue["title"] = [MARKUP_TITLE if item == 7 else f"Film {item}" for item in catalogue["item_id"]]
+        catalogue["genres"] = np.where(catalogue["item_id"] % 2, "Comedy", "Drama")
+        return recsys.train(ratings, items=catalogue, seed=seed, epochs=3, **options)
+
+    return fit
+
+
+@pytest.fixture(scope="session")
+def markup_title():
+    return MARKUP_TITLE
+
+
+@pytest.fixture(scope="session")
+def run(train, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("solved") / "run"
+    train().save(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def model(run):
+    return recsys.load(run)
+
+
+@pytest.fixture
+def own_run(run, tmp_path):
+    return shutil.copytree(run, tmp_path / "run")
+
+
+@pytest.fixture(scope="session")
+def serve(tmp_path_factory):
+    return lambda *arguments, **options: Server(tmp_path_factory.mktemp("server"), *arguments, **options)
+
+
+@pytest.fixture(scope="session")
+def server(serve, run):
+    """Shared, so a test that stores ratings uses user ids of its own."""
+    with serve(run) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def learned_server(serve, train, tmp_path_factory):
+    """Has `learned` tables, and the API key `open-sesame`."""
+    folder = tmp_path_factory.mktemp("learned") / "run"
+    train(embeddings="learned").save(folder)
+    with serve(folder, key="open-sesame") as server:
+        yield server

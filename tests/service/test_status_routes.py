@@ -1,0 +1,36 @@
+def test_the_model_describes_itself(server, learned_server, model):
+    described = server.get("/v1/model")
+    assert described.keys() >= model.describe().keys()
+    assert (described["model"], described["folds_in"]) == (model.version, True)
+    assert described["scale"] == {"low": 1, "high": 5, "levels": [1, 2, 3, 4, 5]}
+    assert not learned_server.get("/v1/model")["folds_in"]
+
+
+def test_a_sound_server_is_ready(server, model):
+    assert server.get("/healthz") == {"status": "alive"}
+    ready = {"status": "ready", "store": "up", "model": model.version, "model_is_current": True}
+    assert server.get("/readyz") == ready
+
+
+def test_metrics_count_requests_and_unknown_ids(server):
+    def counts():
+        return [
+            server.metric("recsys_requests_total", route="/v1/predict", status="200"),
+            server.metric("recsys_requests_total", route="/v1/predict", status="422"),
+            server.metric("recsys_request_seconds_count", route="/v1/predict"),
+            server.metric("recsys_predictions_total"),
+            server.metric("recsys_unknown_ids_total", kind="user"),
+            server.metric("recsys_unknown_ids_total", kind="item"),
+        ]
+
+    before = counts()
+    server.get("/v1/predict", user_id="stranger", item_id=1)
+    server.http.get("/v1/predict")
+    server.post("/v1/predict/batch", user_ids=[1, "stranger", 2], item_ids=[1, 2, "unheard of"])
+    assert [now - then for now, then in zip(counts(), before, strict=True)] == [1, 1, 2, 4, 2, 1]
+
+
+def test_clients_cannot_invent_labels(server):
+    server.http.get("/invented-path")
+    assert "invented-path" not in server.http.get("/metrics").text
+    assert server.metric("recsys_requests_total", route="other", status="404") >= 1

@@ -1,0 +1,90 @@
+"""The server as a family of processes."""
+
+import json
+import shutil
+import signal
+import socket
+from contextlib import ExitStack
+
+import psutil
+import pytest
+
+
+@pytest.fixture(scope="module")
+def pair(serve, run, tmp_path_factory, eventually):
+    own_run = shutil.copytree(run, tmp_path_factory.mktemp("workers") / "run")
+    with serve(own_run, "--workers", "2", "--allow-host", "Recsys.Internal") as server:
+        eventually(lambda: server.metric("recsys_model_workers") == 2, seconds=60)
+        yield server
+
+
+def workers(server):
+    children = psutil.Process(server.process.pid).children()
+    return [child for child in children if "--multiprocessing-fork" in child.cmdline()]
+
+
+@pytest.fixture
+def clients(pair):
+    """One connection to each worker, made while the other worker is stopped."""
+    with ExitStack() as stack:
+        clients = [stack.enter_context(pair.client()) for _ in range(2)]
+        for client, other in zip(clients, workers(pair), strict=True):
+            other.suspend()
+            try:
+                client.get("/healthz")
+            finally:
+                other.resume()
+        yield clients
+
+
+def test_a_rating_and_its_deletion_reach_the_other_worker(clients, eventually):
+    def predicted(client):
+        return client.get("/v1/predict?user_id=ada&item_id=21").json()["rating"]
+
+    here, there = clients
+    stranger = predicted(there)
+    here.post("/v1/ratings", json={"ratings": [{"user_id": "ada", "item_id": 1, "rating": 5}]})
+    assert predicted(here) != stranger
+    eventually(lambda: predicted(there) == predicted(here), seconds=2)
+    there.delete("/v1/ratings?user_id=ada")
+    eventually(lambda: predicted(here) == stranger, seconds=2)
+
+
+def test_either_worker_reports_the_requests_of_both(clients):
+    for client in clients * 3:
+        client.get("/v1/items")
+    for client in clients:
+        line = 'recsys_requests_total{method="GET",route="/v1/items",status="200"} 6.0'
+        assert line in client.get("/metrics").text
+
+
+def test_a_named_host_is_allowed(pair):
+    assert pair.http.get("/v1/model", headers={"Host": "recsys.internal:80"}).status_code == 200
+
+
+def test_a_killed_worker_is_replaced_even_if_the_run_is_damaged(pair, model, eventually):
+    (pair.run / "current").write_text("damaged")
+    pair.http.close()
+    workers(pair)[0].kill()
+    pair.http = pair.client()
+    for count in 1, 2:
+        eventually(lambda count=count: pair.metric("recsys_model_workers", model=model.version) == count, 60)
+
+
+def test_no_worker_outlives_the_supervisor(pair, eventually):
+    pair.process.kill()
+    eventually(pair.refuses_connections)
+
+
+def test_sigterm_lets_a_request_in_progress_finish(serve, own_run, eventually):
+    body = json.dumps({"ratings": [{"user_id": 1, "item_id": 1, "rating": 5}]}).encode()
+    head = "POST /v1/ratings HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
+    head += f"Content-Length: {len(body)}\r\nExpect: 100-continue\r\n\r\n"
+    with serve(own_run) as server, socket.create_connection(("127.0.0.1", server.port), 10) as connection:
+        connection.sendall(head.encode())
+        assert b"100 Continue" in connection.recv(100)
+        server.process.send_signal(signal.SIGTERM)
+        eventually(server.refuses_connections)
+        connection.sendall(body)
+        assert b'"accepted":1' in connection.makefile("rb").read()
+        assert server.process.wait(30) == 0
