@@ -68,19 +68,13 @@ class Solver:
         items.posterior.mean.copy_(torch.cat([baseline.items[:, None], factors], 1))
         return Solution(users, items, factors.new_tensor(START_NOISE))
 
-    def sweep(self, solution: Solution, steps: int | None = None, *, afresh: bool = False) -> Solution:
-        """Solves the users, then the items. `afresh` starts each row from its prior, not its last value."""
-        steps = steps or STEPS
-        solution = self.solve_users(solution, steps, afresh=afresh)
-        items, _ = _solve(
-            self.items, solution.items, self.users, solution.users, solution.noise, steps, afresh
-        )
+    def sweep(self, solution: Solution) -> Solution:
+        solution = self.solve_users(solution)
+        items, _ = _solve(self.items, solution.items, self.users, solution.users, solution.noise)
         return replace(solution, items=items)
 
-    def solve_users(self, solution: Solution, steps: int, *, afresh: bool = False) -> Solution:
-        users, noise = _solve(
-            self.users, solution.users, self.items, solution.items, solution.noise, steps, afresh
-        )
+    def solve_users(self, solution: Solution) -> Solution:
+        users, noise = _solve(self.users, solution.users, self.items, solution.items, solution.noise)
         return Solution(users, solution.items, noise)
 
     def _residual_directions(self, baseline: Baseline, rank: int) -> Tensor:
@@ -98,25 +92,22 @@ def _blank(profiles: Profiles, dim: int) -> Side:
     )
 
 
-def _solve(
-    profiles: Profiles, side: Side, others: Profiles, other: Side, noise: Tensor, steps: int, afresh: bool
-) -> tuple[Side, Tensor]:
+def _solve(profiles: Profiles, side: Side, others: Profiles, other: Side, noise: Tensor) -> tuple[Side, Tensor]:
     """Half a sweep: one side's prior and embeddings, and the noise variance that they leave."""
-    rows, prior = profiles.rows, side.prior
-    axes, _ = shared_axes(prior.covariance, other.posterior.gram(others.rows))
+    rows = profiles.rows
+    axes, _ = shared_axes(side.prior.covariance, other.posterior.gram(others.rows))
     to_axes = inverse(axes)
-    expected = prior.means(profiles.values, to_axes)
-    start = expected if afresh else side.posterior.mean @ to_axes.T
+    start = side.posterior.mean @ to_axes.T
     equations = Equations(rows, other.posterior, axes, start, side.posterior.trust, noise)
     pull = equations.pull()
 
-    if not afresh:
-        gaps = start - expected
-        gaps.addcmul_(equations.step_size, pull - gaps)
-        prior = prior.regressed(profiles, gaps, 1 - equations.step_size, axes)
-        expected = prior.means(profiles.values, to_axes)
+    # One preconditioned step tells well enough where the rows are heading, so the prior can move first.
+    gaps = start - side.prior.means(profiles.values, to_axes)
+    gaps.addcmul_(equations.step_size, pull - gaps)
+    prior = side.prior.regressed(profiles, gaps, 1 - equations.step_size, axes)
+    expected = prior.means(profiles.values, to_axes)
 
-    solved = equations.mean(pull, expected, steps)
+    solved = equations.mean(pull, expected, STEPS)
     error = equations.expected_error(solved)
     noise = (rows.over_rows(error.sum()) / rows.over_rows(rows.counts.sum()).clamp(min=1)).clamp(
         min=LEAST_NOISE

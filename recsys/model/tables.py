@@ -14,7 +14,7 @@ from recsys.model.scale import Scale
 from recsys.model.sweeps import Solution
 
 HISTOGRAM_PRIOR = 5
-STRETCH = 0.1
+STRETCH = 0.2
 BIAS_WEIGHT = 0.3
 
 

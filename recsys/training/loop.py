@@ -18,6 +18,8 @@ from recsys.training.optimizer import Optimizer, flatten
 Network = TypeVar("Network", bound=nn.Module, contravariant=True)
 EpochCallback = Callable[[Epoch], None]
 
+LEAST_STEPS = 250
+WEIGHT_PRIOR = 20  # a prior counts for less as the data grows, so the default weight decay is this / examples
 LARGEST_PASS = 2**16  # a larger batch is back-propagated in parts, to bound memory
 
 
@@ -45,11 +47,11 @@ def seeded(seed: int) -> Iterator[None]:
 def plan(examples: int, config: Config) -> tuple[int, int]:
     """Epochs, and steps in each, for the options left to the data's size."""
     batch_size = config.batch_size or min(max(examples // 64, 16), 2048)
-    steps = 1 if config.optimizer == "gd" else math.ceil(examples / batch_size)
+    steps = 1 if config.optimizer == "gd" else max(math.ceil(examples / batch_size), 1)
     if config.epochs is not None:
         return config.epochs, steps
-    passes = 20 if config.embeddings == "learned" else 6
-    return max(passes, math.ceil(400 / steps)), steps
+    passes = 20 if config.embeddings == "learned" else 4
+    return max(passes, math.ceil(LEAST_STEPS / steps)), steps
 
 
 def fit(
@@ -63,7 +65,10 @@ def fit(
 
     `on_epoch` may raise to abandon the fit. `stop_after` ends it early without changing the schedule.
     """
-    epochs, steps = plan(cluster.count(len(task)), config)
+    examples = cluster.count(len(task))
+    epochs, steps = plan(examples, config)
+    if config.weight_decay is None:
+        config = config.model_copy(update={"weight_decay": min(WEIGHT_PRIOR / max(examples, 1), 0.01)})
     # Frozen tables can be large, so the averaged copy shares them.
     frozen = {id(p): p for p in network.parameters() if not p.requires_grad}
     averaged = copy.deepcopy(network, frozen).eval()

@@ -48,7 +48,7 @@ class Optimizer:
         self.parameters = trainable(network)
         self.weights = flatten(network)
         self.penalised = sum(p.numel() for p in self.parameters if p.dim() >= 2)  # biases go free
-        self.peak_rate = config.learning_rate or (5e-3 if config.optimizer == "adam" else 0.1)
+        self.peak_rate = config.learning_rate or (0.01 if config.optimizer == "adam" else 0.1)
         self.moments = torch.zeros_like(self.weights), torch.zeros_like(self.weights)
         self.steps = self.weights.new_zeros(())
 

@@ -30,8 +30,7 @@ PATIENCE = 2
 FOLDS = 5
 ENOUGH_EXAMPLES = 350_000
 MOST_EXAMPLES = 1_000_000
-FOLD_SWEEPS = 1
-AFRESH_STEPS = 3
+FOLD_SWEEPS = 3
 REFIT_SWEEPS = 3
 
 
@@ -64,7 +63,7 @@ class SolvedEmbeddings:
         solver = self._solver(matrix)
         for _ in range(min(REFIT_SWEEPS, self.sweeps - 1) if refit else 0):
             solution = solver.sweep(solution)
-        solution = solver.solve_users(solution, AFRESH_STEPS)
+        solution = solver.solve_users(solution)
         axes = solution.users.posterior.axes
         fold_in = FoldIn(
             solution.items.posterior, user_basis(matrix.items, self.spectrum), solver.users.normaliser,
@@ -130,7 +129,6 @@ class SolvedEmbeddings:
                     problem.examples(fold.nonzero()[:, 0]),
                 )
                 solver = self._solver(matrix)
-                solution = solver.sweep(solution, AFRESH_STEPS, afresh=True)
                 for _ in range(FOLD_SWEEPS):
                     solution = solver.sweep(solution)
             tables = self.frame.tables(solution, matrix, problem.scale)
