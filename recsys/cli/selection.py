@@ -22,10 +22,10 @@ def cv(data: str, as_json: bool, **options: Any) -> None:
     """Cross-validate on the non-test rows of DATA."""
     from recsys.selection.cross_validation import cross_validate
 
-    result = cross_validate(data, **options)
-    named = [*enumerate(result.folds, start=1), ("mean", result.mean), ("std", result.std)]
-    rows = [{"fold": str(name), "MSE": s.mse, "RMSE": s.rmse, "MAE": s.mae} for name, s in named]
-    emit(result.model_dump(mode="json"), table(rows), as_json)
+    result = cross_validate(data, **options).model_dump()
+    named = [*enumerate(result["folds"], start=1), ("mean", result["mean"]), ("std", result["std"])]
+    rows = [{"fold": str(name), "MSE": s["mse"], "RMSE": s["rmse"], "MAE": s["mae"]} for name, s in named]
+    emit(result, table(rows), as_json)
 
 
 @click.command()

@@ -54,7 +54,7 @@ def ablation_report(ablation: Ablation) -> dict[str, str]:
             ),
             Section(
                 "Strengths",
-                "If the best is at either end, a value beyond it may do better still.",
+                "Each strength was moved up or down for as long as validation improved.",
                 [_strengths(row) for row in rows if len(row.candidates) > 1 and len(row.options) == 1],
             ),
         ],

@@ -63,7 +63,9 @@ def _charts(search: Search) -> list[Chart]:
     if search.strategy == "ramp":
         neurons = by_stage([sum(trial.options["hidden"]) for trial, _ in scored])
         return [*charts, Chart("Capacity", "hidden neurons", "validation MSE", neurons, log_x=True)]
-    for name in dict.fromkeys(name for trial, _ in reversed(scored) for name in trial.options):
+    for name in dict.fromkeys(
+        name for trial, _ in reversed(scored) for name in trial.options if name != "epochs"
+    ):
         log_x = name in LOG_SCALED
         # A penalty of zero has no place on a log axis.
         values = [

@@ -1,17 +1,18 @@
 """No regulariser, then each alone, then all: which remedy helps on this data?"""
 
 import logging
+import math
+from collections.abc import Callable
 from typing import Any
 
 from recsys.config import Config, validated
 from recsys.data.dataset import Source
 from recsys.errors import RecsysError
-from recsys.metrics import Scores
 from recsys.reports.flags import as_flags
 from recsys.selection.results import Ablation, AblationRow, Candidate
 from recsys.selection.space import given
 from recsys.training.experiment import Experiment, Trial
-from recsys.training.job import Job, prepare
+from recsys.training.job import prepare
 from recsys.training.pipeline import conclude
 from recsys.training.sizes import Sizes
 
@@ -19,6 +20,8 @@ log = logging.getLogger(__name__)
 
 Options = dict[str, Any]
 
+# Without a refit, a row's three errors are those of one network.
+DEFAULTS: Options = {"embeddings": "learned", "refit": False}
 OFF: Options = {
     "early_stopping": False,
     "weight_decay": 0,
@@ -26,20 +29,21 @@ OFF: Options = {
     "noise": 0,
     "dropout": 0,
 }
+# Each ladder runs from weak to strong, and is climbed from its middle.
 STRENGTHS = {
-    "weight decay": ("weight_decay", (3e-5, 1e-4, 3e-4, 1e-3)),
-    "L1": ("l1", (3e-6, 1e-5, 3e-5, 1e-4)),
-    "noise": ("noise", (0.1, 0.3, 1.0)),
-    "dropout": ("dropout", (0.2, 0.5, 0.8)),
+    "weight decay": ("weight_decay", (1e-4, 2e-4, 5e-4, 1e-3, 2e-3, 5e-3, 1e-2, 2e-2, 5e-2)),
+    "L1": ("l1", (5e-6, 1e-5, 2e-5, 5e-5, 1e-4, 2e-4, 5e-4, 1e-3, 2e-3)),
+    "noise": ("noise", (0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 1.0)),
+    "dropout": ("dropout", (0.05, 0.1, 0.3, 0.5, 0.7, 0.8, 0.9)),
 }
-SHRINKINGS = (4, 16)
-# Strengths that are each enough alone are too much together, so "all" also tries shares of them.
-SHARES = (1, 0.5, 0.25)
+SHRINKINGS = (2, 4, 8, 16)
+# Strengths that are each enough alone are too much together, so "all" takes a share of each.
+SHARES = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1)
 
 
 def ablate(data: Source, **options: Any) -> Ablation:
     """Options are those of `train`. A strength that is given is used in its rows, in place of a choice."""
-    job = prepare(data, **{"embeddings": "learned", "refit": False} | options)
+    job = prepare(data, **DEFAULTS | options)
     config = job.config
     if not config.early_stopping:
         raise RecsysError("ablate turns early stopping off and on itself: leave out --no-early-stopping")
@@ -49,68 +53,70 @@ def ablate(data: Source, **options: Any) -> Ablation:
         raise RecsysError("there are too few ratings to hold any out for validation")
 
     experiment = Experiment(job)
-
-    def row(name: str, candidates: list[Options]) -> AblationRow:
-        return _best(name, job, experiment, [(options, _only(config, options)) for options in candidates])
-
-    rows = [row("no regulariser", [{}])]
-    remedies = [row(name, candidates) for name, candidates in _remedies(config, experiment).items()]
-    rows += [*remedies, row("all", _together(config, remedies))]
-    if config.embeddings == "learned":
-        solved = {"embeddings": "solved"}
-        rows.append(_best("solved", job, experiment, [(solved, config.replace(**solved))]))
-    return Ablation(rows=rows)
-
-
-def _only(config: Config, options: Options) -> Config:
-    """The config with every regulariser off but the given ones."""
-    return validated(Config, config.model_dump(exclude_unset=True, exclude={"patience"}) | OFF | options)
-
-
-def _remedies(config: Config, experiment: Experiment) -> dict[str, list[Options]]:
-    """The settings to choose from, for each regulariser."""
-    dim = Sizes.of(experiment.problem, config).dim
-    remedies: dict[str, list[Options]] = {
-        "early stopping": [{"early_stopping": True, "patience": config.patience}],
-        "smaller model": [
-            {"dim": max(dim // by, 2), "hidden": [max(width // by, 1) for width in config.hidden]}
-            for by in SHRINKINGS
-        ],
+    plain = config.model_dump(exclude_unset=True, exclude={"patience"}) | OFF
+    stopping = {"early_stopping": True, "patience": config.patience}
+    sizes = _smaller_models(config, Sizes.of(experiment.problem, config).dim)
+    ladders: dict[str, list[Options]] = {
+        "no regulariser": [{}],
+        "early stopping": [stopping],
+        "smaller model": sizes,
     }
     for name, (option, strengths) in STRENGTHS.items():
-        choices = [getattr(config, option)] if option in given(config) else strengths
-        remedies[name] = [{option: strength} for strength in choices]
-    return remedies
+        ladders[name] = [
+            {option: s} for s in ([getattr(config, option)] if option in given(config) else strengths)
+        ]
+    rows = {name: _row(name, experiment, plain, ladder) for name, ladder in ladders.items()}
+
+    chosen = {option: rows[name].options[option] for name, (option, _) in STRENGTHS.items()}
+    free = [option for option in chosen if option not in given(config)]
+    together = [
+        stopping | sizes[0] | chosen | {option: chosen[option] * share for option in free}
+        for share in (SHARES if free else [1])
+    ]
+    rows["all"] = _row("all", experiment, plain, together)
+    if config.embeddings == "learned":
+        rows["solved"] = _row(
+            "solved", experiment, config.model_dump(exclude_unset=True), [{"embeddings": "solved"}]
+        )
+    return Ablation(rows=list(rows.values()))
 
 
-def _together(config: Config, remedies: list[AblationRow]) -> list[Options]:
-    chosen = {name: value for row in remedies for name, value in row.options.items()}
-    free = [option for option, _ in STRENGTHS.values() if option not in given(config)]
+def climb(rungs: int, error: Callable[[int], float]) -> int:
+    """From the middle rung, goes up, or else down, for as long as the error falls."""
+    best = rungs // 2
+    least = error(best)
+    for step in (1, -1):
+        while 0 <= best + step < rungs and (found := error(best + step)) < least:
+            best, least = best + step, found
+        if best != rungs // 2:
+            break
+    return best
+
+
+def _smaller_models(config: Config, dim: int) -> list[Options]:
     return [
-        chosen | {option: chosen[option] * share for option in free} for share in (SHARES if free else [1])
+        {"dim": max(dim // by, 2), "hidden": [max(width // by, 1) for width in config.hidden]}
+        for by in SHRINKINGS
     ]
 
 
-def _best(name: str, job: Job, experiment: Experiment, configs: list[tuple[Options, Config]]) -> AblationRow:
-    """Fits every candidate, and scores the test rows with only the one that validation prefers."""
-    candidates: list[Candidate] = []
-    best: tuple[Options, Trial, Scores] | None = None
-    for options, config in configs:
-        trial = experiment.fit(config)
-        assert trial.validation is not None
-        log.info("%s: validation MSE %.4f  %s", name, trial.validation.mse, as_flags(options))
-        candidates.append(Candidate(options=options, validation=trial.validation.mse))
-        if best is None or trial.validation.mse < best[2].mse:
-            best = options, trial, trial.validation
-    assert best is not None
-    options, trial, validation = best
+def _row(name: str, experiment: Experiment, base: Options, ladder: list[Options]) -> AblationRow:
+    """Chooses a rung on validation, and scores the test rows with that one alone."""
+    trials: dict[int, Trial] = {}
+    errors: dict[int, float] = {}
+
+    def validation_error(rung: int) -> float:
+        trials[rung] = trial = experiment.fit(validated(Config, base | ladder[rung]))
+        errors[rung] = trial.validation.mse if trial.validation else math.inf
+        log.info("%s: validation MSE %.4f  %s", name, errors[rung], as_flags(ladder[rung]))
+        return errors[rung]
+
+    best = climb(len(ladder), validation_error)
+    record = conclude(experiment.job, experiment, trials[best]).record
     return AblationRow(
         name=name,
-        embeddings=trial.config.embeddings,
-        options=options,
-        candidates=candidates,
-        train=trial.train,
-        validation=validation,
-        test=conclude(job, experiment, trial).record.test,
-        history=trial.history,
+        embeddings=trials[best].config.embeddings,
+        options=ladder[best],
+        candidates=[Candidate(options=ladder[rung], validation=errors[rung]) for rung in sorted(errors)],
+        **record.model_dump(include={"train", "validation", "test", "history"}),
     )

@@ -8,6 +8,8 @@ from statistics import fmean
 from typing import Any
 
 import optuna
+from optuna.pruners import SuccessiveHalvingPruner
+from optuna.samplers import RandomSampler
 from optuna.trial import TrialState
 
 from recsys.errors import DivergedError, RecsysError
@@ -17,7 +19,7 @@ from recsys.selection.ramp import next_widths
 from recsys.selection.results import Attempt, Search, Stage, Strategy
 from recsys.selection.space import draw, given, search_space
 from recsys.selection.study import finished, record
-from recsys.training.experiment import Experiment
+from recsys.training.experiment import Experiment, Trial
 from recsys.training.history import Epoch
 from recsys.training.job import Job
 from recsys.training.loop import plan
@@ -45,16 +47,18 @@ class Searcher:
         self.job, self.strategy, self.folds, self.budget = job, strategy, folds, budget
         self.experiment = Experiment(job)
         self._dim = Sizes.of(self.experiment.problem, job.config).dim
+        self._epochs, _ = plan(len(job.train), job.config)
         self._space = search_space(job.config, len(job.train), self._dim)
         self._refuse_a_pointless_search()
         self._scorers = [self.experiment]
         if folds is not None:
             self._scorers = [Experiment(job.with_rows(job.known, *rows)) for rows in random_folds(job, folds)]
         self._started = time.monotonic()
+        self._leader: tuple[Attempt, Trial] | None = None
 
     def run(self, study: optuna.Study) -> Search:
-        epochs, _ = plan(len(self.job.train), self.job.config)
-        study.pruner = optuna.pruners.MedianPruner(n_startup_trials=3, n_warmup_steps=epochs // 3)
+        # After a quarter of their epochs, only the best quarter of the trials go on.
+        study.pruner = SuccessiveHalvingPruner(min_resource=max(self._epochs // 4, 1), reduction_factor=4)
         if earlier := finished(study):
             log.info("Resuming after %d trials", len(earlier))
         while not (attempts := finished(study)) or self._spent(len(attempts)) < 1:
@@ -69,18 +73,19 @@ class Searcher:
                     break
                 raise
             record(study, trial, attempt)
-            outcome = (
-                attempt.state if attempt.validation is None else f"validation MSE {attempt.validation:.4f}"
-            )
-            log.info(
-                "Trial %d (%s): %s  %s", attempt.number, attempt.stage, outcome, as_flags(attempt.options)
-            )
+            _announce(attempt)
 
         attempts = finished(study)
         best = min(attempts, key=_score)
         if best.validation is None:
             raise RecsysError("the loss was not finite in any trial: lower the learning rate")
         return Search(strategy=self.strategy, folds=self.folds, trials=attempts, best=best)
+
+    def winner(self, best: Attempt) -> Trial:
+        """The best trial's fit on the training rows. If it ran elsewhere or on folds, it is repeated."""
+        if self._leader and self._leader[0].number == best.number:
+            return self._leader[1]
+        return self.experiment.fit(self.job.config.replace(**best.options))
 
     def _spent(self, trials: int) -> float:
         """The share of the budget that is used."""
@@ -97,11 +102,12 @@ class Searcher:
         if self.strategy == "ramp":
             return "ramp", {"hidden": self._ramp_step(attempts)}
         # Seeded by trial, or a resumed search and every further machine would repeat the same draws.
-        study.sampler = optuna.samplers.RandomSampler(hash((self.job.config.seed, trial.number)) % 2**32)
+        study.sampler = RandomSampler(hash((self.job.config.seed, trial.number)) % 2**32)
         best = min(attempts, key=_score)
-        if self._spent(len(attempts)) <= WIDE_SHARE or best.validation is None:
-            return "wide", draw(self._space, trial)
-        return "fine", draw(self._space, trial, around=best.options)
+        wide = self._spent(len(attempts)) <= WIDE_SHARE or best.validation is None
+        options = draw(self._space, trial, around=None if wide else best.options)
+        # One limit on epochs for all batch sizes, so that the pruner compares like with like.
+        return "wide" if wide else "fine", options | {"epochs": self._epochs}
 
     def _ramp_step(self, attempts: list[Attempt]) -> tuple[int, ...] | None:
         inputs = self.experiment.mlp_inputs(self.job.config)
@@ -117,7 +123,7 @@ class Searcher:
         def prune(epoch: Epoch) -> None:
             watch_the_clock(epoch)
             # The ramp needs every step's final score.
-            if self.strategy == "random" and epoch.validation is not None:
+            if self.strategy == "random" and epoch.validation is not None and epoch.number < epoch.planned:
                 trial.report(epoch.validation, epoch.number)
                 if trial.should_prune():
                     raise optuna.TrialPruned
@@ -138,7 +144,11 @@ class Searcher:
         except DivergedError:
             outcome = {"state": "diverged"}
         seconds = time.monotonic() - started
-        return Attempt(number=trial.number + 1, stage=stage, options=options, seconds=seconds, **outcome)
+        attempt = Attempt(number=trial.number + 1, stage=stage, options=options, seconds=seconds, **outcome)
+        to_beat = _score(self._leader[0]) if self._leader else math.inf
+        if self.folds is None and _score(attempt) < to_beat:
+            self._leader = attempt, fits[0]
+        return attempt
 
     def _refuse_a_pointless_search(self) -> None:
         config = self.job.config
@@ -152,6 +162,11 @@ class Searcher:
             raise RecsysError("every option that the search would vary is already given; use recsys train")
         if self.folds is None and not len(self.job.validation):
             raise RecsysError("there are too few ratings to hold any out for validation; try --folds")
+
+
+def _announce(attempt: Attempt) -> None:
+    outcome = attempt.state if attempt.validation is None else f"validation MSE {attempt.validation:.4f}"
+    log.info("Trial %d (%s): %s  %s", attempt.number, attempt.stage, outcome, as_flags(attempt.options))
 
 
 def _score(attempt: Attempt) -> float:

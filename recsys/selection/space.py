@@ -8,7 +8,7 @@ import optuna
 
 from recsys.config import Config
 
-NARROWING = 4  # the fine search covers this many times less of each range than the wide one
+WINDOW = 1 / 4  # the share of each range that the fine search covers
 
 
 @dataclass(frozen=True)
@@ -24,12 +24,14 @@ class Range:
     def draw(self, trial: optuna.Trial, name: str, around: float | None = None) -> float:
         """A value from the whole range, or from a window around a given value."""
         low, high = self._position(self.low), self._position(self.high)
+        # Powers of two are rounded, so their ranges are wider by nearly half a step.
+        slack = 0.49 if self.scale == "powers of two" else 0
         if around is not None:
             centre = self._position(min(max(around, self.low), self.high))
-            reach = (high - low) / NARROWING / 2
+            reach = max((high - low) * WINDOW / 2, slack / 2)
             low, high = max(low, centre - reach), min(high, centre + reach)
         if self.scale == "powers of two":
-            return int(2 ** trial.suggest_int(f"log2_{name}", math.floor(low), math.ceil(high)))
+            return int(2 ** round(trial.suggest_float(f"log2_{name}", low - slack, high + slack)))
         if self.scale == "log":
             return float(f"{trial.suggest_float(name, 2**low, 2**high, log=True):.2g}")
         return round(trial.suggest_float(name, low, high), 2)
@@ -54,7 +56,7 @@ def search_space(config: Config, examples: int, dim: int) -> dict[str, Range]:
         "l1": Range(1e-8, 1e-4, "log"),
         "dropout": Range(0, 0.8, "linear"),
         "noise": Range(0, 0.4, "linear"),
-        "batch_size": Range(batch // 2, batch * 4, "powers of two"),
+        "batch_size": Range(batch // 2 if learned else batch, batch * 4, "powers of two"),
         # Each size of solved table costs a solve of its own.
         "dim": Range(dim // 2, dim * 2 if learned else dim, "powers of two"),
     }

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -70,12 +71,19 @@ def _storage(url: sa.URL | None) -> Iterator[BaseStorage]:
         return
     # Optuna passes the URL through str.format.
     address = url.render_as_string(hide_password=False).replace("{", "{{").replace("}", "}}")
+    on_connect = [(_defer_flushes, "connect")] if url.get_backend_name() == "sqlite" else []
     with _creating_tables(url):
-        storage = RDBStorage(address, engine_kwargs={"pool_pre_ping": True})
+        storage = RDBStorage(address, engine_kwargs={"pool_pre_ping": True, "pool_events": on_connect})
     try:
         yield storage
     finally:
         storage.engine.dispose()
+
+
+def _defer_flushes(connection: sqlite3.Connection, _: object) -> None:
+    """A trial commits a dozen times. With a write-ahead log it is safe not to wait for the disk each time."""
+    connection.execute("PRAGMA journal_mode = WAL")
+    connection.execute("PRAGMA synchronous = NORMAL")
 
 
 @contextmanager

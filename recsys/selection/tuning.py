@@ -18,7 +18,7 @@ from recsys.reports.search import search_report
 from recsys.selection.results import Search, Strategy
 from recsys.selection.search import Budget, Searcher
 from recsys.selection.study import open_study, study_name
-from recsys.store import _parse as database_url
+from recsys.store import database_url
 from recsys.training.job import prepare
 from recsys.training.pipeline import conclude
 
@@ -67,19 +67,15 @@ def tune(
     with open_study(url, study_name(job, strategy, folds)) as opened:
         search = searcher.run(opened)
 
-    # The winner may have run in another process, or on folds, so it is fitted afresh.
-    config = job.config.replace(**search.best.options)
-    model = conclude(job, searcher.experiment, searcher.experiment.fit(config))
+    winner = searcher.winner(search.best)
+    model = conclude(job, searcher.experiment, winner)
     if out is None:
         return Tuning(model, search, None)
-    files = search_report(search, model.record) | {CONFIG_FILE: _config_file(config, options)}
+    files = search_report(search, model.record) | {CONFIG_FILE: _config_file(winner.config, options)}
     return Tuning(model, search, model.save(out, files))
 
 
 def _config_file(config: Config, given: dict[str, Any]) -> str:
     """With it, `recsys train` on the same data gives the same model."""
     reading = {name: given[name] for name in ReadOptions.model_fields if given.get(name) is not None}
-    options = config.options() | reading
-    if "test_fraction" not in given:
-        del options["test_fraction"]  # it would be refused beside --test
-    return tomli_w.dumps(options)
+    return tomli_w.dumps(config.options() | reading)

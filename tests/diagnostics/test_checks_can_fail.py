@@ -1,10 +1,9 @@
 """Each regulariser is broken in turn, in the code that the recommender uses, and its checks must go red."""
 
 import pytest
-from torch import nn
 
 from recsys.diagnostics import regression, spirals, toy
-from recsys.model.mlp import GaussianNoise
+from recsys.model.mlp import GaussianNoise, mlp
 from recsys.training import optimizer
 
 
@@ -20,7 +19,9 @@ BREAK = {
     "weight decay": lambda patch: without(patch, optimizer, "add_penalties", weight_decay=0),
     "L1": lambda patch: without(patch, optimizer, "add_penalties", l1=0),
     "noise": lambda patch: patch.setattr(GaussianNoise, "forward", lambda _, inputs: inputs),
-    "dropout": lambda patch: patch.setattr(nn.Dropout, "forward", lambda _, inputs: inputs),
+    "dropout": lambda patch: patch.setattr(
+        type(mlp(1, 1, toy.UNREGULARISED)[2]), "forward", lambda _, inputs: inputs
+    ),
 }
 BREAK["L2"] = BREAK["weight decay"]
 

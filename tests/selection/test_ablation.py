@@ -1,7 +1,7 @@
 import pytest
 
 from recsys.errors import RecsysError
-from recsys.selection.ablation import ablate
+from recsys.selection.ablation import ablate, climb
 from recsys.training.experiment import Experiment
 
 REGULARISERS = ("early_stopping", "weight_decay", "l1", "noise", "dropout")
@@ -14,7 +14,7 @@ def ablated(frame):
     real, configs = Experiment.fit, []
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Experiment, "fit", lambda self, config: configs.append(config) or real(self, config))
-        rows = ablate(frame, epochs=15, batch_size=256, learning_rate=0.02, dropout=0.6, patience=2).rows
+        rows = ablate(frame, epochs=12, batch_size=256, learning_rate=0.02, dropout=0.6, patience=2).rows
     return {row.name: row for row in rows}, configs
 
 
@@ -32,11 +32,12 @@ def test_each_row_turns_on_only_its_own_regulariser(ablated):
     assert set(rows["all"].options) >= {*REGULARISERS, "dim", "hidden"}
 
 
-def test_no_regulariser_overfits_and_is_worst(ablated):
+def test_no_regulariser_overfits_and_the_remedies_help(ablated):
     rows, _ = ablated
     plain = rows["no regulariser"]
     assert plain.train.mse < 0.5 * plain.validation.mse
-    assert max(rows.values(), key=lambda row: row.test.mse) is plain
+    assert all(rows[name].train.mse > plain.train.mse for name in ALONE)
+    assert all(rows[name].test.mse < plain.test.mse for name in ALONE)
 
 
 def test_strengths_are_chosen_on_validation(ablated):
@@ -61,3 +62,10 @@ def test_a_given_strength_is_used_as_it_is(ablated):
 def test_an_ablation_that_cannot_work_is_refused(frame, options, message):
     with pytest.raises(RecsysError, match=message):
         ablate(frame, **options)
+
+
+@pytest.mark.parametrize("bottom", range(7))
+def test_climbing_finds_the_bottom_of_a_u_without_trying_a_rung_twice(bottom):
+    tried = []
+    assert climb(7, lambda rung: tried.append(rung) or abs(rung - bottom)) == bottom
+    assert len(set(tried)) == len(tried) <= 5

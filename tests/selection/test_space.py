@@ -19,7 +19,10 @@ def test_the_wide_search_covers_each_range_on_its_scale():
 
 
 def test_the_fine_search_stays_near_the_best():
-    values = draws(search_space(Config(), 65_536, 32), around={"dropout": 0.4, "l1": 0.0, "batch_size": 1024})
+    values = draws(
+        search_space(Config(embeddings="learned"), 65_536, 32),
+        around={"dropout": 0.4, "l1": 0.0, "batch_size": 1024},
+    )
     assert 0.3 <= values["dropout"][0] < values["dropout"][-1] <= 0.5
     assert values["l1"][-1] < 1e-7
     assert set(values["batch_size"]) == {512, 1024, 2048}

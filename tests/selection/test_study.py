@@ -1,32 +1,29 @@
-import json
 import socket
-import subprocess
-import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from recsys.errors import RecsysError
+from recsys.selection.study import open_study
 from recsys.selection.tuning import tune
-
-WORKER = """
-import json, sys
-from recsys.selection.tuning import tune
-search = tune("synthetic:ratings=2000", study=sys.argv[1], trials=12, epochs=3, dim=8).search
-print(search.model_dump_json())
-"""
+from recsys.store import database_url
 
 
-def test_processes_that_start_together_share_one_study(new_store_url):
+def test_machines_share_one_study(frame, quick, new_store_url, tmp_path):
     url = new_store_url()
-    workers = [
-        subprocess.Popen([sys.executable, "-c", WORKER, url], stdout=subprocess.PIPE) for _ in range(2)
-    ]
-    views = [json.loads(worker.communicate(timeout=120)[0])["trials"] for worker in workers]
-    trials = tune("synthetic:ratings=2000", study=url, trials=12, epochs=3, dim=8).search.trials
-    assert len(trials) in (12, 13)  # each may have begun a twelfth
-    assert all(seen in [trial.model_dump(mode="json") for trial in trials] for view in views for seen in view)
-    drawn = [str(trial.options) for trial in trials if trial.stage != "defaults"]
-    assert len(set(drawn)) == len(drawn)
+    first = tune(frame, tmp_path / "first", study=url, trials=2, **quick).search.trials
+    both = tune(frame, tmp_path / "second", study=url, trials=3, **quick).search.trials
+    assert both[:2] == first
+    assert len({str(trial.options) for trial in both}) == 3
+
+
+def test_machines_may_start_together_on_an_empty_database(new_store_url):
+    def first_trial(url):
+        with open_study(database_url(url), "shared") as study:
+            return study.ask().number
+
+    with ThreadPoolExecutor(3) as machines:
+        assert sorted(machines.map(first_trial, [new_store_url()] * 3)) == [0, 1, 2]
 
 
 @pytest.mark.parametrize(
