@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from recsys.model.baseline import Baseline
 from recsys.model.fold_in import FoldIn
@@ -85,5 +86,11 @@ class Fitted:
         )
 
     def similarity(self, item: int) -> Tensor:
-        """Every item's similarity to one, at most 1."""
-        return self.interest.similarity(item, self.network.items.weight)
+        """Each item's likeness to one, at most 1: the mean of two cosines, of who rates them and of how.
+
+        Items with few ratings resemble anything by chance, so they are discounted against a popular one.
+        """
+        factors, counts = self.network.items.weight[:, self.network.head.habits + 1 :], self.item_counts
+        audience, taste = (F.cosine_similarity(t, t[item][None]) for t in (self.interest.decoder, factors))
+        support = (counts + 1) / (counts + 1 + counts[item].clamp(max=100) / 10)
+        return (audience + taste) / 2 * support

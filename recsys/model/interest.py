@@ -3,10 +3,14 @@
 from dataclasses import dataclass
 
 from torch import Tensor
-from torch.nn import functional as F
 
 from recsys.model.matrix import Matrix, Rows
 from recsys.model.profiles import Spectrum, weights
+
+POWER_STEPS = 6  # ranking needs converged vectors, far more than profiles do
+HALVED_AT = 20  # the singular direction that keeps half of its weight
+POPULARITY_POWER = 0.2
+LIKING_WEIGHT = 0.15
 
 
 @dataclass(frozen=True)
@@ -18,17 +22,16 @@ class Interest:
     popularity: Tensor
 
     @classmethod
-    def fit(cls, matrix: Matrix, spectrum: Spectrum) -> "Interest":
-        squares = spectrum.values.square()
-        shrink = squares / (squares + squares[min(10, len(squares) - 1)])
-        counts, item_weights = matrix.items.counts, weights(matrix.items)
-        popularity = (counts[:, 0] + 0.1) / counts.sum()
-        return cls(spectrum.vectors * item_weights * shrink, spectrum.vectors / item_weights, popularity)
+    def fit(cls, matrix: Matrix, rank: int) -> "Interest":
+        spectrum, counts = Spectrum.of(matrix, rank, POWER_STEPS), matrix.items.counts
+        squares, item_weights = spectrum.values.square(), weights(matrix.items)
+        shrink = squares / (squares + squares[min(HALVED_AT, len(squares) - 1)])
+        decoder = spectrum.vectors * (counts + 3) ** POPULARITY_POWER
+        return cls(
+            spectrum.vectors * item_weights * shrink, decoder, (counts[:, 0] + 0.1) / counts.sum() / 10
+        )
 
     def scores(self, ratings: Rows) -> Tensor:
-        """Positive scores [users, items]. With no ratings they are each item's popularity."""
-        return (ratings.sum(self.encoder) @ self.decoder.T).clamp_(min=0).add_(self.popularity)
-
-    def similarity(self, item: int, factors: Tensor) -> Tensor:
-        """Every item's similarity to one, from -1 to 1."""
-        return F.cosine_similarity(self.encoder, self.encoder[item][None])
+        """Positive scores [users, items] from standardised ratings. With none, they follow popularity."""
+        taste = ratings.sum(self.encoder, (1 + LIKING_WEIGHT * ratings.values).clamp_(min=0))
+        return (taste @ self.decoder.T).clamp_(min=0).add_(self.popularity)

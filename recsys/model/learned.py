@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from recsys.config import Config
-from recsys.model.mlp import GaussianNoise
+from recsys.model.mlp import Dropout, GaussianNoise
 
 START_DEVIATION = 0.02
 MASKED_SHARE = 0.02
@@ -22,7 +22,7 @@ class LearnedEmbedding(nn.Embedding):
         self.register_buffer("rated", rated)
         self.register_buffer("features", features)
         self.feature_weight = nn.Parameter(torch.zeros(features.shape[1], dim))
-        self.regularise = nn.Sequential(GaussianNoise(config.noise), nn.Dropout(config.dropout))
+        self.regularise = nn.Sequential(GaussianNoise(config.noise), Dropout(config.dropout))
 
     def forward(self, input: Tensor) -> Tensor:
         rows = input

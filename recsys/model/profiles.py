@@ -10,7 +10,6 @@ from recsys.model.algebra import eigen, singular_vectors
 from recsys.model.matrix import Matrix, Rows
 
 WEIGHT_POWER = 0.3
-POWER_STEPS = 2
 LENGTH_POWER = 0.4
 ACTIVITY_SCALE = 0.7
 FEATURE_SCALE = 0.3
@@ -31,8 +30,8 @@ class Spectrum:
     values: Tensor
 
     @classmethod
-    def of(cls, matrix: Matrix, rank: int) -> "Spectrum":
-        vectors, values = singular_vectors(matrix, *map(weights, matrix), rank, POWER_STEPS, of_values=False)
+    def of(cls, matrix: Matrix, rank: int, steps: int) -> "Spectrum":
+        vectors, values = singular_vectors(matrix, *map(weights, matrix), rank, steps, of_values=False)
         real = values > 1e-3 * values[0]  # the rest is rounding error
         return cls(vectors[:, real], values[real])
 

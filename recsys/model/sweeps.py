@@ -92,7 +92,9 @@ def _blank(profiles: Profiles, dim: int) -> Side:
     )
 
 
-def _solve(profiles: Profiles, side: Side, others: Profiles, other: Side, noise: Tensor) -> tuple[Side, Tensor]:
+def _solve(
+    profiles: Profiles, side: Side, others: Profiles, other: Side, noise: Tensor
+) -> tuple[Side, Tensor]:
     """Half a sweep: one side's prior and embeddings, and the noise variance that they leave."""
     rows = profiles.rows
     axes, _ = shared_axes(side.prior.covariance, other.posterior.gram(others.rows))

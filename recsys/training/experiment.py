@@ -17,7 +17,6 @@ from recsys.model.interest import Interest
 from recsys.model.matrix import Rows, row_starts
 from recsys.model.neighbourhood import Neighbourhoods
 from recsys.model.network import Head, RatingNetwork, habit_columns
-from recsys.model.profiles import Spectrum
 from recsys.recommender import Recommender
 from recsys.record import Record
 from recsys.training import learned
@@ -73,7 +72,8 @@ class Experiment:
         held = problem.examples(problem.validation)
         baseline = scores(problem.baseline.predict(held.users, held.items), held.targets, job.scale)
         solved = config.embeddings == "solved"
-        fitted = storage.on_cpu(self._assemble(trial))
+        with seeded(config.seed):
+            fitted = storage.on_cpu(self._assemble(trial))
         record = Record(
             source=job.dataset.name,
             counts=job.counts,
@@ -97,14 +97,12 @@ class Experiment:
         if config.embeddings == "solved":
             solved = self._solved(trial.sizes, config.sweeps, config.seed)
             tables, fold_in = solved.final(config.refit)
-            users, items, spectrum = cluster.gathered(tables.users), tables.items, solved.spectrum
+            users, items = cluster.gathered(tables.users), tables.items
             mean_residuals, neighbourhoods = cluster.gathered(tables.mean_residuals), tables.neighbourhoods
         else:
-            with seeded(config.seed):
-                if config.refit:
-                    network, task = learned.setup(problem, trial.sizes.dim, config, all_rows=True)
-                    fit(network, task, config, stop_after=trial.history.kept_epoch)
-                spectrum = Spectrum.of(matrix, trial.sizes.rank)
+            if config.refit:
+                network, task = learned.setup(problem, trial.sizes.dim, config, all_rows=True)
+                fit(network, task, config, stop_after=trial.history.kept_epoch)
             (users, items), fold_in = learned.tables(network), None
             mean_residuals, neighbourhoods = torch.zeros(len(users), 1), Neighbourhoods.none(len(items))
 
@@ -118,7 +116,7 @@ class Experiment:
             counts,
             cluster.total(matrix.items.starts.diff()),
             Baseline(cluster.gathered(baseline.users), baseline.items),
-            Interest.fit(matrix, spectrum),
+            Interest.fit(matrix, trial.sizes.rank),
             fold_in,
         )
 

@@ -23,6 +23,7 @@ from recsys.training.task import ENOUGH_VALIDATION, Examples, RatingTask, scores
 
 log = logging.getLogger(__name__)
 
+POWER_STEPS = 2
 MOST_SWEEPS = 60
 UNGUIDED_SWEEPS = 8  # with too few validation rows to stop by
 WORTHWHILE_GAIN = 3e-4  # of the validation MSE
@@ -42,7 +43,7 @@ class SolvedEmbeddings:
         self.validation = problem.examples(problem.validation)
         matrix = problem.training_matrix
         with seeded(seed):
-            self.spectrum = Spectrum.of(matrix, sizes.rank)
+            self.spectrum = Spectrum.of(matrix, sizes.rank, POWER_STEPS)
             solver = self._solver(matrix)
             self.solution, self.sweeps = self._sweep(
                 solver, solver.start(problem.baseline, sizes.dim), sweeps
