@@ -30,8 +30,8 @@ def read_tidy(data: Bytes, origin: str, known: frozenset[str]) -> Table | None:
         top = delimited.parse(text.encode(), origin, known, quoted=True, separator=separator).to_table(known)
     except (UnicodeDecodeError, RecsysError):
         return None
-    whole = [bool(pc.all(pc.ascii_is_decimal(column)).as_py()) for column in top.columns]
-    if not any(whole):
+    kinds = [_likely_type(column) for column in top.columns]
+    if set(kinds) == {pa.string()}:
         return None
 
     first_line = int(top.places[0])
@@ -40,7 +40,7 @@ def read_tidy(data: Bytes, origin: str, known: frozenset[str]) -> Table | None:
     with ThreadPoolExecutor() as pool:
         # Arrow would read 0xF4240 as 1000000, which is just as long.
         untidy = pool.submit(lambda: any(data.find(mark, start) >= 0 for mark in (b'"', b"x", b"X")))
-        columns = _parse(pa.py_buffer(data)[start:end], separator, whole)
+        columns = _parse(pa.py_buffer(data)[start:end], separator, kinds)
         if columns is None or untidy.result():
             return None
         cell_bytes = sum(pool.map(_spelled_length, columns))
@@ -51,19 +51,22 @@ def read_tidy(data: Bytes, origin: str, known: frozenset[str]) -> Table | None:
     return replace(top, columns=columns, places=range(first_line, first_line + rows), faults=[])
 
 
-def _parse(body: pa.Buffer, separator: str, whole: list[bool]) -> list[pa.ChunkedArray] | None:
+def _likely_type(top: pa.ChunkedArray) -> pa.DataType:
+    if not pc.all(pc.ascii_is_decimal(top)).as_py():
+        return pa.string()
+    return pa.int32() if pc.max(pc.binary_length(top)).as_py() <= 7 else pa.int64()
+
+
+def _parse(body: pa.Buffer, separator: str, kinds: list[pa.DataType]) -> list[pa.ChunkedArray] | None:
     """`::` is read as two separators around a column that is left out."""
-    names = [str(n) for n in range((len(whole) - 1) * len(separator) + 1)]
-    used = names[:: len(separator)]
-    types = {
-        name: pa.int64() if is_whole else pa.string() for name, is_whole in zip(used, whole, strict=True)
-    }
+    names = [str(n) for n in range((len(kinds) - 1) * len(separator) + 1)]
+    types = dict(zip(names[:: len(separator)], kinds, strict=True))
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(body),
             pyarrow.csv.ReadOptions(column_names=names, block_size=4 << 20),
             pyarrow.csv.ParseOptions(delimiter=separator[0], quote_char=False),
-            pyarrow.csv.ConvertOptions(column_types=types, include_columns=used, null_values=[]),
+            pyarrow.csv.ConvertOptions(column_types=types, include_columns=list(types), null_values=[]),
         )
     except pa.ArrowInvalid:
         return None

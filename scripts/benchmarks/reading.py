@@ -16,7 +16,7 @@ from recsys.data.synthetic import synthetic
 
 
 def measure(quick: bool) -> list[dict[str, object]]:
-    """One row for each reader: the median of three rounds, in which the readers take turns."""
+    """One row for each reader: the median of five rounds, in which the readers take turns."""
     count = 1_000_000 if quick else 10_000_000
     with tempfile.TemporaryDirectory() as folder:
         csv, dat = _write_files(Path(folder), count)
@@ -25,7 +25,7 @@ def measure(quick: bool) -> list[dict[str, object]]:
             "load_dataset, CSV": lambda: len(load_dataset(csv).ratings),
             "load_dataset, ::": lambda: len(load_dataset(dat).ratings),
         }
-        rounds = [[_seconds(read, count) for read in readers.values()] for _ in range(3)]
+        rounds = [[_seconds(read, count) for read in readers.values()] for _ in range(5)]
     medians = [statistics.median(times) for times in zip(*rounds, strict=True)]
     return [
         {"reader": name, "rows": count, "seconds": round(seconds, 2), "ratio": round(seconds / medians[0], 2)}

@@ -23,7 +23,7 @@ def test_a_tidy_file_takes_the_short_cut_to_the_same_ratings(load, rows, content
     assert rows(load(content).ratings) == ROWS
 
 
-@pytest.mark.parametrize("id", ["007", "+7", "-0", "-7", "0xF4240", "abc", "7.5", str(2**64)])
+@pytest.mark.parametrize("id", ["007", "+7", "-0", "-7", "0xF4240", "abc", "7.5", str(2**31), str(2**64)])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
 def test_an_odd_id_far_down_keeps_its_spelling(load, rows, id, line_end):
     content = text(line_end=line_end) + f"9999,1,1\n9999,2,1\n{id},5000,3\n"
