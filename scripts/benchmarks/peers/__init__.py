@@ -1,0 +1,1 @@
+"""Code that runs in the peers' environments, where recsys is not installed."""
