@@ -13,14 +13,17 @@ from .response_schemas import FoundItems, Recommendations, SimilarItems
 from .served import ServedModel
 
 LONG_LIST = 100
+LARGE_CATALOGUE = 10_000
 
 
 def add_item_routes(router: APIRouter, models: Reloader) -> None:
     @router.post("/recommend", tags=["Recommend"])
     async def recommend(request: RecommendRequest) -> Recommendations:
         """The best items that the user has not rated. With no user and no ratings, a list for a stranger."""
-        lane = threads.bulk if request.n > LONG_LIST else threads.quick
-        return await lane(_recommend, models.served, request)
+        served = models.served
+        scores_many = request.rank_by == "rating" and len(served.model.items) > LARGE_CATALOGUE
+        lane = threads.bulk if scores_many or request.n > LONG_LIST else threads.quick
+        return await lane(_recommend, served, request)
 
     @router.get("/similar", tags=["Recommend"])
     async def similar(request: Annotated[SimilarQuery, Query()]) -> SimilarItems:
@@ -39,11 +42,9 @@ def add_item_routes(router: APIRouter, models: Reloader) -> None:
 
 
 def records(frame: pd.DataFrame) -> list[Any]:
-    """The frame's rows as dictionaries, without missing titles. `to_dict` costs as much as a top-10 does."""
-    columns = {name: frame[name].tolist() for name in frame.columns}
-    if "title" in columns:
-        columns["title"] = [title if isinstance(title, str) else None for title in columns["title"]]
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    """The frame's rows as dictionaries, with None for a missing title. `to_dict` is several times slower."""
+    names, rows = frame.columns.tolist(), frame.to_numpy(object, na_value=None).tolist()
+    return [dict(zip(names, row, strict=True)) for row in rows]
 
 
 def _recommend(served: ServedModel, request: RecommendRequest) -> Recommendations:

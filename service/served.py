@@ -95,7 +95,7 @@ class ServedModel:
         usable = {
             item: r for item, r in by_item.items() if self.model.folds_in and scale.low <= r <= scale.high
         }
-        return self.model.user(user_id, usable | given or None, hidden=by_item.keys() - usable.keys())
+        return self.model.user(user_id, (usable | given).items(), hidden=by_item.keys() - usable.keys())
 
 
 def estimate(

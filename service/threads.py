@@ -10,8 +10,10 @@ Result = TypeVar("Result")
 
 
 class Lane:
-    def __init__(self, name: str, threads: int) -> None:
-        self._executor = ThreadPoolExecutor(threads, thread_name_prefix=name)
+    """One thread, which runs its calls in order. A second would only compete with it for the GIL."""
+
+    def __init__(self, name: str) -> None:
+        self._executor = ThreadPoolExecutor(1, thread_name_prefix=name)
 
     def __call__(
         self, function: Callable[[*Arguments], Result], *arguments: *Arguments
@@ -19,7 +21,7 @@ class Lane:
         return asyncio.get_running_loop().run_in_executor(self._executor, function, *arguments)
 
 
-quick = Lane("quick", 2)  # one user's fold-in or list
-bulk = Lane("bulk", 1)  # large requests; a second thread would only take the GIL from small ones
-loading = Lane("loading", 1)
-store = Lane("store", 1)  # must be one: changes are applied in the order that they were read
+quick = Lane("quick")  # one user's fold-in or list
+bulk = Lane("bulk")  # large requests
+loading = Lane("loading")
+store = Lane("store")  # changes are applied in the order in which they were read

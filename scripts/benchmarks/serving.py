@@ -12,7 +12,6 @@ import httpx
 import numpy as np
 
 import recsys
-from recsys.data.synthetic import synthetic
 
 from .environments import peer_python
 from .serving_load import Load, Server, running
@@ -126,7 +125,8 @@ def _new_users() -> list[Row]:
 def _trained_run(quick: bool) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder:
         run = Path(folder, "run")
-        recsys.train(synthetic(100_000 if quick else 1_000_000, USERS, ITEMS), seed=0).save(run)
+        ratings = 100_000 if quick else 1_000_000
+        recsys.train(f"synthetic:ratings={ratings},users={USERS},items={ITEMS}", seed=0).save(run)
         yield run
 
 

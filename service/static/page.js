@@ -115,7 +115,7 @@ function distribution(probabilities, levels) {
 }
 
 function recommendedRow(item, levels) {
-  const reasons = (item.reasons ?? []).map((reason) => `${nameOf(reason)}: ${short(reason.rating)}`);
+  const reasons = (item.reasons ?? []).map((reason) => `the ${short(reason.rating)} for ${nameOf(reason)}`);
   return element(
     "li",
     {},
@@ -123,7 +123,7 @@ function recommendedRow(item, levels) {
       "div",
       {},
       element("span", { class: "title" }, nameOf(item)),
-      element("p", { class: "hint reasons" }, reasons.length ? `Because of ${reasons.join(" · ")}` : ""),
+      element("p", { class: "hint reasons" }, reasons.length ? `Because of ${reasons.join(" and ")}` : ""),
     ),
     distribution(item.probabilities, levels),
     element(
