@@ -25,7 +25,7 @@ def ablation_report(ablation: Ablation) -> dict[str, str]:
     plain, best = rows[0], min(rows, key=_validation)
     alone = min((row for row in rows[1:] if row.name not in ("all", "solved")), key=_validation)
     helps = _validation(alone) < 0.99 * _validation(plain)
-    errors = [e for row in rows for epoch in row.history.epochs for e in (epoch.train, epoch.validation) if e]
+    errors = [e for row in rows for epoch in row.history.epochs for e in (epoch.train, epoch.validation or 0)]
     shared = min(errors), max(errors)
     page = Page(
         command="ablate",

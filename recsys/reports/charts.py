@@ -47,10 +47,10 @@ class Chart:
     @property
     def height(self) -> int:
         """A map of regions is square."""
-        return self.WIDTH - 16 if self.regions else 220
+        return self.WIDTH - 10 if self.regions else 220
 
     def x_axis(self) -> Axis:
-        pixels = 52, self.WIDTH - 10
+        pixels = 24 + 7 * max(3, *(len(label) for _, label in self.y_axis().ticks)), self.WIDTH - 12
         if self.categories:
             return category_axis(self.categories, *pixels)
         values = self.x_range or [x for series in self.series for x, _ in series.points]

@@ -1,12 +1,14 @@
 """The one page layout, and the two files that every report consists of."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 from recsys.reports.charts import Chart
 
@@ -44,7 +46,7 @@ class Page:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        templates.filters["cell"] = _cell
+        templates.filters |= {"cell": _cell, "prose": _prose}
         stamp = {"generator": generator(self.command), "format": FORMAT}
         return {
             PAGE: templates.get_template("page.html").render(page=self, **stamp),
@@ -57,9 +59,14 @@ def generator(command: str) -> str:
     return f"recsys {command}"
 
 
+def _prose(text: str) -> Markup:
+    """Sets each flag, with its number, as code that no line break splits."""
+    return Markup(re.sub(r"(?<!\S)--[a-z][\w-]*( \d[\d.,e-]*)?", r"<code>\g<0></code>", escape(text)))
+
+
 def _cell(value: Cell) -> str:
     if isinstance(value, float):
-        return f"{value:.4f}" if value == 0 or 0.01 <= abs(value) < 1e5 else f"{value:.2e}"
+        return f"{value:.4f}" if value == 0 or 0.001 <= abs(value) < 1e5 else f"{value:.2e}"
     if isinstance(value, int):
         return f"{value:,}"
     return "n/a" if value is None else value

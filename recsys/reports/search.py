@@ -4,12 +4,13 @@ from itertools import accumulate
 
 from recsys.record import Record
 from recsys.reports.charts import Chart, Colour, Series
-from recsys.reports.flags import as_flags
+from recsys.reports.flags import as_flags, as_value
 from recsys.reports.page import Cell, Page, Section
 from recsys.reports.training import training_figures, training_sections, training_tiles
 from recsys.selection.results import Attempt, Search, Stage
 
 COLOURS: dict[Stage, Colour] = {"defaults": "green", "wide": "blue", "fine": "orange", "ramp": "blue"}
+SHOWN = 0.25
 LOG_SCALED = ("learning_rate", "weight_decay", "l1", "batch_size", "dim")
 
 
@@ -27,21 +28,21 @@ def search_report(search: Search, record: Record) -> dict[str, str]:
         sections=[
             Section(
                 "The search",
-                "Each dot is a trial that ran to its end. The winner was picked for its validation score, "
-                "which is therefore a little optimistic; its test score is not.",
+                f"Each dot is a trial that ran to its end and came within {SHOWN:.0%} of the best. "
+                "The winner was picked for its validation score, which is therefore a little optimistic.",
                 _charts(search),
             ),
             *training_sections(record),
-            Section(
-                "Every trial", table=[_row(t) for t in search.trials], highlight=search.trials.index(best)
-            ),
+            Section("Every trial", table=_table(search.trials), highlight=search.trials.index(best)),
         ],
     )
     return page.files({"search": search.model_dump(mode="json")} | training_figures(record))
 
 
 def _charts(search: Search) -> list[Chart]:
-    scored = [(trial, trial.validation) for trial in search.trials if trial.validation is not None]
+    # One collapsed trial would otherwise flatten all the differences that matter.
+    limit = (1 + SHOWN) * (search.best.validation or 0)
+    scored = [(t, t.validation) for t in search.trials if t.validation is not None and t.validation <= limit]
 
     def by_stage(x_values: list[float | None]) -> list[Series]:
         placed = [
@@ -63,9 +64,7 @@ def _charts(search: Search) -> list[Chart]:
     if search.strategy == "ramp":
         neurons = by_stage([sum(trial.options["hidden"]) for trial, _ in scored])
         return [*charts, Chart("Capacity", "hidden neurons", "validation MSE", neurons, log_x=True)]
-    for name in dict.fromkeys(
-        name for trial, _ in reversed(scored) for name in trial.options if name != "epochs"
-    ):
+    for name in _varied(search.trials):
         log_x = name in LOG_SCALED
         # A penalty of zero has no place on a log axis.
         values = [
@@ -77,12 +76,21 @@ def _charts(search: Search) -> list[Chart]:
     return charts
 
 
-def _row(trial: Attempt) -> dict[str, Cell]:
-    return {
-        "trial": trial.number,
-        "stage": trial.stage,
-        "state": trial.state,
-        "validation MSE": trial.validation,
-        "epoch": trial.epochs,
-        "settings": as_flags(trial.options),
-    }
+def _table(trials: list[Attempt]) -> list[dict[str, Cell]]:
+    def setting(value: object) -> str:
+        return "default" if value is None else as_value(value)
+
+    return [
+        {
+            "trial": trial.number,
+            "stage": trial.stage,
+            "validation MSE": trial.validation,
+            "state": trial.state,
+        }
+        | {name.replace("_", " "): setting(trial.options.get(name)) for name in _varied(trials)}
+        for trial in trials
+    ]
+
+
+def _varied(trials: list[Attempt]) -> list[str]:
+    return sorted({name for trial in trials for name in trial.options} - {"epochs"})

@@ -31,7 +31,7 @@ def training_report(record: Record) -> dict[str, str]:
             Section(
                 "Data and options",
                 f"{counts.ratings:,} ratings by {counts.users:,} users of {counts.items:,} items, "
-                f"from {record.source}. {as_flags(record.options)}",
+                f"from {record.source}, trained with {as_flags(record.options)}",
             ),
         ],
     )
@@ -57,7 +57,7 @@ def training_figures(record: Record) -> dict[str, Any]:
 def training_tiles(record: Record) -> dict[str, Cell]:
     tiles: dict[str, Cell] = {"validation MSE": record.validation.mse} if record.validation else {}
     if test := record.test:
-        tiles |= {"test MSE": test.mse, "test MSE, biases alone": test.baseline_mse}
+        tiles |= {"test MSE": test.mse, "baseline test MSE": test.baseline_mse}
         tiles |= {"test RMSE": test.rmse, "test MAE": test.mae, "test ratings": test.count}
     return tiles
 

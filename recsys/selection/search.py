@@ -17,7 +17,7 @@ from recsys.reports.flags import as_flags
 from recsys.selection.cross_validation import random_folds
 from recsys.selection.ramp import next_widths
 from recsys.selection.results import Attempt, Search, Stage, Strategy
-from recsys.selection.space import draw, given, search_space
+from recsys.selection.space import draw_fine, draw_wide, given, search_space
 from recsys.selection.study import finished, record
 from recsys.training.experiment import Experiment, Trial
 from recsys.training.history import Epoch
@@ -57,8 +57,9 @@ class Searcher:
         self._leader: tuple[Attempt, Trial] | None = None
 
     def run(self, study: optuna.Study) -> Search:
-        # After a quarter of their epochs, only the best quarter of the trials go on.
-        study.pruner = SuccessiveHalvingPruner(min_resource=max(self._epochs // 4, 1), reduction_factor=4)
+        # Only the best quarter of the trials go on. Well-regularised learned tables need time to pull ahead.
+        grace = self._epochs // (2 if self.job.config.embeddings == "learned" else 4)
+        study.pruner = SuccessiveHalvingPruner(min_resource=max(grace, 1), reduction_factor=4)
         if earlier := finished(study):
             log.info("Resuming after %d trials", len(earlier))
         while not (attempts := finished(study)) or self._spent(len(attempts)) < 1:
@@ -105,7 +106,7 @@ class Searcher:
         study.sampler = RandomSampler(hash((self.job.config.seed, trial.number)) % 2**32)
         best = min(attempts, key=_score)
         wide = self._spent(len(attempts)) <= WIDE_SHARE or best.validation is None
-        options = draw(self._space, trial, around=None if wide else best.options)
+        options = draw_wide(self._space, trial) if wide else draw_fine(self._space, trial, best.options)
         # One limit on epochs for all batch sizes, so that the pruner compares like with like.
         return "wide" if wide else "fine", options | {"epochs": self._epochs}
 

@@ -1,14 +1,17 @@
 """Which options a search varies, and over what ranges."""
 
 import math
+import random
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import optuna
 
 from recsys.config import Config
+from recsys.training.loop import WEIGHT_PRIOR
 
-WINDOW = 1 / 4  # the share of each range that the fine search covers
+WINDOW = 1 / 3  # the share of a range that the fine search covers
+MOVES = 3
 
 
 @dataclass(frozen=True)
@@ -46,14 +49,15 @@ def given(config: Config) -> set[str]:
 
 
 def search_space(config: Config, examples: int, dim: int) -> dict[str, Range]:
-    """The range of every searchable option that applies and that the user left open. `dim` is its default."""
+    """The range of each option that applies and was left open, around the defaults for this data."""
     learned = config.embeddings == "learned"
     # Tied to the data's size, so that no trial takes many times as long as the others.
     batch = 2 ** min(max(round(math.log2(examples / 64)), 4), 11)
+    penalty = min(WEIGHT_PRIOR / examples, 0.01)
     space = {
-        "learning_rate": Range(1e-3, 3e-2, "log") if config.optimizer == "adam" else Range(1e-2, 1, "log"),
-        "weight_decay": Range(1e-6, 3e-3, "log"),
-        "l1": Range(1e-8, 1e-4, "log"),
+        "learning_rate": Range(2e-3, 5e-2, "log") if config.optimizer == "adam" else Range(1e-2, 1, "log"),
+        "weight_decay": Range(penalty / 10, penalty * 10, "log"),
+        "l1": Range(penalty / 10_000, penalty / 2, "log"),
         "dropout": Range(0, 0.8, "linear"),
         "noise": Range(0, 0.4, "linear"),
         "batch_size": Range(batch // 2 if learned else batch, batch * 4, "powers of two"),
@@ -65,10 +69,11 @@ def search_space(config: Config, examples: int, dim: int) -> dict[str, Range]:
     }
 
 
-def draw(
-    space: dict[str, Range], trial: optuna.Trial, around: dict[str, Any] | None = None
-) -> dict[str, Any]:
-    """Options for one trial: from the whole ranges, or from around another trial's options."""
-    if around is None:
-        return {name: span.draw(trial, name) for name, span in space.items()}
-    return {name: span.draw(trial, name, around.get(name, span.middle)) for name, span in space.items()}
+def draw_wide(space: dict[str, Range], trial: optuna.Trial) -> dict[str, Any]:
+    return {name: span.draw(trial, name) for name, span in space.items()}
+
+
+def draw_fine(space: dict[str, Range], trial: optuna.Trial, best: dict[str, Any]) -> dict[str, Any]:
+    """The best options with a few moved a little. Were all moved, one would nearly always hurt."""
+    moved = random.Random(trial.number).sample(list(space), min(MOVES, len(space)))
+    return best | {name: space[name].draw(trial, name, best.get(name, space[name].middle)) for name in moved}

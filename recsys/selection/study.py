@@ -69,6 +69,8 @@ def _storage(url: sa.URL | None) -> Iterator[BaseStorage]:
     if url is None:
         yield InMemoryStorage()
         return
+    if url.get_backend_name() == "sqlite" and url.database in (None, "", ":memory:"):
+        raise RecsysError("a SQLite study needs a file's name")
     # Optuna passes the URL through str.format.
     address = url.render_as_string(hide_password=False).replace("{", "{{").replace("}", "}}")
     on_connect = [(_defer_flushes, "connect")] if url.get_backend_name() == "sqlite" else []

@@ -3,7 +3,7 @@
 import pytest
 
 from recsys.diagnostics import regression, spirals, toy
-from recsys.model.mlp import GaussianNoise, mlp
+from recsys.model.mlp import Dropout, GaussianNoise
 from recsys.training import optimizer
 
 
@@ -19,9 +19,7 @@ BREAK = {
     "weight decay": lambda patch: without(patch, optimizer, "add_penalties", weight_decay=0),
     "L1": lambda patch: without(patch, optimizer, "add_penalties", l1=0),
     "noise": lambda patch: patch.setattr(GaussianNoise, "forward", lambda _, inputs: inputs),
-    "dropout": lambda patch: patch.setattr(
-        type(mlp(1, 1, toy.UNREGULARISED)[2]), "forward", lambda _, inputs: inputs
-    ),
+    "dropout": lambda patch: patch.setattr(Dropout, "forward", lambda _, inputs: inputs),
 }
 BREAK["L2"] = BREAK["weight decay"]
 

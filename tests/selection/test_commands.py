@@ -34,3 +34,10 @@ def test_ablate_writes_a_page_and_its_figures(tmp_path):
     assert json.loads((tmp_path / "report.json").read_text())["rows"] == result["rows"]
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert all(f"{row[part]['mse']:.4f}" in page for row in result["rows"] for part in ("validation", "test"))
+
+
+@pytest.mark.parametrize("command", [["ablate"], ["tune", "--trials", 2]], ids=["ablate", "tune"])
+def test_constant_ratings_still_get_a_page(frame, tmp_path, command):
+    frame[:300].assign(rating=3).to_csv(tmp_path / "ratings.csv", index=False)
+    result = run(*command, tmp_path / "ratings.csv", "--epochs", 1, "--out", tmp_path / "out", "--json")
+    assert "0.0000" in Path(result["report"]).read_text(encoding="utf-8")

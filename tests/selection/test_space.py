@@ -2,20 +2,24 @@ import optuna
 import pytest
 
 from recsys.config import Config
-from recsys.selection.space import draw, search_space
+from recsys.selection.space import draw_fine, draw_wide, search_space
 
 
 def draws(space, around=None):
     study = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
-    samples = [draw(space, study.ask(), around) for _ in range(200)]
-    return {name: sorted(sample[name] for sample in samples) for name in space}
+    samples = [
+        draw_fine(space, study.ask(), around) if around else draw_wide(space, study.ask()) for _ in range(200)
+    ]
+    return {name: sorted(sample[name] for sample in samples) for name in around or space}
 
 
 def test_the_wide_search_covers_each_range_on_its_scale():
     values = draws(search_space(Config(embeddings="learned"), 65_536, 32))
     assert set(values["batch_size"]) == {512, 1024, 2048, 4096}
     assert 0 <= values["dropout"][0] < 0.05 < 0.75 < values["dropout"][-1] <= 0.8
-    assert 2e-5 < values["weight_decay"][100] < 2e-4  # the median of a linear draw would be 1.5e-3
+    assert (
+        values["weight_decay"][100] < values["weight_decay"][-1] / 10
+    )  # a linear draw's median would be half
 
 
 def test_the_fine_search_stays_near_the_best():
@@ -23,8 +27,8 @@ def test_the_fine_search_stays_near_the_best():
         search_space(Config(embeddings="learned"), 65_536, 32),
         around={"dropout": 0.4, "l1": 0.0, "batch_size": 1024},
     )
-    assert 0.3 <= values["dropout"][0] < values["dropout"][-1] <= 0.5
-    assert values["l1"][-1] < 1e-7
+    assert 0.26 <= values["dropout"][0] < values["dropout"][-1] <= 0.54
+    assert values["l1"][-1] < 1e-6
     assert set(values["batch_size"]) == {512, 1024, 2048}
 
 

@@ -126,6 +126,7 @@ def test_a_spent_time_budget_still_gives_the_defaults(frame, quick):
         ({"strategy": "ramp", "hidden": 8}, "leave out --hidden"),
         ({"strategy": "ramp", "epochs": 0}, "cannot be ramped"),
         ({"epochs": 0, "dim": 8}, "already given"),
+        ({"study": "sqlite://"}, "needs a file's name"),
         ({"folds": 1}, "use 2 or more"),
         ({"validation_fraction": 1e-6}, "too few ratings"),
     ],
