@@ -14,6 +14,7 @@ from recsys.reports.charts import Chart
 
 FORMAT = 1
 PAGE, FIGURES = "report.html", "report.json"
+_FLAG = re.compile(r"(?<!\S)--[a-z][\w-]*( \d[\d.,e-]*)?")
 
 Cell = str | int | float | None
 
@@ -61,7 +62,7 @@ def generator(command: str) -> str:
 
 def _prose(text: str) -> Markup:
     """Sets each flag, with its number, as code that no line break splits."""
-    return Markup(re.sub(r"(?<!\S)--[a-z][\w-]*( \d[\d.,e-]*)?", r"<code>\g<0></code>", escape(text)))
+    return Markup(_FLAG.sub(r"<code>\g<0></code>", str(escape(text))))
 
 
 def _cell(value: Cell) -> str:

@@ -126,7 +126,7 @@ class Searcher:
             # The ramp needs every step's final score.
             if self.strategy == "random" and epoch.validation is not None and epoch.number < epoch.planned:
                 trial.report(epoch.validation, epoch.number)
-                if trial.should_prune():
+                if trial.should_prune() and stage != "defaults":
                     raise optuna.TrialPruned
 
         started = time.monotonic()

@@ -21,6 +21,10 @@ def test_text_stays_text():
     assert json.loads(files["report.json"])["text"] == '"><script>alert(1)</script>'
 
 
+def test_flags_are_set_as_code():
+    assert "Try <code>--l1 2e-05</code> &lt;b&gt;" in report(text="Try --l1 2e-05 <b>")["report.html"]
+
+
 def test_learning_curves_mark_the_best_epoch_even_if_another_was_kept():
     epochs = [Epoch(number=n + 1, train=1, validation=error) for n, error in enumerate([3, 1, 2])]
     assert learning_curves("", History(epochs=epochs, kept_epoch=3)).rule == (2, "best: epoch 2")
