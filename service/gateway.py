@@ -41,7 +41,7 @@ class Gateway:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         started = perf_counter()
-        target = scope["method"], scope["path"]
+        target = "GET" if scope["method"] == "HEAD" else scope["method"], scope["path"]
         headers = dict(scope["headers"])
         status = 500
         try:

@@ -17,6 +17,7 @@ Result = TypeVar("Result")
 
 # The driver's own time limits do not cover a database that accepts a query and then falls silent.
 PATIENCE_SECONDS = TIMEOUT_SECONDS + 2
+_SILENT = "The ratings store does not answer."
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +51,7 @@ class LiveRatings:
             await asyncio.wait_for(threads.store(self._catch_up), PATIENCE_SECONDS if self.loaded else None)
         except (StoreError, TimeoutError) as error:
             if self.reachable:
-                logger.error("%s Predictions go on.", str(error) or "The ratings store does not answer.")
+                logger.error("Predictions go on, but writes cannot. %s", str(error) or _SILENT)
             self.reachable = False
         else:
             if not self.reachable:
@@ -71,7 +72,7 @@ class LiveRatings:
             return await asyncio.wait_for(threads.store(write_and_catch_up), PATIENCE_SECONDS)
         except (StoreError, TimeoutError) as error:
             if self.reachable:
-                logger.error("A write failed. %s", str(error) or "The ratings store does not answer.")
+                logger.error("A write failed. %s", str(error) or _SILENT)
             message = "The ratings store is unavailable. Send the request again: repeating it is harmless."
             raise Refusal.of(503, "store_unavailable", [], message) from None
 

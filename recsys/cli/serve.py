@@ -79,8 +79,7 @@ def serve(
 
     greeting = (address, port, example, ratings.name, bool(api_key))
     threading.Thread(target=_greet_when_up, args=greeting, daemon=True).start()
-    # Once it has drained, uvicorn raises the signal again, which by default would skip the clean-up.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    signal.signal(signal.SIGTERM, _exit_cleanly)
     with tempfile.TemporaryDirectory(prefix="recsys-serve-") as scratch:
         settings = {"run": str(run), "store": store, "scratch": scratch, "allowed_hosts": allowed_hosts}
         os.environ["RECSYS_SERVE_SETTINGS"] = json.dumps(settings | {"api_key": api_key})
@@ -99,6 +98,15 @@ def serve(
             timeout_graceful_shutdown=DRAIN_SECONDS,
             timeout_worker_healthcheck=30,  # importing torch on a busy machine can outlast the default
         )
+
+
+def _exit_cleanly(*_: object) -> None:
+    """Once it has drained, uvicorn raises SIGTERM again, which by default would skip the clean-up."""
+    # Python waits for its threads, and one may be stuck on a database that has fallen silent.
+    deadline = threading.Timer(3, os._exit, [0])
+    deadline.daemon = True
+    deadline.start()
+    sys.exit(0)
 
 
 def _read_api_key() -> str | None:

@@ -89,6 +89,10 @@ def test_an_unknown_route_is_refused_in_the_same_shape(server, path, status):
     assert (response.status_code, response.json()["detail"][0]["loc"]) == (status, ["path"])
 
 
+def test_head_has_the_status_of_get(server):
+    assert [server.http.head(f"/v1/similar?item_id={item}").status_code for item in (1, 999)] == [200, 404]
+
+
 def test_every_route_is_documented(server):
     paths = server.get("/openapi.json")["paths"]
     assert {path: sorted(methods) for path, methods in paths.items()} == {
