@@ -28,6 +28,9 @@ from recsys.training.sizes import Sizes
 log = logging.getLogger(__name__)
 
 WIDE_SHARE = 0.4  # of the budget; the fine search gets the rest
+# After this share of the epochs, one trial in so many goes on. An MLP on solved tables shows its worth almost
+# at once, while well-regularised learned tables need time to pull ahead.
+PRUNING = {"solved": (1 / 4, 16), "learned": (1 / 2, 4)}
 
 
 @dataclass(frozen=True)
@@ -57,9 +60,8 @@ class Searcher:
         self._leader: tuple[Attempt, Trial] | None = None
 
     def run(self, study: optuna.Study) -> Search:
-        # Only the best quarter of the trials go on. Well-regularised learned tables need time to pull ahead.
-        grace = self._epochs // (2 if self.job.config.embeddings == "learned" else 4)
-        study.pruner = SuccessiveHalvingPruner(min_resource=max(grace, 1), reduction_factor=4)
+        grace, one_in = PRUNING[self.job.config.embeddings]
+        study.pruner = SuccessiveHalvingPruner(max(int(grace * self._epochs), 1), reduction_factor=one_in)
         if earlier := finished(study):
             log.info("Resuming after %d trials", len(earlier))
         while not (attempts := finished(study)) or self._spent(len(attempts)) < 1:
