@@ -28,7 +28,7 @@ READ, TRAIN, CV, TUNE, SAVE, LOAD, EVALUATE, PREDICT, TOP_TEN, FOLD_IN, EXPORT, 
     *("read", "train", "cv, 2 folds", "tune, 2 trials", "save", "load", "evaluate", "predict 10,000 pairs"),
     *("top 10", "top 10, 20 ratings folded in", "export every top 10", "start-up, to the first answer"),
 )
-MANY_FITS_UP_TO = 1_000_000  # above this, there is time for only one fit
+FITTED_TWICE_UP_TO = 1_000_000  # above this, the commands that fit would only repeat minutes of Python's work
 NEWCOMER: dict[str | int, float] = {str(item): 1 + item % 5 for item in range(1, 21)}
 Seconds = dict[str, float]
 
@@ -40,10 +40,10 @@ def measure(quick: bool) -> Tables:
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             file = datasets.write_synthetic(folder / "ratings.csv", size, *datasets.SHAPES.get(size, ()))
-            pairs, many_fits = pd.read_csv(file, nrows=10_000, usecols=[0, 1]), size <= MANY_FITS_UP_TO
+            pairs = pd.read_csv(file, nrows=10_000, usecols=[0, 1])
             columns[f"{size:,} ratings"] = {
-                "Python": _python(file, folder, pairs, many_fits),
-                "command line": _command_line(file, folder, pairs, many_fits),
+                "Python": _python(file, folder, pairs),
+                "command line": _command_line(file, folder, pairs, fits=size <= FITTED_TWICE_UP_TO),
                 "HTTP": _http(folder / "run", pairs),
             }
     yield "features", list(_rows(columns))
@@ -69,12 +69,11 @@ def _rows(columns: dict[str, dict[str, Seconds]]) -> Iterator[Row]:
                 yield {"feature": feature, "through": way, **cells}
 
 
-def _python(file: Path, folder: Path, pairs: pd.DataFrame, many_fits: bool) -> Seconds:
+def _python(file: Path, folder: Path, pairs: pd.DataFrame) -> Seconds:
     run, seconds = folder / "run", {READ: timed(lambda: load_dataset(file), 3)[1]}
     trained, seconds[TRAIN] = timed(lambda: recsys.train(file))
-    if many_fits:
-        seconds[CV] = timed(lambda: cross_validate(file, folds=2))[1]
-        seconds[TUNE] = timed(lambda: tune(file, folder / "tuned-in-python", trials=2))[1]
+    seconds[CV] = timed(lambda: cross_validate(file, folds=2))[1]
+    seconds[TUNE] = timed(lambda: tune(file, folder / "tuned-in-python", trials=2))[1]
     seconds[SAVE] = timed(lambda: trained.save(run))[1]
     model, seconds[LOAD] = timed(lambda: recsys.load(run), 3)
     test = model.test_ratings
@@ -89,7 +88,7 @@ def _python(file: Path, folder: Path, pairs: pd.DataFrame, many_fits: bool) -> S
     }
 
 
-def _command_line(file: Path, folder: Path, pairs: pd.DataFrame, many_fits: bool) -> Seconds:
+def _command_line(file: Path, folder: Path, pairs: pd.DataFrame, fits: bool) -> Seconds:
     run, out = folder / "run", folder / "out.csv"
     pairs.to_csv(folder / "pairs.csv", index=False)
     commands: dict[str, list[str | Path]] = {
@@ -99,7 +98,7 @@ def _command_line(file: Path, folder: Path, pairs: pd.DataFrame, many_fits: bool
         FOLD_IN: ["recommend", run, *(f"--rate={item}={rating}" for item, rating in NEWCOMER.items())],
         EXPORT: ["recommend", run, "--all", "--out", out],
     }
-    if many_fits:
+    if fits:
         commands[TRAIN] = ["train", file, "--out", folder / "trained"]
         commands[CV] = ["cv", file, "--folds=2"]
         commands[TUNE] = ["tune", file, "--trials=2", "--out", folder / "tuned"]

@@ -30,7 +30,7 @@ class Fit:
     def of(
         cls, fit: Callable[[], Callable[[], ArrayLike]], test: pd.DataFrame, rounds: int, predictions: int = 5
     ) -> "Fit":
-        """`fit` returns a function that predicts the test rows. The two counts say how often each is timed."""
+        """`fit` returns a function that predicts the test rows. The counts say how often each is timed."""
         predict, seconds = timed(fit, rounds)
         ratings, predict_seconds = timed(predict, predictions)
         return cls(np.asarray(ratings, np.float64) - test["rating"].to_numpy(), seconds, predict_seconds)

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from ..measuring import Fit
 
 DIM, BATCH, PATIENCE = 32, 256, 5
+FINAL_RATES = (1e-3, 3e-4, 1e-4)
 
 
 class Network(nn.Module):
@@ -48,16 +49,27 @@ def measure(train: pd.DataFrame, test: pd.DataFrame, rounds: int, epochs: int) -
 
 
 def _train(network: Network, pairs: Tensor, targets: Tensor, epochs: int) -> None:
+    """Stops early on a tenth of the rows. Like ours, it then gets to fit those rows too."""
     optimizer = torch.optim.Adam(network.parameters(), weight_decay=7e-4, fused=True)
+
+    def loss(rows: Tensor) -> Tensor:
+        return nn.functional.mse_loss(network(pairs[rows]), targets[rows])
+
+    def one_pass(rows: Tensor) -> None:
+        for batch in rows[torch.randperm(len(rows))].split(BATCH):
+            optimizer.zero_grad()
+            loss(batch).backward()
+            optimizer.step()
+
     validation, train = torch.randperm(len(pairs)).tensor_split([len(pairs) // 10])
     best, best_epoch, best_state = torch.inf, 0, network.state_dict()
     for epoch in range(epochs):
-        for batch in train[torch.randperm(len(train))].split(BATCH):
-            optimizer.zero_grad()
-            nn.functional.mse_loss(network(pairs[batch]), targets[batch]).backward()
-            optimizer.step()
-        if (loss := nn.functional.mse_loss(network(pairs[validation]), targets[validation]).item()) < best:
-            best, best_epoch, best_state = loss, epoch, deepcopy(network.state_dict())
+        one_pass(train)
+        if (error := loss(validation).item()) < best:
+            best, best_epoch, best_state = error, epoch, deepcopy(network.state_dict())
         elif epoch - best_epoch >= PATIENCE:
             break
     network.load_state_dict(best_state)
+    for rate in FINAL_RATES:
+        optimizer.param_groups[0]["lr"] = rate
+        one_pass(torch.arange(len(pairs)))
