@@ -76,7 +76,7 @@ def ranking_scores(
     users: NDArray[np.integer], items: NDArray[np.integer], hits: NDArray[np.bool_],
     relevant: NDArray[np.integer], catalogue: int,
 ) -> RankingScores:  # fmt: skip
-    """Scores top-10 lists, given as entries sorted by user and then rank. User `u` has `relevant[u]` items."""
+    """Scores top-10 lists, as entries sorted by user and then rank. User `u` has `relevant[u]` items."""
     discounts = 1 / np.log2(np.arange(2, 12))
     ranks = np.arange(len(users)) - np.searchsorted(users, users)
     gains = np.bincount(users, hits * discounts[ranks], len(relevant))

@@ -12,6 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from recsys.answers import frame
 from recsys.catalogue import Catalogue
 from recsys.data.ids import Id, Ids, Vocabulary, as_arrow, canonical_id, canonical_ids
 from recsys.data.ratings import Ratings
@@ -71,15 +72,15 @@ class Predictor:
 
         `ratings` are folded into one user, who may be new. `distribution` adds a column for each level.
         """
-        user_ids, item_ids = map(as_arrow, _paired("" if user_ids is None else user_ids, item_ids))
+        users, items = map(as_arrow, _paired("" if user_ids is None else user_ids, item_ids))
         folded, unknown_items = None, []
         if ratings is not None:
-            if len(ids := canonical_ids(user_ids).unique().to_pylist()) > 1:
+            if len(ids := canonical_ids(users).unique().to_pylist()) > 1:
                 raise RecsysError("ratings belong to one user, but several user ids were given")
             user = self.user(next(iter(ids), None), ratings)
-            folded, unknown_items = dict.fromkeys(range(len(user_ids)), user), user.unknown_items
-        found = self.estimate(user_ids, item_ids, folded)
-        columns: dict[str, Any] = {"user_id": user_ids, "item_id": item_ids}
+            folded, unknown_items = dict.fromkeys(range(len(users)), user), user.unknown_items
+        found = self.estimate(users, items, folded)
+        columns: dict[str, Any] = {"user_id": _echoed(users), "item_id": _echoed(items)}
         columns |= {name: getattr(found, name) for name in ("rating", "std", "user_known", "item_known")}
         if distribution:
             columns |= {
@@ -144,8 +145,8 @@ class Predictor:
 
     def fitted_ratings(self) -> Ratings:
         history = self.fitted.history
-        entries = (part.numpy() for part in (history.row_of_entries(), history.columns, history.values))
-        return Ratings(self.users, self.items, *entries)
+        users, items = history.row_of_entries().numpy(), history.columns.numpy()
+        return Ratings(self.users, self.items, users, items, history.values.numpy())
 
     def standardised(self, ratings: Rows) -> Rows:
         return replace(ratings, values=self.scale.standardise(ratings.values))
@@ -176,19 +177,6 @@ class Predictor:
         return torch.stack([levels, levels.square()])
 
 
-def frame(columns: Mapping[str, Any], unknown_items: list[str] | None = None) -> pd.DataFrame:
-    """An answer, which notes any rated items that the model does not know and so could not use."""
-    answer = pd.DataFrame({name: _for_pandas(column) for name, column in columns.items()}, copy=False)
-    answer.attrs["unknown_items"] = unknown_items or []
-    return answer
-
-
-def _for_pandas(column: Any) -> Any:
-    if not isinstance(column, pa.Array | pa.ChunkedArray):
-        return column
-    return pd.array(column, dtype="str") if column.type == pa.string() else column.to_pandas().array
-
-
 def _by_item(ratings: GivenRatings | None) -> dict[str, float]:
     entries = (
         ratings.items() if isinstance(ratings, Mapping | pd.Series) else () if ratings is None else ratings
@@ -200,6 +188,12 @@ def _by_item(ratings: GivenRatings | None) -> dict[str, float]:
         raise RecsysError(
             f"ratings must be like {{item_id: rating}}, with a number for each: {error}"
         ) from None
+
+
+def _echoed(ids: pa.Array) -> pa.Array:
+    """Integers stay integers, so that an answer joins with the table that it came from."""
+    as_given = pa.types.is_integer(ids.type) or ids.type in (pa.string(), pa.large_string())
+    return ids if as_given else canonical_ids(ids)
 
 
 def _paired(users: Any, items: Any) -> tuple[Any, Any]:

@@ -14,12 +14,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from recsys import checkpoint, run_files
+from recsys.answers import frame
 from recsys.data.ids import Id, Vocabulary, canonical_id
 from recsys.data.ratings import Ratings
 from recsys.errors import RecsysError
 from recsys.model.fitted import Ranking, Tastes
 from recsys.model.matrix import Rows, row_starts
-from recsys.predictor import GivenRatings, Predictor, User, frame
+from recsys.predictor import GivenRatings, Predictor, User
 
 RankBy = Literal["interest", "rating"]
 CELLS_PER_PASS = 2**21  # users × items that are scored at once

@@ -85,11 +85,8 @@ def training_options(command: Command) -> Command:
 def _flags(model: type[BaseModel]) -> Iterator[Decorator]:
     for name, field in model.model_fields.items():
         kinds = [field.annotation, *get_args(field.annotation)]
-        text = (
-            field.description + f"  [default: {shown}]"
-            if (shown := default_text(field))
-            else field.description
-        )  # type: ignore[operator]
+        shown = default_text(field)
+        text = f"{field.description}  [default: {shown}]" if shown else field.description
         if field.annotation is bool:
             yield click.option(f"{flag(name)}/{flag('no_' + name)}", default=None, help=text)
         elif choices := next((get_args(kind) for kind in kinds if get_origin(kind) is Literal), None):

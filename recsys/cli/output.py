@@ -13,7 +13,7 @@ from recsys.errors import RecsysError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from recsys.metrics import Evaluation
+    from recsys.metrics import Evaluation, Group
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,10 @@ def table(rows: Sequence[Mapping[str, Any]]) -> str:
 
 def test_table(test: "Evaluation") -> str:
     """The error beside the bias-only baseline's, overall and for cold users and items."""
-    groups = [("all", test), *((group.label, group) for group in test.cold if group.count < test.count)]
+    groups: list[tuple[str, Evaluation | Group]] = [
+        ("all", test),
+        *((group.label, group) for group in test.cold if group.count < test.count),
+    ]
     return table(
         [
             {"test rows": label, "count": g.count, "MSE": g.rmse**2, "baseline MSE": g.baseline_rmse**2}

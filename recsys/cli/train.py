@@ -1,5 +1,6 @@
 """The commands that change a run folder: train and rollback."""
 
+import gc
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -37,7 +38,7 @@ def train(data: str, out: Path, max_mse: float | None, as_json: bool, **options:
     from recsys.reports.training import training_report, verdict
 
     record = model.record
-    validation_mse = record.validation and record.validation.mse
+    validation_mse = record.validation.mse if record.validation else None
     passed = within_limit("validation", validation_mse, max_mse)
     folder = model.save(out, training_report(record)) if passed else None
     lines = [
@@ -71,6 +72,7 @@ def _fit(data: str, options: dict[str, Any]) -> "Recommender | None":
     from recsys.training.job import prepare
     from recsys.training.pipeline import conclude
 
+    gc.freeze()  # or each full collection walks all that torch and pandas have just imported
     with cluster.joined(options.get("device", "cpu")):
         first = cluster.rank() == 0
         if not first:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from recsys.model import cluster
-from recsys.model.matrix import Matrix
+from recsys.model.matrix import Matrix, Rows
 
 TINY = 1e-20
 
@@ -48,12 +48,13 @@ def conjugate_gradients(
 
 
 def singular_vectors(
-    matrix: Matrix, user_weights: Tensor, item_weights: Tensor, rank: int, steps: int, *, of_values: bool
+    matrix: Matrix, weigh: Callable[[Rows], Tensor], rank: int, steps: int, *, of_values: bool
 ) -> tuple[Tensor, Tensor]:
     """The leading item-side singular vectors [items, rank] and singular values, by subspace iteration.
 
-    The matrix holds 1, or each value, times its user's and its item's weight.
+    The matrix holds 1, or each value, times the weights that `weigh` gives its user and its item.
     """
+    user_weights, item_weights = map(weigh, matrix)
     user_values, item_values = (rows.values if of_values else None for rows in matrix)
     items = len(matrix.items)
     basis = cluster.agreed(torch.randn(items, min(rank, items), device=item_weights.device))

@@ -36,7 +36,7 @@ class Ranking(NamedTuple):
 
 @dataclass(frozen=True)
 class Fitted:
-    """`history` holds the ratings that were fitted, in the user's units. Only solved tables have `fold_in`."""
+    """`history` holds the fitted ratings, in the user's units. Only solved tables have `fold_in`."""
 
     network: RatingNetwork
     mean_residuals: Tensor

@@ -1,11 +1,11 @@
 """A user's embedding from their ratings alone: the solver's step for one row, with the items fixed."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from recsys.model.matrix import Rows
+from recsys.model.matrix import FullRow, Rows
 from recsys.model.neighbourhood import Neighbourhoods
 from recsys.model.posterior import Equations, Posterior
 from recsys.model.prior import Prior
@@ -13,7 +13,9 @@ from recsys.model.profiles import Normaliser
 from recsys.model.scale import Scale
 from recsys.model.tables import embedding_rows, residuals
 
-STEPS = 3
+# The first round only has to find how far the user's ratings can be trusted.
+STEPS_BY_ROUND = (1, 4)
+EXPLAINING_STEPS = 6
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class FoldIn:
         each = Equations(
             one.rows.take(copies), one.other, self.axes, one.start[copies], posterior.trust, self.noise
         )
-        sensitivity = each.solve(self.items.mean[items, 1:] @ self.axes[1:], 2 * STEPS)
+        sensitivity = each.solve(self.items.mean[items, 1:] @ self.axes[1:], EXPLAINING_STEPS)
         through_factors = each.gain * (sensitivity @ each.trusted.T) * one.residuals(expected)
 
         errors = residuals(one.rows, posterior, one.other)
@@ -62,11 +64,11 @@ class FoldIn:
         profile = self.normaliser.profiles(ratings.sum(self.basis), ratings.counts, self.features[user][None])
         expected = self.prior.means(profile, self.to_axes)
         items = self.items.take(ratings.columns)
-        rows = replace(ratings, columns=torch.arange(len(ratings.columns), dtype=torch.int32))
+        rows = FullRow(ratings.starts, torch.arange(len(ratings.values), dtype=torch.int32), ratings.values)
         solved, trust = expected, torch.ones(1, 1)
-        for _ in range(2):  # the first round finds how far the user's ratings can be trusted
+        for steps in STEPS_BY_ROUND:
             equations = Equations(rows, items, self.axes, solved, trust, self.noise)
-            solved = equations.mean(equations.pull(), expected, STEPS)
+            solved = equations.mean(equations.pull(), expected, steps)
             posterior = equations.posterior(solved, equations.expected_error(solved), self.noise)
             trust = posterior.trust
         return equations, expected, posterior

@@ -85,6 +85,16 @@ class Rows:
         return partial
 
 
+class FullRow(Rows):
+    """One row with an entry in every column, for which dense products are much quicker."""
+
+    def sum(self, table: Tensor, weights: Tensor | None = None) -> Tensor:
+        return table.sum(0, keepdim=True) if weights is None else weights[None] @ table
+
+    def dots(self, left: Tensor, right: Tensor) -> Tensor:
+        return right @ left[0]
+
+
 class UserRows(Rows):
     """Each process holds some of the users, with all of their ratings."""
 

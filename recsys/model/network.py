@@ -21,12 +21,12 @@ class Output(NamedTuple):
 
 
 def habit_columns(scale: Scale, config: Config) -> int:
-    """Solved rows begin with a rating histogram, a sparsity and a trust. Learned rows would leak the label."""
+    """Solved rows begin with a rating histogram, sparsity and trust. In learned rows they would leak."""
     return len(scale.levels) + 2 if config.embeddings == "solved" else 0
 
 
 class Head(nn.Module):
-    """Turns two embedding rows, each [habits, bias, factors], into a distribution around their dot product."""
+    """Turns two embedding rows, each [habits, bias, factors], into a distribution around their product."""
 
     levels: Tensor
     variance: Tensor

@@ -26,8 +26,10 @@ class Posterior:
     axes: Tensor
 
     def take(self, rows: Tensor) -> "Posterior":
-        parts = (part.index_select(0, rows) for part in (self.mean, self.variance, self.trust))
-        return Posterior(*parts, self.axes)  # type: ignore[call-arg]
+        mean, variance, trust = (
+            part.index_select(0, rows) for part in (self.mean, self.variance, self.trust)
+        )
+        return Posterior(mean, variance, trust, self.axes)
 
     @cached_property
     def design(self) -> Tensor:

@@ -10,8 +10,6 @@ from recsys.model.profiles import Profiles
 
 START_VARIANCE = 0.15
 START_SLOPE_VARIANCE = 0.05
-REGRESSION_STEPS = 1
-SLOPE_BELIEF = 1.0
 SLOPE_FLOOR = 0.01
 
 
@@ -63,13 +61,11 @@ class Prior:
             return (directions @ (diagonal * uncertainty) @ mixes.T).view(1, -1)
 
         gradient = over_rows(x.T @ gaps.addcmul(weights, shift, value=-1)) - slopes @ ridge
-        step = conjugate_gradients(apply, precondition, gradient.view(1, -1), REGRESSION_STEPS)
+        step = conjugate_gradients(apply, precondition, gradient.view(1, -1), steps=1)
         slopes, mixes = (slopes + step.view_as(slopes)) @ axes.T, axes @ mixes
         spread = slopes.T @ slopes + (mixes * uncertainty.sum(0)) @ mixes.T
         spread.diagonal().add_(SLOPE_FLOOR)
-        return Prior(
-            self.centre + axes @ shift, slopes, self.covariance, spread / (len(sizes) + SLOPE_BELIEF)
-        )
+        return Prior(self.centre + axes @ shift, slopes, self.covariance, spread / (len(sizes) + 1))
 
     def spread_like(self, profiles: Profiles, gaps: Tensor, variance: Tensor, axes: Tensor) -> "Prior":
         """Re-estimates the covariance from the rated rows' distance to their prior means, along `axes`."""

@@ -12,9 +12,8 @@ from recsys.model.matrix import Matrix, Rows
 WEIGHT_POWER = 0.3
 LENGTH_POWER = 0.4
 ACTIVITY_SCALE = 0.7
-FEATURE_SCALE = 0.3
-USER_DAMPING = 10.0
-ITEM_DAMPING = 1e-6
+USER_DAMPING = 10.0  # ratings, below which a user's profile says little
+ITEM_DAMPING = 1e-6  # only enough to zero an unrated item's profile
 
 
 def weights(rows: Rows) -> Tensor:
@@ -31,7 +30,7 @@ class Spectrum:
 
     @classmethod
     def of(cls, matrix: Matrix, rank: int, steps: int) -> "Spectrum":
-        vectors, values = singular_vectors(matrix, *map(weights, matrix), rank, steps, of_values=False)
+        vectors, values = singular_vectors(matrix, weights, rank, steps, of_values=False)
         real = values > 1e-3 * values[0]  # the rest is rounding error
         return cls(vectors[:, real], values[real])
 
@@ -81,7 +80,7 @@ class Profiles:
     @cached_property
     def leverage(self) -> Tensor:
         """Each rated row's share [1, rows] of the profiles' sum of squares."""
-        squares = torch.linalg.vector_norm(self.values, dim=1).square() * (self.rows.counts[:, 0] > 0)
+        squares: Tensor = self.values.norm(dim=1).square() * (self.rows.counts[:, 0] > 0)
         return squares[None] / (self.rows.over_rows(squares.sum()) + 1e-12)
 
 

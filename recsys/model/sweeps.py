@@ -8,18 +8,16 @@ from torch import Tensor
 from recsys.model import cluster
 from recsys.model.algebra import inverse, shared_axes, singular_vectors
 from recsys.model.baseline import Baseline
-from recsys.model.matrix import Matrix
+from recsys.model.matrix import Matrix, Rows
 from recsys.model.posterior import Equations, Posterior
 from recsys.model.prior import Prior
 from recsys.model.profiles import Profiles
 
 START_NOISE = 0.6
 LEAST_NOISE = 1e-4
-START_SIZE = 0.3
-RESIDUAL_SHARE = 4
+PROFILE_START_SIZE, RESIDUAL_START_SIZE = 0.3, 0.5
 RESIDUAL_STEPS = 3
-RESIDUAL_SIZE = 0.5
-STEPS = 2
+SOLVE_STEPS = 2  # each row starts from its last value, so more steps gain less than more sweeps
 
 
 @dataclass(frozen=True)
@@ -37,9 +35,12 @@ class Solution:
     noise: Tensor
 
     def predict(self, users: Tensor, items: Tensor) -> Tensor:
-        user_rows = self.users.posterior.mean.index_select(0, users)
-        item_rows = self.items.posterior.design.index_select(0, items)
-        return user_rows.mul_(item_rows).sum(1) + self.items.posterior.mean[items, 0]
+        means, other = self.users.posterior.mean, self.items.posterior
+        dots = [
+            torch.linalg.vecdot(means.index_select(0, some_users), other.design.index_select(0, some_items))
+            for some_users, some_items in zip(users.split(4096), items.split(4096), strict=True)
+        ]
+        return torch.cat(dots) + other.mean[items, 0]
 
 
 @dataclass(frozen=True)
@@ -54,14 +55,14 @@ class Solver:
 
         Either can be empty of information, and a factor that begins as noise is pruned before it can grow.
         """
-        from_ratings = self._residual_directions(baseline, (dim - 1 + RESIDUAL_SHARE - 1) // RESIDUAL_SHARE)
+        from_ratings = self._residual_directions(baseline, max(dim // 4, 1))
         from_profiles = self.items.values[:, : dim - 1 - from_ratings.shape[1]]
         factors = torch.cat([from_ratings, from_profiles], 1)
         factors = torch.nn.functional.pad(factors, (0, dim - 1 - factors.shape[1]))
         factors += 1e-6 * cluster.agreed(torch.randn_like(factors))  # for missing and constant columns
         rated = self.items.rows.counts > 0
-        factors *= START_SIZE * ((factors.square() * rated).sum(0) / rated.sum()).rsqrt()
-        factors[:, : from_ratings.shape[1]] *= RESIDUAL_SIZE / START_SIZE
+        factors *= PROFILE_START_SIZE * ((factors.square() * rated).sum(0) / rated.sum()).rsqrt()
+        factors[:, : from_ratings.shape[1]] *= RESIDUAL_START_SIZE / PROFILE_START_SIZE
 
         users, items = _blank(self.users, dim), _blank(self.items, dim)
         users.posterior.mean[:, 0] = baseline.users
@@ -81,8 +82,12 @@ class Solver:
         users, items = self.users.rows.minus(baseline.items), self.items.rows.minus(baseline.users)
         users.values.sub_(baseline.users.index_select(0, users.row_of_entries()))
         items.values.sub_(baseline.items.index_select(0, items.row_of_entries()))
-        weights = ((rows.counts + 5).rsqrt() for rows in (self.users.rows, self.items.rows))
-        return singular_vectors(Matrix(users, items), *weights, rank, RESIDUAL_STEPS, of_values=True)[0]  # type: ignore[call-arg]
+        residuals = Matrix(users, items)
+        return singular_vectors(residuals, _damped, rank, RESIDUAL_STEPS, of_values=True)[0]
+
+
+def _damped(rows: Rows) -> Tensor:
+    return (rows.counts + 5).rsqrt()
 
 
 def _blank(profiles: Profiles, dim: int) -> Side:
@@ -109,7 +114,7 @@ def _solve(
     prior = side.prior.regressed(profiles, gaps, 1 - equations.step_size, axes)
     expected = prior.means(profiles.values, to_axes)
 
-    solved = equations.mean(pull, expected, STEPS)
+    solved = equations.mean(pull, expected, SOLVE_STEPS)
     error = equations.expected_error(solved)
     noise = (rows.over_rows(error.sum()) / rows.over_rows(rows.counts.sum()).clamp(min=1)).clamp(
         min=LEAST_NOISE

@@ -1,6 +1,6 @@
 """From a solution to the network's embedding tables."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -22,7 +22,7 @@ def embedding_rows(rows: Rows, posterior: Posterior, balance: Tensor, scale: Sca
     """Each row's rating histogram (against the average), sparsity, log trust, bias and factors."""
     levels, shares = scale.standard_levels().to(balance), balance.new_tensor(scale.shares)
     nearest = torch.bucketize(rows.values, (levels[1:] + levels[:-1]) / 2, out_int32=True)
-    votes = replace(rows, columns=nearest).sum(shares.reciprocal().diag())
+    votes = rows.complete(Rows(rows.starts, nearest, rows.values).sum(shares.reciprocal().diag()))
     total = rows.counts + HISTOGRAM_PRIOR
     histogram = votes.add_(HISTOGRAM_PRIOR).div_(total).log_().mul_(0.5)
     sparsity = (HISTOGRAM_PRIOR / total).sqrt()

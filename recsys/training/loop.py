@@ -19,7 +19,7 @@ Network = TypeVar("Network", bound=nn.Module, contravariant=True)
 EpochCallback = Callable[[Epoch], None]
 
 LEAST_STEPS = 250
-WEIGHT_PRIOR = 20  # a prior counts for less as the data grows, so the default weight decay is this / examples
+WEIGHT_PRIOR = 20  # the default weight decay is this / examples, as a prior counts for less with more data
 LARGEST_PASS = 2**16  # a larger batch is back-propagated in parts, to bound memory
 
 

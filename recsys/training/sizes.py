@@ -43,5 +43,5 @@ class Sizes:
         if problem.device.type == "cpu" and cluster.count(needed > free):
             raise RecsysError(
                 f"training needs about {needed / GIB:.1f} GiB more memory, and {free / GIB:.1f} GiB is free: "
-                f"lower dim (now {self.dim}), use fewer ratings, or spread the job over machines with torchrun"
+                f"lower dim (now {self.dim}), use fewer ratings, or use several machines with torchrun"
             )

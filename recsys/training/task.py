@@ -1,5 +1,6 @@
 """Rating prediction as a task for the training loop."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -12,7 +13,11 @@ from recsys.model.fitted import PAIRS_PER_PASS
 from recsys.model.network import RatingNetwork
 from recsys.model.scale import Scale, interpolate
 
-POINT_LOSSES = {"mse": F.mse_loss, "mae": F.l1_loss, "huber": F.huber_loss}
+POINT_LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "mse": F.mse_loss,
+    "mae": F.l1_loss,
+    "huber": F.huber_loss,
+}
 TRAINING_SAMPLE = 20_000  # enough to draw the training curve
 ENOUGH_VALIDATION = 100  # fewer rows than this cannot tell a gain from luck
 
