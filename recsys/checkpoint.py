@@ -62,9 +62,8 @@ def check_destination(run: RunPath) -> None:
     existing = next(path for path in (run / VERSIONS, run, *run.absolute().parents) if path.exists())
     if not (existing.is_dir() and os.access(existing, os.W_OK)):
         raise RecsysError(f"cannot write the run {run}: {existing} is not a folder that can be written to")
-    if (run / POINTER).exists() and not (
-        (run / POINTER).is_file() and any(run.glob(f"{VERSIONS}/*/{MANIFEST}"))
-    ):
+    is_run = any(_VERSION_NAME.fullmatch(folder.name) for folder in run.glob(f"{VERSIONS}/*"))
+    if (run / POINTER).exists() and not (is_run and (run / POINTER).is_file()):
         raise RecsysError(f"{run} is not a run folder, and has a `{POINTER}` of its own: choose another")
 
 

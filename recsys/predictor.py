@@ -22,7 +22,7 @@ from recsys.model.fold_in import FoldIn
 from recsys.model.matrix import Rows
 from recsys.record import Record
 
-GivenRatings = Mapping[Id, float] | Iterable[tuple[Id, float] | Mapping[str, Any]]
+GivenRatings = Mapping[Any, float] | Iterable[tuple[Id, float] | Mapping[str, Any]]
 """`{item_id: rating}`, or a list of `(item_id, rating)` or of `{"item_id": ..., "rating": ...}`."""
 
 

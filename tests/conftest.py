@@ -2,10 +2,14 @@ import os
 import uuid
 from pathlib import Path
 
+import pandas as pd
 import psycopg
 import pytest
 import sqlalchemy
 from hypothesis import settings
+
+import recsys
+from recsys.data.synthetic import synthetic
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
@@ -48,3 +52,28 @@ def new_store_url(request, tmp_path_factory, unavailable):
         yield create
         for name in names:
             admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture(scope="session")
+def ratings():
+    """6,000 synthetic ratings as a DataFrame, with text ids."""
+    frame = synthetic(6000, users=150, items=120).ratings.to_table().to_pandas()
+    return frame.astype({"user_id": str, "item_id": str})
+
+
+@pytest.fixture(scope="session")
+def titles(ratings):
+    """An item table for `ratings`, with one item that nobody has rated."""
+    ids = [*ratings["item_id"].unique(), "unrated"]
+    genres = [("Drama", "Comedy|Drama", "Horror")[number % 3] for number in range(len(ids))]
+    return pd.DataFrame({"item_id": ids, "title": [f"Café film {id}" for id in ids], "genres": genres})
+
+
+@pytest.fixture(scope="session")
+def solved(ratings, titles):
+    return recsys.train(ratings, items=titles)
+
+
+@pytest.fixture(scope="session")
+def learned(ratings, titles):
+    return recsys.train(ratings, items=titles, embeddings="learned", epochs=5)

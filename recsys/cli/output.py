@@ -65,7 +65,8 @@ def write(out: Path, frames: Iterable["pd.DataFrame"], as_json: bool, *, source:
         raise RecsysError(f"{out} is the input too; choose another --out")
     written = write_table(out, frames)
     result = {"count": written.rows, "neutralised": written.neutralised, "out": str(out)}
-    emit(result, f"Wrote {written.rows:,} rows to {out}", as_json)
+    note = f"; put an apostrophe before {written.neutralised:,} cell(s) that a spreadsheet would run"
+    emit(result, f"Wrote {written.rows:,} rows to {out}" + (note if written.neutralised else ""), as_json)
 
 
 def _cell(value: object) -> str:

@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from recsys import Config
+from recsys.model.mlp import Dropout, GaussianNoise
+from recsys.model.network import Head
+from recsys.model.scale import Scale, interpolate
+
+STARS = Scale.of(np.array([1, 2, 3, 3, 4, 4, 5], np.float32))
+
+
+@pytest.mark.parametrize(("layer", "variance"), [(Dropout(0.2), 0.25), (GaussianNoise(0.3), 0.09)])
+def test_a_random_layer_keeps_the_mean_and_is_off_at_prediction(layer, variance):
+    torch.manual_seed(0)
+    ones = torch.ones(100_000)
+    disturbed = layer.train()(ones)
+    assert (float(disturbed.mean()), float(disturbed.var())) == pytest.approx((1, variance), abs=0.01)
+    assert layer.eval()(ones).equal(ones)
+
+
+@given(variance=st.floats(1e-4, 2), blend=st.floats(0, 1))
+def test_the_blended_distribution_has_the_blended_mean(variance, blend):
+    torch.manual_seed(0)
+    head = Head(4, STARS, Config(embeddings="learned")).eval().requires_grad_(False)
+    head.calibrate(variance, blend)
+    output = head(torch.randn(200, 4), torch.randn(200, 4), torch.zeros(200))
+    dot, own = output.dot.clamp(head.levels[0], head.levels[-1]), head.levels @ output.logits.softmax(0)
+    torch.testing.assert_close(
+        head.levels @ head.probabilities(output), dot.lerp(own, blend), atol=1e-4, rtol=0
+    )
+
+
+@given(st.lists(st.floats(1, 5, width=32), min_size=1))
+def test_soft_labels_keep_each_ratings_value(values):
+    levels, values = torch.tensor([1, 1.5, 4, 5]), torch.tensor(values)
+    labels = interpolate(levels, torch.eye(4), values)
+    torch.testing.assert_close(labels @ levels, values)
+    assert ((labels > 0).sum(1) <= 2).all()
+
+
+@pytest.mark.parametrize(
+    ("values", "levels", "liked"),
+    [
+        ([0, 1], 2, 1),
+        (np.arange(1, 11) / 2, 10, 4),
+        (range(1, 101), 21, 75.25),
+        ([0.1, 0.7], 2, 0.7),
+        ([3], 1, 3),
+    ],
+)
+def test_the_scale_comes_from_the_data(values, levels, liked):
+    scale = Scale.of(np.array(values, np.float32))
+    assert (scale.low, scale.high, len(scale.levels)) == (min(values), max(values), levels)
+    assert scale.levels[scale.first_liked] == pytest.approx(liked)
