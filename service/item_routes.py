@@ -43,7 +43,8 @@ def add_item_routes(router: APIRouter, models: Reloader) -> None:
 
 def records(frame: pd.DataFrame) -> list[Any]:
     """The frame's rows as dictionaries, with None for a missing title. `to_dict` is several times slower."""
-    names, rows = frame.columns.tolist(), frame.to_numpy(object, na_value=None).tolist()
+    names = frame.columns.tolist()
+    rows = frame.to_numpy(object, na_value=None).tolist()  # type: ignore[arg-type]  # the stubs omit None
     return [dict(zip(names, row, strict=True)) for row in rows]
 
 

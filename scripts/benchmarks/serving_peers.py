@@ -55,7 +55,7 @@ def serve_with_fastapi(run: str, port: int) -> None:
 
 
 if sys.argv[1:2] == ["litserve"]:
-    import litserve  # type: ignore[import-not-found]
+    import litserve
 
     # LitServe's worker processes find this class by importing the module.
     class BatchingApi(litserve.LitAPI):  # type: ignore[misc]

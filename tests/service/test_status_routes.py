@@ -1,3 +1,14 @@
+import asyncio
+
+import httpx
+from fastapi import FastAPI
+
+from recsys.store import RatingStore
+from recsys_service.live_ratings import LiveRatings
+from recsys_service.reloader import Reloader
+from recsys_service.status_routes import add_health_routes
+
+
 def test_the_model_describes_itself(server, learned_server, model):
     described = server.get("/v1/model")
     assert described.keys() >= model.describe().keys()
@@ -10,6 +21,22 @@ def test_a_sound_server_is_ready(server, model):
     assert server.get("/healthz") == {"status": "alive"}
     ready = {"status": "ready", "store": "up", "model": model.version, "model_is_current": True}
     assert server.get("/readyz") == ready
+
+
+def test_a_worker_is_not_ready_until_it_has_read_the_store(run, tmp_path):
+    store = RatingStore(str(tmp_path / "ratings.db"))
+    app, live = FastAPI(), LiveRatings(store)
+    add_health_routes(app.router, Reloader(run, tmp_path, live), live)
+
+    async def readiness():
+        await live.refresh()
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(app)) as client:
+            response = await client.get("http://localhost/readyz")
+        return response.status_code, response.json()["status"]
+
+    assert asyncio.run(readiness()) == (503, "not_ready")
+    store.create()
+    assert asyncio.run(readiness()) == (200, "ready")
 
 
 def test_metrics_count_requests_and_unknown_ids(server):
