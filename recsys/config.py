@@ -55,7 +55,7 @@ class Config(BaseModel):
         description="Solver sweeps; by default, until validation stops improving.",
     )
     hidden: Widths = _by_mode(
-        solved=(64,), learned=(64, 32), min_length=1, max_length=16, description="Hidden widths, as in 64,32."
+        solved=(32,), learned=(64, 32), min_length=1, max_length=16, description="Hidden widths, as in 64,32."
     )
     activation: Literal["relu", "gelu", "tanh", "sigmoid"] = Field(
         default="relu", description="Activation of the hidden layers."

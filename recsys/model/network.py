@@ -7,10 +7,10 @@ from torch import Tensor, nn
 
 from recsys.config import Config
 from recsys.model.mlp import GaussianNoise, mlp
-from recsys.model.scale import Scale, interpolate
+from recsys.model.scale import Scale
 
 VISIBLE_FACTORS = 8
-CURVES = 64
+LEVELS_PER_NUDGE = 6  # a nudge moves the mean by one level at most, so a finer scale takes several
 
 
 class Output(NamedTuple):
@@ -26,13 +26,14 @@ def habit_columns(scale: Scale, config: Config) -> int:
 
 
 class Head(nn.Module):
-    """Turns two embedding rows, each [habits, bias, factors], into a distribution around their product."""
+    """Turns two embedding rows, each [habits, bias, factors], into a distribution around their product.
+
+    `variance` is that of the dot product's error, and `blend` is the MLP's share in a predicted rating.
+    """
 
     levels: Tensor
     variance: Tensor
     blend: Tensor
-    curves: Tensor
-    curve_means: Tensor
 
     def __init__(self, width: int, scale: Scale, config: Config) -> None:
         super().__init__()
@@ -47,7 +48,8 @@ class Head(nn.Module):
             nn.init.zeros_(parameter)  # so that training starts from the dot product
         self.gains = nn.Parameter(torch.ones(3))
         self.register_buffer("levels", scale.standard_levels())
-        self.calibrate(variance=0.7, blend=1.0)
+        self.register_buffer("variance", torch.tensor(0.7))
+        self.register_buffer("blend", torch.tensor(1.0))
 
     def forward(self, users: Tensor, items: Tensor, local: Tensor) -> Output:
         """`local` is how the user's ratings of the item's neighbours differ from their dot products."""
@@ -65,24 +67,26 @@ class Head(nn.Module):
             logits = logits + habit * users[:, : len(self.levels)].T
         return Output(dot, logits)
 
-    def calibrate(self, variance: float, blend: float) -> None:
-        """Sets the dot product's error variance, and the MLP's share in a prediction."""
-        margin = 4 * variance**0.5
-        centres = torch.linspace(float(self.levels[0]) - margin, float(self.levels[-1]) + margin, CURVES)
-        bells = ((self.levels - centres.to(self.levels)[:, None]).square() / (-2 * variance)).softmax(1)
-        certain = torch.eye(len(self.levels)).to(bells)
-        curves = torch.cat([certain[:1], bells, certain[-1:]])
-        self.register_buffer("curves", curves)
-        self.register_buffer("curve_means", (curves @ self.levels).cummax(0).values)
-        self.register_buffer("variance", self.levels.new_tensor(variance))
-        self.register_buffer("blend", self.levels.new_tensor(blend))
-
     def probabilities(self, output: Output) -> Tensor:
-        """The MLP's distribution [levels, batch], mixed with a bell curve whose mean is the dot product."""
+        """The distribution [levels, batch], with its mean drawn part of the way back to the dot product."""
         probabilities = output.logits.softmax(0)
-        if self.blend == 1:
-            return probabilities
-        return probabilities.lerp_(interpolate(self.curve_means, self.curves, output.dot).T, 1 - self.blend)
+        if self.blend < 1:
+            dot = output.dot.clamp(self.levels[0], self.levels[-1])
+            wanted = dot.lerp_(self.levels @ probabilities, self.blend)
+            for _ in range(0, len(self.levels) - 1, LEVELS_PER_NUDGE):
+                _nudge(probabilities, self.levels, wanted)
+        return probabilities
+
+
+def _nudge(probabilities: Tensor, levels: Tensor, wanted: Tensor) -> None:
+    """Passes a share of each level's probability to the next, up or down, which keeps the overall shape."""
+    lower, upper, gaps = probabilities[:-1], probabilities[1:], levels.diff()
+    shortfall = wanted - levels @ probabilities
+    up = (shortfall / (gaps @ lower).add_(1e-12)).clamp_(0, 1)
+    down = (shortfall / (gaps @ upper).add_(1e-12)).clamp_(-1, 0)
+    flow = (lower * up).addcmul_(upper, down)
+    lower.sub_(flow)
+    upper.add_(flow)
 
 
 class RatingNetwork(nn.Module):

@@ -8,27 +8,29 @@ from torch import Tensor
 from recsys.model.algebra import conjugate_gradients, inverse, shared_axes
 from recsys.model.profiles import Profiles
 
-START_VARIANCE = 0.15
-START_SLOPE_VARIANCE = 0.05
+VARIANCE, SLOPE_VARIANCE = 0.15, 0.05  # what is believed before the first sweep
 SLOPE_FLOOR = 0.01
 
 
 @dataclass(frozen=True)
 class Prior:
-    """An embedding is Gaussian around `centre + profile @ slopes`, and each row of slopes around zero."""
+    """An embedding is Gaussian around `centre + profile @ slopes`, and each row of slopes around zero.
+
+    `width` scales what is believed of both covariances before the ratings have their say.
+    """
 
     centre: Tensor
     slopes: Tensor
     covariance: Tensor
     slope_covariance: Tensor
+    width: Tensor
 
     @classmethod
-    def flat(cls, profiles: Tensor, dim: int) -> "Prior":
-        identity = torch.eye(dim, device=profiles.device)
-        slopes = profiles.new_zeros(profiles.shape[1], dim)
-        return cls(
-            profiles.new_zeros(dim), slopes, START_VARIANCE * identity, START_SLOPE_VARIANCE * identity
-        )
+    def flat(cls, profiles: Tensor, dim: int, width: float) -> "Prior":
+        spread = width * torch.eye(dim, device=profiles.device)
+        slopes, covariance = profiles.new_zeros(profiles.shape[1], dim), VARIANCE * spread
+        covariance[0, 0] = VARIANCE  # a few ratings are enough for a bias
+        return cls(profiles.new_zeros(dim), slopes, covariance, SLOPE_VARIANCE * spread, spread[0, 0].clone())
 
     def means(self, profiles: Tensor, to_axes: Tensor) -> Tensor:
         """Each row's prior mean, in the coordinates that `to_axes` maps to."""
@@ -64,13 +66,14 @@ class Prior:
         step = conjugate_gradients(apply, precondition, gradient.view(1, -1), steps=1)
         slopes, mixes = (slopes + step.view_as(slopes)) @ axes.T, axes @ mixes
         spread = slopes.T @ slopes + (mixes * uncertainty.sum(0)) @ mixes.T
-        spread.diagonal().add_(SLOPE_FLOOR)
-        return Prior(self.centre + axes @ shift, slopes, self.covariance, spread / (len(sizes) + 1))
+        spread.diagonal().add_(SLOPE_FLOOR * self.width)
+        centre = self.centre + axes @ shift
+        return replace(self, centre=centre, slopes=slopes, slope_covariance=spread / (len(sizes) + 1))
 
     def spread_like(self, profiles: Profiles, gaps: Tensor, variance: Tensor, axes: Tensor) -> "Prior":
         """Re-estimates the covariance from the rated rows' distance to their prior means, along `axes`."""
         rows, rated = profiles.rows, (profiles.rows.counts > 0).float()
         scatter = rows.over_rows(gaps.T @ (gaps * rated) + (rated.T @ variance)[0].diag())
         spread = axes @ scatter @ axes.T
-        spread.diagonal().add_(START_VARIANCE)
+        spread.diagonal().add_(VARIANCE * self.width)
         return replace(self, covariance=spread / (rows.over_rows(rated.sum()) + 1))

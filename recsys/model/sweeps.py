@@ -50,7 +50,7 @@ class Solver:
     users: Profiles
     items: Profiles
 
-    def start(self, baseline: Baseline, dim: int) -> Solution:
+    def start(self, baseline: Baseline, dim: int, width: float) -> Solution:
         """Item factors begin partly from who rated what, and partly from the ratings' own structure.
 
         Either can be empty of information, and a factor that begins as noise is pruned before it can grow.
@@ -64,7 +64,7 @@ class Solver:
         factors *= PROFILE_START_SIZE * ((factors.square() * rated).sum(0) / rated.sum()).rsqrt()
         factors[:, : from_ratings.shape[1]] *= RESIDUAL_START_SIZE / PROFILE_START_SIZE
 
-        users, items = _blank(self.users, dim), _blank(self.items, dim)
+        users, items = _blank(self.users, dim, width), _blank(self.items, dim, width)
         users.posterior.mean[:, 0] = baseline.users
         items.posterior.mean.copy_(torch.cat([baseline.items[:, None], factors], 1))
         return Solution(users, items, factors.new_tensor(START_NOISE))
@@ -90,8 +90,8 @@ def _damped(rows: Rows) -> Tensor:
     return (rows.counts + 5).rsqrt()
 
 
-def _blank(profiles: Profiles, dim: int) -> Side:
-    prior, zeros = Prior.flat(profiles.values, dim), profiles.values.new_zeros(len(profiles.rows), dim)
+def _blank(profiles: Profiles, dim: int, width: float) -> Side:
+    prior, zeros = Prior.flat(profiles.values, dim, width), profiles.values.new_zeros(len(profiles.rows), dim)
     return Side(
         Posterior(zeros, zeros.clone(), torch.ones_like(profiles.rows.counts), prior.covariance), prior
     )

@@ -24,6 +24,8 @@ from recsys.training.task import ENOUGH_VALIDATION, Examples, RatingTask, scores
 log = logging.getLogger(__name__)
 
 POWER_STEPS = 2
+FEW_RATINGS = 15_000
+NARROW_PRIOR = 0.04
 MOST_SWEEPS = 60
 UNGUIDED_SWEEPS = 8  # with too few validation rows to stop by
 WORTHWHILE_GAIN = 3e-4  # of the validation MSE
@@ -44,16 +46,13 @@ class SolvedEmbeddings:
         matrix = problem.training_matrix
         with seeded(seed):
             self.spectrum = Spectrum.of(matrix, sizes.rank, POWER_STEPS)
-            solver = self._solver(matrix)
-            self.solution, self.sweeps = self._sweep(
-                solver, solver.start(problem.baseline, sizes.dim), sweeps
-            )
+            self.solution, self.sweeps = self._solve(self._solver(matrix), sweeps)
             self.frame = Frame.of(self.solution, matrix, sizes.anchors)
 
     def setup(self, config: Config) -> tuple[RatingNetwork, RatingTask]:
         users, items, train, validation = self._unseen if config.epochs != 0 else self._stacked([])
         head = Head(users.shape[1], self.problem.scale, config).to(users.device)
-        head.calibrate(self._error_variance, blend=1.0)
+        head.variance.fill_(self._error_variance)
         task = RatingTask(train, validation, self.problem.scale, config.loss)
         return RatingNetwork.frozen(users, items, head), task
 
@@ -78,8 +77,18 @@ class SolvedEmbeddings:
         features = problem.user_features[own.start : own.stop], problem.item_features
         return Solver(*both_profiles(matrix, self.spectrum, features))
 
-    def _sweep(self, solver: Solver, solution: Solution, sweeps: int | None) -> tuple[Solution, int]:
+    def _solve(self, solver: Solver, sweeps: int | None) -> tuple[Solution, int]:
+        """On few ratings a wide prior overfits, and a narrow one can miss strong tastes, so both are tried."""
+        wide = self._sweep(solver, 1.0, sweeps)
+        if self.problem.size > FEW_RATINGS:
+            return wide
+        narrow = self._sweep(solver, NARROW_PRIOR, sweeps)
+        luck = (cluster.count(len(self.validation.targets)) + 1) ** -0.5
+        return wide if self._error(wide[0]) < self._error(narrow[0]) * (1 - luck) else narrow
+
+    def _sweep(self, solver: Solver, prior_width: float, sweeps: int | None) -> tuple[Solution, int]:
         """Sweeps as often as asked or, by default, until validation stops improving."""
+        solution = solver.start(self.problem.baseline, self.sizes.dim, prior_width)
         if sweeps is None and cluster.count(len(self.validation.targets)) < ENOUGH_VALIDATION:
             sweeps = UNGUIDED_SWEEPS
         best, least, stale = (solution, 0), math.inf, 0

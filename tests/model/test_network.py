@@ -21,16 +21,17 @@ def test_a_random_layer_keeps_the_mean_and_is_off_at_prediction(layer, variance)
     assert layer.eval()(ones).equal(ones)
 
 
-@given(variance=st.floats(1e-4, 2), blend=st.floats(0, 1))
+@given(variance=st.floats(1e-4, 1), blend=st.floats(0, 1))
 def test_the_blended_distribution_has_the_blended_mean(variance, blend):
     torch.manual_seed(0)
     head = Head(4, STARS, Config(embeddings="learned")).eval().requires_grad_(False)
-    head.calibrate(variance, blend)
-    output = head(torch.randn(200, 4), torch.randn(200, 4), torch.zeros(200))
-    dot, own = output.dot.clamp(head.levels[0], head.levels[-1]), head.levels @ output.logits.softmax(0)
-    torch.testing.assert_close(
-        head.levels @ head.probabilities(output), dot.lerp(own, blend), atol=1e-4, rtol=0
-    )
+    head.variance.fill_(variance), head.blend.fill_(blend)
+    output = head(0.3 * torch.randn(200, 4), 0.3 * torch.randn(200, 4), 0.2 * torch.randn(200))
+    wanted = output.dot.lerp(head.levels @ output.logits.softmax(0), blend)
+    probabilities, inside = head.probabilities(output), output.dot.abs() < 0.7
+    torch.testing.assert_close((head.levels @ probabilities)[inside], wanted[inside], atol=1e-4, rtol=0)
+    torch.testing.assert_close(probabilities.sum(0), torch.ones(200))
+    assert probabilities.min() >= 0
 
 
 @given(st.lists(st.floats(1, 5, width=32), min_size=1))
