@@ -19,7 +19,7 @@ from recsys.data.ratings import Ratings
 from recsys.errors import RecsysError
 from recsys.model.fitted import Fitted, Tastes
 from recsys.model.fold_in import FoldIn
-from recsys.model.matrix import Rows
+from recsys.model.rows import Rows
 from recsys.record import Record
 
 GivenRatings = Mapping[Any, float] | Iterable[tuple[Id, float] | Mapping[str, Any]]

@@ -19,7 +19,7 @@ from recsys.data.ids import Id, Vocabulary, canonical_id
 from recsys.data.ratings import Ratings
 from recsys.errors import RecsysError
 from recsys.model.fitted import Ranking, Tastes
-from recsys.model.matrix import Rows, row_starts
+from recsys.model.rows import Rows, row_starts
 from recsys.predictor import GivenRatings, Predictor, User
 
 RankBy = Literal["interest", "rating"]

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from recsys.model import cluster
-from recsys.model.matrix import Matrix, Rows
+from recsys.model.matrix import Matrix
+from recsys.model.rows import Rows
 
 TINY = 1e-20
 

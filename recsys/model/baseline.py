@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from recsys.model.matrix import Matrix, Rows
+from recsys.model.matrix import Matrix
+from recsys.model.rows import Rows
 
 DAMPING = 5
 ROUNDS = 3

@@ -10,9 +10,9 @@ from torch.nn import functional as F
 from recsys.model.baseline import Baseline
 from recsys.model.fold_in import FoldIn
 from recsys.model.interest import Interest
-from recsys.model.matrix import Rows
 from recsys.model.neighbourhood import Neighbourhoods
 from recsys.model.network import RatingNetwork
+from recsys.model.rows import Rows
 
 PAIRS_PER_PASS = 4096  # small enough to stay in the cache
 CANDIDATES = 150

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from recsys.model.matrix import FullRow, Rows
 from recsys.model.neighbourhood import Neighbourhoods
 from recsys.model.posterior import Equations, Posterior
 from recsys.model.prior import Prior
 from recsys.model.profiles import Normaliser
+from recsys.model.rows import FullRow, Rows
 from recsys.model.scale import Scale
 from recsys.model.tables import embedding_rows, residuals
 

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from recsys.model.matrix import Matrix, Rows
+from recsys.model.matrix import Matrix
 from recsys.model.profiles import Spectrum, weights
+from recsys.model.rows import Rows
 
 POWER_STEPS = 6  # ranking needs converged vectors, far more than profiles do
 HALVED_AT = 20  # the singular direction that keeps half of its weight

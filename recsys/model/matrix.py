@@ -1,112 +1,66 @@
-"""The sparse rating matrix, and the two products that all of the solver's work comes down to."""
+"""The whole rating matrix, by user and by item, laid out for the cache and shared among processes."""
 
-import warnings
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from recsys.model import cluster
+from recsys.model.rows import Rows, row_starts
 
-warnings.filterwarnings("ignore", message="Sparse CSR tensor support is in beta")
-
-
-@dataclass(frozen=True)
-class Rows:
-    """Ratings grouped by row: row `r` holds the entries `starts[r]` to `starts[r + 1]`."""
-
-    starts: Tensor
-    columns: Tensor
-    values: Tensor
-
-    @classmethod
-    def single(cls, columns: Tensor, values: Tensor) -> "Rows":
-        return cls(torch.tensor([0, len(values)], dtype=torch.int32), columns.int(), values)
-
-    def __len__(self) -> int:
-        return len(self.starts) - 1
-
-    @cached_property
-    def counts(self) -> Tensor:
-        """The number of ratings in each row, as [rows, 1]."""
-        return self.complete(self.starts.diff().float()[:, None])
-
-    def sum(self, table: Tensor, weights: Tensor | None = None) -> Tensor:
-        """For each row, the weighted sum of its columns' vectors: [columns, k] to [rows, k]."""
-        # On a CPU this is up to five times faster than torch's sparse product.
-        sums = F.embedding_bag(
-            self.columns, table.contiguous(), self.starts,
-            mode="sum", per_sample_weights=weights, include_last_offset=True,
-        )  # fmt: skip
-        return self.complete(sums)
-
-    def dots(self, left: Tensor, right: Tensor) -> Tensor:
-        """For each entry, `left[row] · right[column]`."""
-        shape = (len(left), len(right))
-        pattern = torch.sparse_csr_tensor(
-            self.starts, self.columns, self.values, shape, check_invariants=False
-        )
-        return torch.sparse.sampled_addmm(pattern, left.contiguous(), right.contiguous().T, beta=0).values()  # type: ignore[no-any-return]
-
-    def minus(self, offsets: Tensor) -> "Rows":
-        """The same entries, each less its column's offset."""
-        return replace(self, values=self.values - offsets.contiguous().index_select(0, self.columns))
-
-    def row_of_entries(self) -> Tensor:
-        return torch.repeat_interleave(self.starts.diff(), output_size=len(self.values))
-
-    def row(self, row: int) -> "Rows":
-        entries = slice(*self.starts[row : row + 2].tolist())
-        return Rows.single(self.columns[entries], self.values[entries])
-
-    def take(self, rows: Tensor) -> "Rows":
-        """These rows, in this order."""
-        firsts = self.starts.index_select(0, rows)
-        lengths = self.starts.index_select(0, rows + 1) - firsts
-        starts = row_starts(lengths)
-        entries = (firsts - starts[:-1]).repeat_interleave(lengths)
-        entries += torch.arange(len(entries), dtype=entries.dtype)
-        return Rows(starts, self.columns.index_select(0, entries), self.values.index_select(0, entries))
-
-    def where(self, keep: Tensor) -> "Rows":
-        kept = keep.nonzero()[:, 0]
-        starts = torch.searchsorted(kept, self.starts.long(), out_int32=True)
-        return type(self)(starts, self.columns.index_select(0, kept), self.values.index_select(0, kept))
-
-    def complete(self, row_sums: Tensor) -> Tensor:
-        """Completes sums within rows with the entries that other processes hold."""
-        return row_sums
-
-    def over_rows(self, partial: Tensor) -> Tensor:
-        """Completes a sum across rows with the rows that other processes hold."""
-        return partial
-
-
-class FullRow(Rows):
-    """One row with an entry in every column, for which dense products are much quicker."""
-
-    def sum(self, table: Tensor, weights: Tensor | None = None) -> Tensor:
-        return table.sum(0, keepdim=True) if weights is None else weights[None] @ table
-
-    def dots(self, left: Tensor, right: Tensor) -> Tensor:
-        return right @ left[0]
+# Products over this many ratings keep their operands in the cache, and their temporaries off fresh pages.
+BAND = 2**20
 
 
 class UserRows(Rows):
     """Each process holds some of the users, with all of their ratings."""
 
+    def dots(self, left: Tensor, right: Tensor) -> Tensor:
+        step = math.ceil(len(self) / (4 * len(self.values) // BAND + 1))
+        firsts = range(0, len(self), step)
+        return _joined([self.span(at, at + step).dots(left[at : at + step], right) for at in firsts])
+
     def over_rows(self, partial: Tensor) -> Tensor:
         return cluster.total(partial)
 
 
+@dataclass(frozen=True)
 class ItemRows(Rows):
-    """Each process holds all of the items, with some of their ratings."""
+    """Each process holds all of the items, with some of their ratings.
 
-    def complete(self, row_sums: Tensor) -> Tensor:
-        return cluster.total(row_sums)
+    The users are cut into bands whose vectors fit the cache. `starts` runs over the items once for each band.
+    """
+
+    bands: int
+
+    def __len__(self) -> int:
+        return super().__len__() // self.bands
+
+    @cached_property
+    def counts(self) -> Tensor:
+        return cluster.total(self.starts.diff().view(self.bands, -1).sum(0)).float()[:, None]
+
+    def sum(self, table: Tensor, weights: Tensor | None = None) -> Tensor:
+        weighted = self if weights is None else replace(self, values=weights)
+        sums = (band.sum(table, None if weights is None else band.values) for band in weighted._by_band())
+        return cluster.total(reduce(Tensor.add_, sums))
+
+    def dots(self, left: Tensor, right: Tensor) -> Tensor:
+        return _joined([band.dots(left, right) for band in self._by_band()])
+
+    def row_of_entries(self) -> Tensor:
+        return super().row_of_entries().remainder_(len(self))
+
+    def _by_band(self) -> Iterator[Rows]:
+        return (self.span(band * len(self), (band + 1) * len(self)) for band in range(self.bands))
+
+
+def _joined(parts: list[Tensor]) -> Tensor:
+    return parts[0] if len(parts) == 1 else torch.cat(parts)
 
 
 class Matrix(NamedTuple):
@@ -122,11 +76,15 @@ class SortedRatings:
     def __init__(self, users: Tensor, items: Tensor, values: Tensor, shape: tuple[int, int]) -> None:
         self._by_user = users.argsort(stable=True).int()
         users, items, values = (part.index_select(0, self._by_user) for part in (users, items, values))
-        by_item = items.argsort(stable=True)
-        self._by_item = self._by_user[by_item]
+        # Every band costs a pass over the items, so it must hold many ratings for each of them.
+        bands = max(len(values) // max(BAND, 16 * shape[1]), 1)
+        slots = (users // math.ceil(shape[0] / bands)).mul_(shape[1]).add_(items)
+        by_item = slots.argsort(stable=True)
+        self._by_item = self._by_user.index_select(0, by_item)
+        item_starts = row_starts(slots.bincount(minlength=bands * shape[1]))
         self.whole = Matrix(
             UserRows(row_starts(users.bincount(minlength=shape[0])), items, values),
-            ItemRows(row_starts(items.bincount(minlength=shape[1])), users[by_item], values[by_item]),
+            ItemRows(item_starts, users.index_select(0, by_item), values.index_select(0, by_item), bands),
         )
 
     def where(self, keep: Tensor) -> Matrix:
@@ -139,7 +97,3 @@ class SortedRatings:
     def by_user(self, per_rating: Tensor) -> Tensor:
         """Puts one value per rating in the order of the users' entries."""
         return per_rating.index_select(0, self._by_user)
-
-
-def row_starts(counts: Tensor) -> Tensor:
-    return F.pad(counts.cumsum(0), (1, 0)).int()

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from recsys.model import cluster
-from recsys.model.matrix import Rows
+from recsys.model.rows import Rows
 
 ANCHORS_PER_ITEM = 12
 SHARPNESS = 10.0

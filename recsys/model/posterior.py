@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from recsys.model.algebra import conjugate_gradients
-from recsys.model.matrix import Rows
+from recsys.model.rows import Rows
 
 TRUST_PRIOR = 60  # ratings' worth of belief that a row is as noisy as the average
 
@@ -86,7 +86,7 @@ class Equations:
         return conjugate_gradients(self._times_precision, self.step_size.mul, target, steps)
 
     def residuals(self, coordinates: Tensor) -> Tensor:
-        return self.targets - self.rows.dots(coordinates, self.design)
+        return self.rows.dots(-coordinates, self.design).add_(self.targets)
 
     def expected_error(self, coordinates: Tensor) -> Tensor:
         """Each row's expected sum of squared errors [rows, 1], weighted by the other side's trust."""

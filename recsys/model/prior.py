@@ -16,21 +16,20 @@ SLOPE_FLOOR = 0.01
 class Prior:
     """An embedding is Gaussian around `centre + profile @ slopes`, and each row of slopes around zero.
 
-    `width` scales what is believed of both covariances before the ratings have their say.
+    `widths` scales what is believed of both covariances before the ratings have their say.
     """
 
     centre: Tensor
     slopes: Tensor
     covariance: Tensor
     slope_covariance: Tensor
-    width: Tensor
+    widths: Tensor
 
     @classmethod
     def flat(cls, profiles: Tensor, dim: int, width: float) -> "Prior":
-        spread = width * torch.eye(dim, device=profiles.device)
-        slopes, covariance = profiles.new_zeros(profiles.shape[1], dim), VARIANCE * spread
-        covariance[0, 0] = VARIANCE  # a few ratings are enough for a bias
-        return cls(profiles.new_zeros(dim), slopes, covariance, SLOPE_VARIANCE * spread, spread[0, 0].clone())
+        widths = profiles.new_tensor([1] + [width] * (dim - 1))  # a few ratings are enough for a bias
+        centre, slopes = profiles.new_zeros(dim), profiles.new_zeros(profiles.shape[1], dim)
+        return cls(centre, slopes, VARIANCE * widths.diag(), SLOPE_VARIANCE * widths.diag(), widths)
 
     def means(self, profiles: Tensor, to_axes: Tensor) -> Tensor:
         """Each row's prior mean, in the coordinates that `to_axes` maps to."""
@@ -66,7 +65,7 @@ class Prior:
         step = conjugate_gradients(apply, precondition, gradient.view(1, -1), steps=1)
         slopes, mixes = (slopes + step.view_as(slopes)) @ axes.T, axes @ mixes
         spread = slopes.T @ slopes + (mixes * uncertainty.sum(0)) @ mixes.T
-        spread.diagonal().add_(SLOPE_FLOOR * self.width)
+        spread.diagonal().add_(SLOPE_FLOOR * self.widths)
         centre = self.centre + axes @ shift
         return replace(self, centre=centre, slopes=slopes, slope_covariance=spread / (len(sizes) + 1))
 
@@ -75,5 +74,5 @@ class Prior:
         rows, rated = profiles.rows, (profiles.rows.counts > 0).float()
         scatter = rows.over_rows(gaps.T @ (gaps * rated) + (rated.T @ variance)[0].diag())
         spread = axes @ scatter @ axes.T
-        spread.diagonal().add_(VARIANCE * self.width)
+        spread.diagonal().add_(VARIANCE * self.widths)
         return replace(self, covariance=spread / (rows.over_rows(rated.sum()) + 1))

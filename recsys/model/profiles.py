@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from recsys.model.algebra import eigen, singular_vectors
-from recsys.model.matrix import Matrix, Rows
+from recsys.model.matrix import Matrix
+from recsys.model.rows import Rows
 
 WEIGHT_POWER = 0.3
 LENGTH_POWER = 0.4

@@ -8,10 +8,11 @@ from torch import Tensor
 from recsys.model import cluster
 from recsys.model.algebra import inverse, shared_axes, singular_vectors
 from recsys.model.baseline import Baseline
-from recsys.model.matrix import Matrix, Rows
+from recsys.model.matrix import Matrix
 from recsys.model.posterior import Equations, Posterior
 from recsys.model.prior import Prior
 from recsys.model.profiles import Profiles
+from recsys.model.rows import Rows
 
 START_NOISE = 0.6
 LEAST_NOISE = 1e-4

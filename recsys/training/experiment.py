@@ -14,9 +14,9 @@ from recsys.model import cluster, storage
 from recsys.model.baseline import Baseline
 from recsys.model.fitted import Fitted
 from recsys.model.interest import Interest
-from recsys.model.matrix import Rows, row_starts
 from recsys.model.neighbourhood import Neighbourhoods
 from recsys.model.network import Head, RatingNetwork, habit_columns
+from recsys.model.rows import Rows, row_starts
 from recsys.recommender import Recommender
 from recsys.record import Record
 from recsys.training import learned
@@ -114,7 +114,7 @@ class Experiment:
             neighbourhoods,
             Rows(row_starts(counts), *map(cluster.gathered, entries)),
             counts,
-            cluster.total(matrix.items.starts.diff()),
+            matrix.items.counts[:, 0].int(),
             Baseline(cluster.gathered(baseline.users), baseline.items),
             Interest.fit(matrix, trial.sizes.rank),
             fold_in,

@@ -78,7 +78,7 @@ class SolvedEmbeddings:
         return Solver(*both_profiles(matrix, self.spectrum, features))
 
     def _solve(self, solver: Solver, sweeps: int | None) -> tuple[Solution, int]:
-        """On few ratings a wide prior overfits, and a narrow one can miss strong tastes, so both are tried."""
+        """On few ratings a wide prior overfits and a narrow one can miss strong tastes, so it tries both."""
         wide = self._sweep(solver, 1.0, sweeps)
         if self.problem.size > FEW_RATINGS:
             return wide

@@ -26,7 +26,7 @@ def test_the_blended_distribution_has_the_blended_mean(variance, blend):
     torch.manual_seed(0)
     head = Head(4, STARS, Config(embeddings="learned")).eval().requires_grad_(False)
     head.variance.fill_(variance), head.blend.fill_(blend)
-    output = head(0.3 * torch.randn(200, 4), 0.3 * torch.randn(200, 4), 0.2 * torch.randn(200))
+    output = head(0.3 * torch.randn(200, 4), 0.3 * torch.randn(200, 4), 0.1 * torch.randn(200))
     wanted = output.dot.lerp(head.levels @ output.logits.softmax(0), blend)
     probabilities, inside = head.probabilities(output), output.dot.abs() < 0.7
     torch.testing.assert_close((head.levels @ probabilities)[inside], wanted[inside], atol=1e-4, rtol=0)

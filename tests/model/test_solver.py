@@ -1,13 +1,16 @@
 """The sparse, iterative solver against the same mathematics written densely."""
 
+from unittest import mock
+
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from recsys.model.algebra import conjugate_gradients, shared_axes, singular_vectors
-from recsys.model.matrix import FullRow, SortedRatings
+from recsys.model.matrix import SortedRatings
 from recsys.model.posterior import Equations, Posterior
+from recsys.model.rows import FullRow
 
 seeds = st.integers(0, 10_000)
 
@@ -34,6 +37,27 @@ def test_any_subset_is_the_same_matrix_both_ways(seed):
     torch.testing.assert_close(as_dense(matrix.users, 9), dense)
     torch.testing.assert_close(as_dense(matrix.items, 12), dense.T)
     torch.testing.assert_close(as_dense(matrix.users.take(order), 9), dense[order])
+
+
+@given(seeds)
+def test_bands_change_no_product(seed):
+    torch.manual_seed(seed)
+    users, items = (torch.rand(200, 3) < 0.7).nonzero().int().T
+    values, vectors = torch.randn(len(users)), (torch.randn(200, 4), torch.randn(3, 4))
+
+    def products():
+        matrix = SortedRatings(users, items, values, (200, 3)).where(values > -1)
+        sides = zip(matrix, vectors, reversed(vectors), strict=True)
+        sums = [
+            rows.sum(other, rows.dots(own, other) * own[rows.row_of_entries(), 0])
+            for rows, own, other in sides
+        ]
+        return matrix.items.bands, [*sums, matrix.items.counts, matrix.items.sum(vectors[0])]
+
+    with mock.patch("recsys.model.matrix.BAND", 50):
+        bands, banded = products()
+    assert bands > 3
+    torch.testing.assert_close(banded, products()[1], atol=1e-3, rtol=1e-4)
 
 
 @given(seeds)
