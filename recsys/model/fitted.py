@@ -14,7 +14,7 @@ from recsys.model.neighbourhood import Neighbourhoods
 from recsys.model.network import RatingNetwork
 from recsys.model.rows import Rows
 
-PAIRS_PER_PASS = 4096  # small enough to stay in the cache
+PAIRS_PER_PASS = 8192  # enough to share among threads, and few enough to stay in the cache
 CANDIDATES = 150
 
 

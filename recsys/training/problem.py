@@ -15,7 +15,7 @@ from recsys.model.matrix import Matrix, SortedRatings
 from recsys.training.job import Job
 from recsys.training.task import Examples
 
-FEATURE_SCALE = 0.3
+FEATURE_SCALE = 0.5
 
 
 class Problem:
