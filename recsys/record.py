@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from recsys.config import Config
 from recsys.metrics import Evaluation, Scores
 from recsys.model.scale import Scale
-from recsys.training.history import History
+from recsys.history import History
 
 
 class Counts(BaseModel):

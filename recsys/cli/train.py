@@ -15,7 +15,7 @@ from recsys.cli.output import emit, test_table, within_limit
 
 if TYPE_CHECKING:
     from recsys.recommender import Recommender
-    from recsys.training.history import Epoch
+    from recsys.history import Epoch
     from recsys.training.loop import EpochCallback
 
 

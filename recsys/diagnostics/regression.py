@@ -10,7 +10,7 @@ from torch.nn.functional import mse_loss
 
 from recsys.diagnostics.check import Check
 from recsys.diagnostics.toy import UNREGULARISED, Sample, Toy, fit_seeds
-from recsys.training.history import History
+from recsys.history import History
 from recsys.training.loop import seeded
 
 POINTS, NOISE, REACH = 20, 0.5, 2.0

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from recsys.config import Config
 from recsys.model.mlp import GaussianNoise, mlp
-from recsys.training.history import History
+from recsys.history import History
 from recsys.training.loop import fit, seeded
 
 Measure = Callable[[Tensor, Tensor], Tensor]

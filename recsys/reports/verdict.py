@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from recsys.training.history import History
+from recsys.history import History
 
 CLEAR = 0.02  # the share by which two validation errors must differ to count
 MEMORISED = 0.5  # a training error below this share of the validation error

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from recsys.metrics import Scores
-from recsys.training.history import History
+from recsys.history import History
 
 Strategy = Literal["random", "ramp"]
 Stage = Literal["defaults", "wide", "fine", "ramp"]

@@ -20,7 +20,7 @@ from recsys.selection.results import Attempt, Search, Stage, Strategy
 from recsys.selection.space import draw_fine, draw_wide, given, search_space
 from recsys.selection.study import finished, record
 from recsys.training.experiment import Experiment, Trial
-from recsys.training.history import Epoch
+from recsys.history import Epoch
 from recsys.training.job import Job
 from recsys.training.loop import plan
 from recsys.training.sizes import Sizes

@@ -20,7 +20,7 @@ from recsys.model.rows import Rows, row_starts
 from recsys.recommender import Recommender
 from recsys.record import Record
 from recsys.training import learned
-from recsys.training.history import History
+from recsys.history import History
 from recsys.training.job import Job
 from recsys.training.loop import EpochCallback, fit, seeded
 from recsys.training.problem import Problem

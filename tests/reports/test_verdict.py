@@ -1,7 +1,7 @@
 import pytest
 
 from recsys.reports.verdict import judge
-from recsys.training.history import Epoch, History
+from recsys.history import Epoch, History
 
 
 @pytest.mark.parametrize(
