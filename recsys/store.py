@@ -248,4 +248,4 @@ def _postgresql_engine(address: sa.URL) -> sa.Engine:
     try:
         return sa.create_engine(address, pool_pre_ping=True, connect_args=unset)
     except ImportError:
-        raise StoreError("PostgreSQL needs its driver: pip install 'recsys[postgres]'") from None
+        raise StoreError("PostgreSQL needs its driver: pip install 'psycopg[binary]'") from None

@@ -36,7 +36,9 @@ def mse(real_data):
         else:
             train, test = frame[~held], frame[held]
         seeds = range(3 if embeddings == "solved" else 1)
-        return mean(recsys.train(train, test=test, embeddings=embeddings, seed=s).record.test.mse for s in seeds)
+        return mean(
+            recsys.train(train, test=test, embeddings=embeddings, seed=s).record.test.mse for s in seeds
+        )
 
     return measure
 

@@ -102,4 +102,4 @@ def _creating_tables(url: sa.URL) -> Iterator[None]:
     except OSError as error:
         raise RecsysError(f"cannot use the study database: {error}") from None
     except ImportError:
-        raise RecsysError("PostgreSQL needs its driver: pip install 'recsys[postgres]'") from None
+        raise RecsysError("PostgreSQL needs its driver: pip install 'psycopg[binary]'") from None
