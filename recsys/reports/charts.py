@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import ClassVar, Literal
 
 from recsys.reports.axes import Axis, category_axis, linear_axis, log_axis
-from recsys.training.history import History
+from recsys.history import History
 
 Point = tuple[float, float]
 Colour = Literal["blue", "orange", "green", "purple", "grey"]

@@ -1,4 +1,4 @@
-"""How long the toy suite and a search take, and what a search of learned embeddings reaches."""
+"""How long a search, an ablation and the toy suite take, and what they find."""
 
 import time
 from collections.abc import Callable
@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import TypeVar
 
 from recsys.diagnostics.suite import diagnose
+from recsys.selection.ablation import ablate
 from recsys.selection.tuning import DEFAULT_TRIALS, tune
 from recsys.training.pipeline import train
 
@@ -32,6 +33,9 @@ def measure(data_dir: Path, quick: bool) -> list[dict[str, object]]:
             result += f", in {seconds / separate:.0%} of the time of the separate fits"
         rows.append((f"tune, {trials} trials, {embeddings} embeddings, {name}", seconds, result))
     if not quick:
+        ablation, seconds = _timed(partial(ablate, data, test=test))
+        errors = ", ".join(f"{row.name} {row.test.mse:.3f}" for row in ablation.rows if row.test)
+        rows.append((f"ablate, {name}", seconds, f"test MSE: {errors}"))
         diagnosis, seconds = _timed(diagnose)
         passed = sum(check.passed for check in diagnosis.checks)
         rows.append(("diagnose", seconds, f"{passed} of {len(diagnosis.checks)} checks pass"))

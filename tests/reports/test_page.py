@@ -6,7 +6,7 @@ from recsys.errors import RecsysError
 from recsys.reports.charts import Chart, Series, learning_curves
 from recsys.reports.folder import ReportFolder
 from recsys.reports.page import Page, Section
-from recsys.training.history import Epoch, History
+from recsys.history import Epoch, History
 
 
 def report(command="ablate", text="plain"):
