@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from recsys.config import Config
-from recsys.model.mlp import GaussianNoise, mlp
 from recsys.history import History
+from recsys.model.mlp import GaussianNoise, mlp
 from recsys.training.loop import fit, seeded
 
 Measure = Callable[[Tensor, Tensor], Tensor]

@@ -42,7 +42,7 @@ def log_axis(values: Sequence[float], start: float, end: float) -> Axis:
     powers = range(math.ceil(low), math.floor(high) + 1, 1 + int(high - low) // TICKS)
     ticks = [10.0**power for power in powers] if len(powers) > 1 else sorted({min(values), max(values)})
     margin = 0.04 * (high - low) or 1
-    return Axis(low - margin, high + margin, start, end, [(tick, f"{tick:.3g}") for tick in ticks], log=True)
+    return Axis(low - margin, high + margin, start, end, [(tick, f"{tick:g}") for tick in ticks], log=True)
 
 
 def category_axis(names: Sequence[str], start: float, end: float) -> Axis:

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import ClassVar, Literal
 
-from recsys.reports.axes import Axis, category_axis, linear_axis, log_axis
 from recsys.history import History
+from recsys.reports.axes import Axis, category_axis, linear_axis, log_axis
 
 Point = tuple[float, float]
 Colour = Literal["blue", "orange", "green", "purple", "grey"]

@@ -10,7 +10,7 @@ from recsys.reports.training import training_figures, training_sections, trainin
 from recsys.selection.results import Attempt, Search, Stage
 
 COLOURS: dict[Stage, Colour] = {"defaults": "green", "wide": "blue", "fine": "orange", "ramp": "blue"}
-SHOWN = 0.25
+SHOWN = 0.1
 LOG_SCALED = ("learning_rate", "weight_decay", "l1", "batch_size", "dim")
 
 

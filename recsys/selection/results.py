@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from recsys.metrics import Scores
 from recsys.history import History
+from recsys.metrics import Scores
 
 Strategy = Literal["random", "ramp"]
 Stage = Literal["defaults", "wide", "fine", "ramp"]

@@ -3,10 +3,10 @@ import json
 import pytest
 
 from recsys.errors import RecsysError
+from recsys.history import Epoch, History
 from recsys.reports.charts import Chart, Series, learning_curves
 from recsys.reports.folder import ReportFolder
 from recsys.reports.page import Page, Section
-from recsys.history import Epoch, History
 
 
 def report(command="ablate", text="plain"):

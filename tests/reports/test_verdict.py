@@ -1,7 +1,7 @@
 import pytest
 
-from recsys.reports.verdict import judge
 from recsys.history import Epoch, History
+from recsys.reports.verdict import judge
 
 
 @pytest.mark.parametrize(
