@@ -5,9 +5,9 @@ from typing import Any
 from pydantic import BaseModel
 
 from recsys.config import Config
+from recsys.history import History
 from recsys.metrics import Evaluation, Scores
 from recsys.model.scale import Scale
-from recsys.history import History
 
 
 class Counts(BaseModel):

@@ -9,7 +9,7 @@ SOURCES = sorted((ROOT / "recsys").rglob("*.py"))
 
 # A module may import from its own line and from those above it. docs/architecture.md has the same picture.
 LAYERS = [
-    "errors config metrics history",
+    "errors config metrics history comparisons",
     "data model checkpoint answers",
     "record catalogue store",
     "predictor",
@@ -17,8 +17,9 @@ LAYERS = [
     "recommender",
     "evaluation",
     "training",
-    "selection diagnostics",
+    "diagnostics",
     "reports",
+    "selection",
     "cli __init__ __main__",
 ]
 DEPTH = {name: depth for depth, line in enumerate(LAYERS) for name in line.split()}

@@ -14,8 +14,8 @@ from recsys.cli.options import json_option, run_argument, training_options
 from recsys.cli.output import emit, test_table, within_limit
 
 if TYPE_CHECKING:
-    from recsys.recommender import Recommender
     from recsys.history import Epoch
+    from recsys.recommender import Recommender
     from recsys.training.loop import EpochCallback
 
 

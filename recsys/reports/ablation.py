@@ -1,10 +1,10 @@
 """The page of `recsys ablate`."""
 
+from recsys.comparisons import Ablation, AblationRow
 from recsys.reports.charts import Chart, Series, learning_curves
 from recsys.reports.flags import as_flags
 from recsys.reports.page import Cell, Page, Section
 from recsys.reports.training import OUT_OF_FOLD, train_label
-from recsys.selection.results import Ablation, AblationRow
 
 
 def ablation_table(ablation: Ablation) -> list[dict[str, Cell]]:

@@ -5,11 +5,11 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from recsys.comparisons import Ablation, AblationRow, Candidate
 from recsys.config import Config, validated
 from recsys.data.dataset import Source
 from recsys.errors import RecsysError
 from recsys.reports.flags import as_flags
-from recsys.selection.results import Ablation, AblationRow, Candidate
 from recsys.selection.space import given
 from recsys.training.experiment import Experiment, Trial
 from recsys.training.job import prepare

@@ -12,12 +12,12 @@ from optuna.pruners import SuccessiveHalvingPruner
 from optuna.samplers import RandomSampler
 from optuna.trial import TrialState
 
+from recsys.comparisons import Attempt, Search, Stage, Strategy
 from recsys.errors import DivergedError, RecsysError
 from recsys.history import Epoch
 from recsys.reports.flags import as_flags
 from recsys.selection.cross_validation import random_folds
 from recsys.selection.ramp import next_widths
-from recsys.selection.results import Attempt, Search, Stage, Strategy
 from recsys.selection.space import draw_fine, draw_wide, given, search_space
 from recsys.selection.study import finished, record
 from recsys.training.experiment import Experiment, Trial

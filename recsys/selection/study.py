@@ -13,8 +13,8 @@ from filelock import FileLock
 from optuna.storages import BaseStorage, InMemoryStorage, RDBStorage
 from optuna.trial import TrialState
 
+from recsys.comparisons import Attempt, Strategy
 from recsys.errors import RecsysError
-from recsys.selection.results import Attempt, Strategy
 from recsys.selection.space import given
 from recsys.training.job import Job
 

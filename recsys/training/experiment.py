@@ -9,6 +9,7 @@ import torch
 
 from recsys.catalogue import Catalogue
 from recsys.config import Config
+from recsys.history import History
 from recsys.metrics import Scores
 from recsys.model import cluster, storage
 from recsys.model.baseline import Baseline
@@ -20,7 +21,6 @@ from recsys.model.rows import Rows, row_starts
 from recsys.recommender import Recommender
 from recsys.record import Record
 from recsys.training import learned
-from recsys.history import History
 from recsys.training.job import Job
 from recsys.training.loop import EpochCallback, fit, seeded
 from recsys.training.problem import Problem

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 
 from recsys.config import Config
 from recsys.errors import DivergedError
-from recsys.model import cluster
 from recsys.history import Epoch, History
+from recsys.model import cluster
 from recsys.training.optimizer import Optimizer, flatten
 
 Network = TypeVar("Network", bound=nn.Module, contravariant=True)
