@@ -50,7 +50,7 @@ class Catalogue:
         return {"item_id": self.ids.ids.take(index), **titles}
 
     def known_rows(self, ids: Iterable[Id]) -> NDArray[np.int64]:
-        rows = self.ids.rows([ids] if isinstance(ids, str | int) else list(ids))
+        rows = self.ids.rows([ids] if isinstance(ids, str) or not isinstance(ids, Iterable) else list(ids))
         return rows[rows < len(self.ids)]
 
     def among(self, ids: Iterable[Id]) -> Mask:

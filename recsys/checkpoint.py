@@ -8,6 +8,7 @@ import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from itertools import dropwhile
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
@@ -93,16 +94,23 @@ def new_version(run: RunPath, extras: Mapping[str, str]) -> Iterator[tuple[Path,
 
 
 def rollback(run: RunPath) -> str:
-    """Makes the version before the current one current, and returns its name."""
+    """Makes the latest whole version before the current one current, and returns its name."""
     run = Path(run)
     _pointer(run)  # before the lock, which would create the folder
     with _locked(run) as staging:
-        _, *earlier = _pointer(run)
+        earlier = list(dropwhile(lambda name: not _is_whole(run, name), _pointer(run)[1:]))
         if not earlier:
-            raise RecsysError(f"{run} has no earlier version to go back to")
-        verified_version(run, earlier[0])
+            raise RecsysError(f"{run} has no earlier version that is whole, to go back to")
         _point(run, staging, earlier)
     return earlier[0]
+
+
+def _is_whole(run: Path, version: str) -> bool:
+    try:
+        verified_version(run, version)
+    except RecsysError:
+        return False
+    return True
 
 
 def _pointer(run: Path) -> list[str]:

@@ -62,14 +62,21 @@ class Config(BaseModel):
     )
 
     weight_decay: float | None = Field(
-        default=None, ge=0, description="λ of the loss term λ Σw²; by default 20 / examples, at most 0.01."
+        default=None,
+        ge=0,
+        le=1e6,
+        description="λ of the loss term λ Σw²; by default 20 / examples, at most 0.01.",
     )
-    l1: float = Field(default=0.0, ge=0, description="λ of the loss term λ Σ|w|.")
+    l1: float = Field(default=0.0, ge=0, le=1e6, description="λ of the loss term λ Σ|w|.")
     dropout: float = Field(
         default=0.0, ge=0, lt=1, description="Share of hidden units, and of learned factors, dropped."
     )
     noise: float = _by_mode(
-        solved=0.0, learned=0.1, ge=0, description="Standard deviation of Gaussian noise on the inputs."
+        solved=0.0,
+        learned=0.1,
+        ge=0,
+        le=1e6,
+        description="Standard deviation of Gaussian noise on the inputs.",
     )
     early_stopping: bool = Field(
         default=True, description="Stop when validation stops improving, and restore the best epoch."
@@ -89,7 +96,7 @@ class Config(BaseModel):
         default=(0.9, 0.999), description="Adam's two decay rates."
     )
     learning_rate: float | None = Field(
-        default=None, gt=0, description="Peak step size; by default 0.01 for Adam, otherwise 0.1."
+        default=None, gt=0, le=1e30, description="Peak step size; by default 0.01 for Adam, otherwise 0.1."
     )
     schedule: Literal["cosine", "linear", "exponential", "constant"] = Field(
         default="cosine", description="How the learning rate decays over the epochs."

@@ -11,6 +11,7 @@ from recsys import metrics
 from recsys.data.ratings import Ratings
 from recsys.errors import RecsysError
 from recsys.metrics import Evaluation, Floats, Group, RankingScores, Scores
+from recsys.model.scale import nearest_levels
 from recsys.recommender import Recommender
 
 log = logging.getLogger(__name__)
@@ -100,17 +101,16 @@ def _most_rated(model: Recommender, users: NDArray[np.int64]) -> tuple[torch.Ten
     # A user's list lies within the first 10 + their count of ratings.
     lengths = np.minimum(rated.starts.diff().numpy() + 10, len(order))
     owners = np.repeat(np.arange(len(users)), lengths)
-    items = order[np.arange(len(owners)) - np.repeat(lengths.cumsum() - lengths, lengths)]
+    items = order[metrics.places(owners)]
     seen = rated.row_of_entries().long() * len(order) + rated.columns
     fresh = ~np.isin(owners * len(order) + items, seen.numpy())
     owners, items = owners[fresh], items[fresh]
-    best = np.arange(len(owners)) - np.searchsorted(owners, owners) < 10
+    best = metrics.places(owners) < 10
     return torch.from_numpy(owners[best]), torch.from_numpy(items[best])
 
 
-def _nearest_levels(model: Recommender, ratings: Ratings) -> NDArray[np.int64]:
-    levels = np.array(model.scale.levels)
-    return np.digitize(ratings.values, (levels[1:] + levels[:-1]) / 2)
+def _nearest_levels(model: Recommender, ratings: Ratings) -> NDArray[np.int32]:
+    return nearest_levels(torch.tensor(model.scale.levels), torch.tensor(ratings.values)).numpy()
 
 
 def _group(label: str, errors: Floats, baseline_errors: Floats) -> Group:

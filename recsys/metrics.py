@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 Floats = NDArray[np.floating]
 CALIBRATION_BINS = 10
+ENOUGH_VALIDATION = 100  # fewer rows than this cannot tell a gain from luck
 
 
 class Scores(BaseModel):
@@ -72,14 +73,18 @@ def calibration_error(bins: list[Bin]) -> float:
     return sum(b.count * abs(b.predicted - b.observed) for b in bins) / sum(b.count for b in bins)
 
 
+def places(users: NDArray[np.integer]) -> NDArray[np.int64]:
+    """Each entry's place in its user's list, from 0, for entries that are sorted by user."""
+    return np.arange(len(users)) - np.searchsorted(users, users)
+
+
 def ranking_scores(
     users: NDArray[np.integer], items: NDArray[np.integer], hits: NDArray[np.bool_],
     relevant: NDArray[np.integer], catalogue: int,
 ) -> RankingScores:  # fmt: skip
     """Scores top-10 lists, as entries sorted by user and then rank. User `u` has `relevant[u]` items."""
     discounts = 1 / np.log2(np.arange(2, 12))
-    ranks = np.arange(len(users)) - np.searchsorted(users, users)
-    gains = np.bincount(users, hits * discounts[ranks], len(relevant))
+    gains = np.bincount(users, hits * discounts[places(users)], len(relevant))
     ideal = discounts.cumsum()[np.minimum(relevant, 10) - 1]
     return RankingScores(
         ndcg_at_10=(gains / ideal).mean(),

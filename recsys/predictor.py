@@ -23,7 +23,7 @@ from recsys.model.rows import Rows
 from recsys.record import Record
 
 GivenRatings = Mapping[Any, float] | Iterable[tuple[Id, float] | Mapping[str, Any]]
-"""`{item_id: rating}`, or a list of `(item_id, rating)` or of `{"item_id": ..., "rating": ...}`."""
+"""`{item_id: rating}`, a list of such pairs, or records or a DataFrame with `item_id` and `rating`."""
 
 
 class Estimates(NamedTuple):
@@ -177,7 +177,9 @@ class Predictor:
         return torch.stack([levels, levels.square()])
 
 
-def _by_item(ratings: GivenRatings | None) -> dict[str, float]:
+def _by_item(ratings: Any) -> dict[str, float]:
+    if isinstance(ratings, pd.DataFrame):
+        ratings = ratings.to_dict("records")
     entries = (
         ratings.items() if isinstance(ratings, Mapping | pd.Series) else () if ratings is None else ratings
     )

@@ -18,6 +18,7 @@ from recsys.answers import frame
 from recsys.data.ids import Id, Vocabulary, canonical_id
 from recsys.data.ratings import Ratings
 from recsys.errors import RecsysError
+from recsys.metrics import places
 from recsys.model.fitted import Ranking, Tastes
 from recsys.model.rows import Rows, row_starts
 from recsys.predictor import GivenRatings, Predictor, User
@@ -44,7 +45,7 @@ class Recommender(Predictor):
     @torch.inference_mode()
     def recommend(
         self,
-        user: Id | User | None = None,
+        user_id: Id | User | None = None,
         n: int = 10,
         *,
         ratings: GivenRatings | None = None,
@@ -58,10 +59,9 @@ class Recommender(Predictor):
         `ratings` are folded in first. `reasons` is how many of the user's own ratings to name for each item.
         The filters are those of `eligible`.
         """
-        if not isinstance(user, User):
-            user = self.user(user, ratings)
-        elif ratings is not None:
+        if isinstance(user_id, User) and ratings is not None:
             raise RecsysError("give the ratings to `user`, which folds them in")
+        user = user_id if isinstance(user_id, User) else self.user(user_id, ratings)
         eligible = self.eligible(**filters)
         eligible[user.hidden] = False
         if user.id is not None:
@@ -84,7 +84,7 @@ class Recommender(Predictor):
         for first, ranking in self.rankings(users, n, self.eligible(**filters), rank_by, hide_test=True):
             owners = ranking.users.numpy()
             ids = users.labels(first + owners)
-            ranks = np.arange(len(owners)) - np.searchsorted(owners, owners) + 1
+            ranks = places(owners) + 1
             known = self.user_counts[np.minimum(first + owners, len(self.users))] > 0
             yield frame(
                 {"user_id": ids, "rank": ranks, **self._columns(ranking, rank_by), "user_known": known}

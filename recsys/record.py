@@ -29,6 +29,7 @@ class Record(BaseModel):
     scale: Scale
     options: dict[str, Any]
     dim: int
+    hidden: tuple[int, ...]
     sweeps: int
     history: History
     blend: float
@@ -41,4 +42,5 @@ class Record(BaseModel):
 
     @property
     def config(self) -> Config:
-        return Config.model_validate(self.options)
+        """With the widths as they were, since a run of 0 epochs has an MLP but no option for it."""
+        return Config.model_validate(self.options).model_copy(update={"hidden": self.hidden})

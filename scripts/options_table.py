@@ -17,7 +17,8 @@ def table() -> str:
         flags = [flag(name), flag(f"no_{name}")] if field.annotation is bool else [flag(name)]
         choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
         meaning = f"{field.description} One of {_code(*choices)}." if choices else field.description
-        lines.append(f"| {_code(*flags)} | {default_text(field)} | {meaning} |")
+        cells = _code(*flags), default_text(field), str(meaning).replace("|", r"\|")
+        lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)
 
 

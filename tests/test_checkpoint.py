@@ -55,9 +55,17 @@ def test_rollback_walks_back_through_the_versions(run, solved, learned):
 def test_rollback_will_not_move_to_a_damaged_version(run, solved):
     (current(run) / "record.json").write_text("{}")
     good = solved.save(run).name
-    with pytest.raises(RecsysError, match="damaged"):
+    with pytest.raises(RecsysError, match="no earlier version that is whole"):
         checkpoint.rollback(run)
     assert checkpoint.current_version(run) == good
+
+
+def test_rollback_passes_over_a_deleted_version(run, solved):
+    first = checkpoint.current_version(run)
+    deleted = solved.save(run)
+    solved.save(run)
+    shutil.rmtree(deleted)
+    assert checkpoint.rollback(run) == first
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")

@@ -178,6 +178,11 @@ def test_a_new_rating_replaces_the_old_and_repeating_one_changes_nothing(solved,
     )
 
 
+def test_a_history_can_be_folded_in_as_it_comes(solved, user):
+    as_frame = solved.recommend(user_id=None, ratings=solved.history(user), exclude=np.int64(3))
+    assert as_frame.equals(solved.recommend(ratings=history(solved, user), exclude=["3"]))
+
+
 def test_fold_in_reports_unknown_items_and_hides_rated_ones(solved):
     first = solved.recommend("nobody", 1)["item_id"][0]
     answer = solved.recommend(ratings=[(first, 5), ("nothing", 4)], n=1000)

@@ -112,8 +112,8 @@ def _from_file(path: Path, names: list[str], flags: dict[str, Any]) -> dict[str,
     except (tomllib.TOMLDecodeError, UnicodeError) as error:
         raise RecsysError(f"{path} is not TOML: {error}") from None
     options = {key.replace("-", "_"): value for key, value in keys.items()}
-    if "no_early_stopping" in options:
-        options["early_stopping"] = not options.pop("no_early_stopping")
+    for name in [name for name in options if name.startswith("no_") and name[3:] in names]:
+        options[name[3:]] = not options.pop(name)
     for name, value in options.items():
         if name not in names:
             raise RecsysError(f"{path}: {name} is not an option")

@@ -32,12 +32,11 @@ def table(rows: Sequence[Mapping[str, Any]]) -> str:
     return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
 
 
-def test_table(test: "Evaluation") -> str:
+def error_table(test: "Evaluation") -> str:
     """The error beside the bias-only baseline's, overall and for cold users and items."""
-    groups: list[tuple[str, Evaluation | Group]] = [
-        ("all", test),
-        *((group.label, group) for group in test.cold if group.count < test.count),
-    ]
+    groups: list[tuple[str, Evaluation | Group]] = [("all", test)]
+    if any(group.label.startswith("cold") for group in test.cold):
+        groups += [(group.label, group) for group in test.cold]
     return table(
         [
             {"test rows": label, "count": g.count, "MSE": g.rmse**2, "baseline MSE": g.baseline_rmse**2}

@@ -63,6 +63,12 @@ def recommend(
     from recsys import load
 
     model = load(run)
+    if strangers := [
+        id for id in options["include"] + options["exclude"] if not model.catalogue.among(id).any()
+    ]:
+        log.warning(
+            "The model has no item %s; repeat the flag for each item", ", ".join(map(repr, strangers))
+        )
     options["include"] = options["include"] or None
     if out is not None:
         return write(out, _with_progress(model, options), as_json)

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from recsys.cli.options import drop_seen_option, json_option, reading_options, run_argument
-from recsys.cli.output import emit, table, test_table, within_limit, write
+from recsys.cli.output import emit, error_table, table, within_limit, write
 from recsys.cli.recommend import given_ratings, ratings_option, warn_of_unknown_items
 from recsys.data.options import ReadOptions
 from recsys.errors import RecsysError
@@ -41,7 +41,7 @@ def evaluate(
 
     scores = evaluation.evaluate(model, ratings)
     result = scores.model_dump() | {"model": model.version}
-    text = f"{test_table(scores)}\nMAE {scores.mae:.4f}, log loss {scores.log_loss:.4f}, "
+    text = f"{error_table(scores)}\nMAE {scores.mae:.4f}, log loss {scores.log_loss:.4f}, "
     text += f"calibration error of the chance of liking {scores.calibration_error:.4f}"
     if ranking:
         ranked = evaluation.evaluate_ranking(model, ratings)

@@ -11,7 +11,7 @@ import click
 
 from recsys import checkpoint
 from recsys.cli.options import json_option, run_argument, training_options
-from recsys.cli.output import emit, test_table, within_limit
+from recsys.cli.output import emit, error_table, within_limit
 
 if TYPE_CHECKING:
     from recsys.history import Epoch
@@ -45,7 +45,7 @@ def train(data: str, out: Path, max_mse: float | None, as_json: bool, **options:
         f"Fitted in {record.fit_seconds:.1f} s"
         + (f"; validation MSE {validation_mse:.4f}" if validation_mse else ""),
         f"Verdict: {verdict(record)}",
-        test_table(record.test) if record.test else "There are no test rows.",
+        error_table(record.test) if record.test else "There are no test rows.",
         f"Saved version {model.version}. Report: {folder / PAGE}" if folder else f"Left {out} as it was.",
     ]
     result = (

@@ -1,12 +1,17 @@
 """The collective calls that spread a fit over processes. In a single process they change nothing."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, distributed
+
+from recsys.errors import RecsysError
+
+Value = TypeVar("Value")
 
 # Our own flag, since a caller may have set up torch.distributed for some other purpose.
 _joined = ContextVar("joined", default=False)
@@ -41,6 +46,15 @@ def agreed(local: Tensor) -> Tensor:
     return local
 
 
+def from_first(read: Callable[[], Value]) -> Value:
+    """What the first process reads, for a source that may change between one read and the next."""
+    values: list[Any] = [None if rank() else read()]
+    if _joined.get():
+        distributed.broadcast_object_list(values, 0)
+    value: Value = values[0]
+    return value
+
+
 def gathered(local: Tensor) -> Tensor:
     """On the first process, every process's rows in order. The others keep their own."""
     if not _joined.get():
@@ -63,9 +77,12 @@ def joined(device: str) -> Iterator[None]:
     if not distributed.is_torchelastic_launched():
         yield
         return
-    if device == "cuda":
-        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
-    distributed.init_process_group("gloo" if device == "cpu" else "cpu:gloo,cuda:nccl")
+    on_gpu, local_rank = device.startswith("cuda"), int(os.environ["LOCAL_RANK"])
+    if on_gpu and (device != "cuda" or local_rank >= torch.cuda.device_count()):
+        raise RecsysError("under torchrun, use --device cuda, with a GPU for each process of a host")
+    if on_gpu:
+        torch.cuda.set_device(local_rank)
+    distributed.init_process_group("cpu:gloo,cuda:nccl" if on_gpu else "gloo")
     token = _joined.set(True)
     try:
         yield

@@ -59,6 +59,10 @@ class Scale:
         return (standard.double() * self.deviation + self.mean).clamp_(self.low, self.high)
 
 
+def nearest_levels(levels: Tensor, ratings: Tensor) -> Tensor:
+    return torch.bucketize(ratings, (levels[1:] + levels[:-1]) / 2, out_int32=True)
+
+
 def interpolate(grid: Tensor, table: Tensor, values: Tensor) -> Tensor:
     """Mixes the rows of `table` [grid, k] that belong to the two grid points around each value.
 

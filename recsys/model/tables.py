@@ -11,7 +11,7 @@ from recsys.model.matrix import Matrix
 from recsys.model.neighbourhood import Neighbourhoods, find_anchors
 from recsys.model.posterior import Posterior
 from recsys.model.rows import Rows
-from recsys.model.scale import Scale
+from recsys.model.scale import Scale, nearest_levels
 from recsys.model.sweeps import Solution
 
 HISTOGRAM_PRIOR = 5
@@ -22,8 +22,7 @@ BIAS_WEIGHT = 0.3
 def embedding_rows(rows: Rows, posterior: Posterior, balance: Tensor, scale: Scale) -> Tensor:
     """Each row's rating histogram (against the average), sparsity, log trust, bias and factors."""
     levels, shares = scale.standard_levels().to(balance), balance.new_tensor(scale.shares)
-    nearest = torch.bucketize(rows.values, (levels[1:] + levels[:-1]) / 2, out_int32=True)
-    votes = rows.tally(nearest, shares.reciprocal().diag())
+    votes = rows.tally(nearest_levels(levels, rows.values), shares.reciprocal().diag())
     total = rows.counts + HISTOGRAM_PRIOR
     histogram = votes.add_(HISTOGRAM_PRIOR).div_(total).log_().mul_(0.5)
     sparsity = (HISTOGRAM_PRIOR / total).sqrt()

@@ -2,14 +2,13 @@
 
 from typing import Any, Literal
 
-from recsys.metrics import Evaluation, Group
+from recsys.metrics import ENOUGH_VALIDATION, Evaluation, Group
 from recsys.record import Record
 from recsys.reports.charts import Chart, Series, learning_curves
 from recsys.reports.flags import as_flags
 from recsys.reports.page import Cell, Page, Section
 from recsys.reports.verdict import Verdict, judge
 
-FEWEST_ROWS = 100  # with fewer validation rows, a verdict would be mostly luck
 TONES: dict[str, Literal["good", "neutral"]] = {"fine": "good", "unknown": "neutral"}
 OUT_OF_FOLD = (
     "With solved embeddings, training error is taken on out-of-fold rows. "
@@ -45,8 +44,10 @@ def verdict(record: Record) -> str:
 
 def assess(record: Record) -> Verdict:
     validation, baseline = record.validation, record.validation_baseline
-    if validation is None or baseline is None or validation.count < FEWEST_ROWS:
-        return Verdict(label="unknown", reason=f"It takes {FEWEST_ROWS} validation ratings to judge the fit.")
+    if validation is None or baseline is None or validation.count < ENOUGH_VALIDATION:
+        return Verdict(
+            label="unknown", reason=f"It takes {ENOUGH_VALIDATION} validation ratings to judge the fit."
+        )
     return judge(record.history, (record.train or validation).mse, validation.mse, baseline.mse)
 
 

@@ -8,9 +8,9 @@ from typing import Any
 from recsys.comparisons import Ablation, AblationRow, Candidate
 from recsys.config import Config, validated
 from recsys.data.dataset import Source
-from recsys.errors import RecsysError
+from recsys.errors import DivergedError, RecsysError
 from recsys.reports.flags import as_flags
-from recsys.selection.space import given
+from recsys.selection.space import given, refuse_an_unused_mlp
 from recsys.training.experiment import Experiment, Trial
 from recsys.training.job import prepare
 from recsys.training.pipeline import conclude
@@ -51,6 +51,8 @@ def ablate(data: Source, **options: Any) -> Ablation:
         raise RecsysError("with 0 epochs nothing is trained by gradient, so no regulariser has an effect")
     if not len(job.validation):
         raise RecsysError("there are too few ratings to hold any out for validation")
+
+    refuse_an_unused_mlp(config, len(job.validation))
 
     experiment = Experiment(job)
     plain = config.model_dump(exclude_unset=True, exclude={"patience"}) | OFF
@@ -106,12 +108,17 @@ def _row(name: str, experiment: Experiment, base: Options, ladder: list[Options]
     errors: dict[int, float] = {}
 
     def validation_error(rung: int) -> float:
-        trials[rung] = trial = experiment.fit(validated(Config, base | ladder[rung]))
+        try:
+            trials[rung] = trial = experiment.fit(validated(Config, base | ladder[rung]))
+        except DivergedError:
+            return math.inf
         errors[rung] = trial.validation.mse if trial.validation else math.inf
         log.info("%s: validation MSE %.4f  %s", name, errors[rung], as_flags(ladder[rung]))
         return errors[rung]
 
     best = climb(len(ladder), validation_error)
+    if best not in trials:
+        raise DivergedError(f"the loss is not finite with {name}: lower the learning rate")
     record = conclude(experiment.job, experiment, trials[best]).record
     return AblationRow(
         name=name,

@@ -8,7 +8,9 @@ from typing import Any, Literal
 import optuna
 
 from recsys.config import Config
-from recsys.training.loop import WEIGHT_PRIOR
+from recsys.errors import RecsysError
+from recsys.metrics import ENOUGH_VALIDATION
+from recsys.training.loop import default_batch_size, default_weight_decay
 
 WINDOW = 1 / 3  # the share of a range that the fine search covers
 MOVES = 3
@@ -48,12 +50,20 @@ def given(config: Config) -> set[str]:
     return {name for name in config.model_fields_set if getattr(config, name) is not None}
 
 
+def refuse_an_unused_mlp(config: Config, validation_rows: int) -> None:
+    if config.embeddings == "solved" and config.epochs != 0 and validation_rows < ENOUGH_VALIDATION:
+        raise RecsysError(
+            f"with under {ENOUGH_VALIDATION} validation ratings, solved embeddings do without the MLP, so "
+            "its options cannot be compared: raise --validation-fraction, or use --embeddings learned"
+        )
+
+
 def search_space(config: Config, examples: int, dim: int) -> dict[str, Range]:
     """The range of each option that applies and was left open, around the defaults for this data."""
     learned = config.embeddings == "learned"
     # Tied to the data's size, so that no trial takes many times as long as the others.
-    batch = 2 ** min(max(round(math.log2(examples / 64)), 4), 11)
-    penalty = min(WEIGHT_PRIOR / examples, 0.01)
+    batch = 2 ** round(math.log2(default_batch_size(examples, config)))
+    penalty = default_weight_decay(examples)
     space = {
         "learning_rate": Range(2e-3, 5e-2, "log") if config.optimizer == "adam" else Range(1e-2, 1, "log"),
         "weight_decay": Range(penalty / 10, penalty * 10, "log"),

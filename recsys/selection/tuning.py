@@ -78,4 +78,7 @@ def tune(
 def _config_file(config: Config, given: dict[str, Any]) -> str:
     """With it, `recsys train` on the same data gives the same model."""
     reading = {name: given[name] for name in ReadOptions.model_fields if given.get(name) is not None}
-    return tomli_w.dumps(config.options() | reading)
+    paths = {name: given.get(name) for name in ("test", "items", "users")}
+    files = {name: os.fspath(path) for name, path in paths.items() if isinstance(path, str | os.PathLike)}
+    dropping = {"drop_seen": True} if given.get("drop_seen") and "test" in files else {}
+    return tomli_w.dumps(config.options() | reading | files | dropping)

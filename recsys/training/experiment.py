@@ -80,6 +80,7 @@ class Experiment:
             scale=job.scale,
             options=config.options(),
             dim=trial.sizes.dim,
+            hidden=config.hidden,
             sweeps=self._solved(trial.sizes, config.sweeps, config.seed).sweeps if solved else 0,
             history=trial.history,
             blend=float(fitted.network.head.blend),
@@ -102,19 +103,21 @@ class Experiment:
         else:
             if config.refit:
                 network, task = learned.setup(problem, trial.sizes.dim, config, all_rows=True)
-                fit(network, task, config, stop_after=trial.history.kept_epoch)
+                same_schedule = config.replace(epochs=trial.history.epochs[-1].planned)
+                fit(network, task, same_schedule, stop_after=trial.history.kept_epoch)
             (users, items), fold_in = learned.tables(network), None
             mean_residuals, neighbourhoods = torch.zeros(len(users), 1), Neighbourhoods.none(len(items))
 
-        baseline, counts = Baseline.fit(matrix), cluster.gathered(matrix.users.starts.diff())
+        baseline = Baseline.fit(matrix) if config.refit else problem.baseline
+        fitted_rows = matrix if config.refit else problem.training_matrix
         entries = matrix.users.columns, problem.sorted.by_user(problem.ratings)
         return Fitted(
             RatingNetwork.frozen(users, items, network.head).eval().requires_grad_(False),
             mean_residuals,
             neighbourhoods,
-            Rows(row_starts(counts), *map(cluster.gathered, entries)),
-            counts,
-            matrix.items.counts[:, 0].int(),
+            Rows(row_starts(cluster.gathered(matrix.users.starts.diff())), *map(cluster.gathered, entries)),
+            cluster.gathered(fitted_rows.users.starts.diff()),
+            fitted_rows.items.counts[:, 0].int(),
             Baseline(cluster.gathered(baseline.users), baseline.items),
             Interest.fit(matrix, trial.sizes.rank),
             fold_in,

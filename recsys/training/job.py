@@ -19,6 +19,8 @@ from recsys.record import Counts
 
 log = logging.getLogger(__name__)
 
+MOST_RATINGS = 2**31 - 1  # positions among them are 32-bit
+
 
 @dataclass(frozen=True)
 class Job:
@@ -80,6 +82,9 @@ def prepare(
     if test is not None:
         held = unseen(load_dataset(test, reading).ratings, known, drop_seen)
 
+    if len(known) > MOST_RATINGS:
+        raise RecsysError(f"a model holds at most {MOST_RATINGS:,} ratings, and there are {len(known):,}")
+
     scale, own_users = Scale.of(known.values), _own_users(known)
     if cluster.size() > 1:
         mine = (known.user_rows >= own_users.start) & (known.user_rows < own_users.stop)
@@ -93,7 +98,7 @@ def prepare(
 def _stored_ratings(store: str) -> Ratings | None:
     from recsys.store import read_ratings  # SQLAlchemy is slow to import
 
-    frame = read_ratings(store)
+    frame = cluster.from_first(lambda: read_ratings(store))
     log.info("Read %d stored ratings, all for training", len(frame))
     return Ratings.from_ids(frame["user_id"], frame["item_id"], frame["rating"]) if len(frame) else None
 

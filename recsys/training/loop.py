@@ -19,7 +19,6 @@ Network = TypeVar("Network", bound=nn.Module, contravariant=True)
 EpochCallback = Callable[[Epoch], None]
 
 LEAST_STEPS = 250
-WEIGHT_PRIOR = 20  # the default weight decay is this / examples, as a prior counts for less with more data
 LARGEST_PASS = 2**16  # a larger batch is back-propagated in parts, to bound memory
 
 
@@ -39,14 +38,26 @@ class Task(Protocol[Network]):
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Seeds torch inside the block, and gives the caller's random state back afterwards."""
-    with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
+    gpus = torch.cuda.device_count() if torch.cuda.is_initialized() else 0  # a CPU job must not start CUDA
+    with torch.random.fork_rng(devices=range(gpus)):
         torch.manual_seed(seed)
         yield
 
 
+def default_batch_size(examples: int, config: Config) -> int:
+    """Every step updates the whole of the learned tables, so their steps may not grow in number."""
+    largest = 2048 if config.embeddings == "solved" else max(examples // 512, 2048)
+    return min(max(examples // 64, 16), largest)
+
+
+def default_weight_decay(examples: int) -> float:
+    """A prior counts for less as the data grows."""
+    return min(20 / max(examples, 1), 0.01)
+
+
 def plan(examples: int, config: Config) -> tuple[int, int]:
     """Epochs, and steps in each, for the options left to the data's size."""
-    batch_size = config.batch_size or min(max(examples // 64, 16), 2048)
+    batch_size = config.batch_size or default_batch_size(examples, config)
     steps = 1 if config.optimizer == "gd" else max(math.ceil(examples / batch_size), 1)
     if config.epochs is not None:
         return config.epochs, steps
@@ -68,7 +79,7 @@ def fit(
     examples = cluster.count(len(task))
     epochs, steps = plan(examples, config)
     if config.weight_decay is None:
-        config = config.model_copy(update={"weight_decay": min(WEIGHT_PRIOR / max(examples, 1), 0.01)})
+        config = config.model_copy(update={"weight_decay": default_weight_decay(examples)})
     # Frozen tables can be large, so the averaged copy shares them.
     frozen = {id(p): p for p in network.parameters() if not p.requires_grad}
     averaged = copy.deepcopy(network, frozen).eval()

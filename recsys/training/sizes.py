@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import psutil
+import torch
 
 from recsys.config import Config
 from recsys.errors import RecsysError
@@ -39,8 +40,9 @@ class Sizes:
         rows = len(problem.own_users) + len(problem.item_features)
         floats = 18 * len(problem.targets) + rows * (16 * self.dim + 4 * self.rank + 3 * self.anchors)
         floats += 8 * sum(a * b for a, b in zip((3 * self.dim, *config.hidden), config.hidden, strict=False))
-        needed, free = 4 * floats, psutil.virtual_memory().available
-        if problem.device.type == "cpu" and cluster.count(needed > free):
+        needed, on_gpu = 4 * floats, problem.device.type == "cuda"
+        free = torch.cuda.mem_get_info(problem.device)[0] if on_gpu else psutil.virtual_memory().available
+        if cluster.count(needed > free):
             raise RecsysError(
                 f"training needs about {needed / GIB:.1f} GiB more memory, and {free / GIB:.1f} GiB is free: "
                 f"lower dim (now {self.dim}), use fewer ratings, or use several machines with torchrun"

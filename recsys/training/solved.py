@@ -8,6 +8,7 @@ from functools import cached_property
 import torch
 
 from recsys.config import Config
+from recsys.metrics import ENOUGH_VALIDATION
 from recsys.model import cluster
 from recsys.model.algebra import inverse
 from recsys.model.fold_in import FoldIn
@@ -19,7 +20,7 @@ from recsys.model.tables import Frame, Tables
 from recsys.training.loop import seeded
 from recsys.training.problem import Problem
 from recsys.training.sizes import Sizes
-from recsys.training.task import ENOUGH_VALIDATION, Examples, RatingTask, scores
+from recsys.training.task import Examples, RatingTask, scores
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +44,7 @@ class SolvedEmbeddings:
     def __init__(self, problem: Problem, sizes: Sizes, sweeps: int | None, seed: int) -> None:
         self.problem, self.sizes, self.seed = problem, sizes, seed
         self.validation = problem.examples(problem.validation)
+        self.validation_count = cluster.count(len(problem.validation))
         matrix = problem.training_matrix
         with seeded(seed):
             self.spectrum = Spectrum.of(matrix, sizes.rank, POWER_STEPS)
@@ -61,7 +63,7 @@ class SolvedEmbeddings:
         problem, solution = self.problem, self.solution
         matrix = problem.sorted.whole if refit else problem.training_matrix
         solver = self._solver(matrix)
-        for _ in range(min(REFIT_SWEEPS, self.sweeps - 1) if refit else 0):
+        for _ in range(min(REFIT_SWEEPS, self.sweeps) if refit else 0):
             solution = solver.sweep(solution)
         solution = solver.solve_users(solution)
         axes = solution.users.posterior.axes
@@ -83,19 +85,19 @@ class SolvedEmbeddings:
         if self.problem.size > FEW_RATINGS:
             return wide
         narrow = self._sweep(solver, NARROW_PRIOR, sweeps)
-        luck = (cluster.count(len(self.validation.targets)) + 1) ** -0.5
+        luck = (self.validation_count + 1) ** -0.5
         return wide if self._error(wide[0]) < self._error(narrow[0]) * (1 - luck) else narrow
 
     def _sweep(self, solver: Solver, prior_width: float, sweeps: int | None) -> tuple[Solution, int]:
         """Sweeps as often as asked or, by default, until validation stops improving."""
         solution = solver.start(self.problem.baseline, self.sizes.dim, prior_width)
-        if sweeps is None and cluster.count(len(self.validation.targets)) < ENOUGH_VALIDATION:
+        if sweeps is None and self.validation_count < ENOUGH_VALIDATION:
             sweeps = UNGUIDED_SWEEPS
         best, least, stale = (solution, 0), math.inf, 0
         for number in range(1, (sweeps or MOST_SWEEPS) + 1):
             began = time.perf_counter()
             solution = solver.sweep(solution)
-            error = self._error(solution) if sweeps is None else -number
+            error = self._error(solution) if sweeps is None else -number  # so that the last is kept
             slow = time.perf_counter() - began > 1
             log.log(logging.INFO if slow else logging.DEBUG, "Sweep %d done", number)
             stale = 0 if error < least * (1 - WORTHWHILE_GAIN) else stale + 1
@@ -113,7 +115,7 @@ class SolvedEmbeddings:
     @cached_property
     def _error_variance(self) -> float:
         """The dot product's variance on new rows. With few of them, the solver's own figure prevails."""
-        count = cluster.count(len(self.validation.targets))
+        count = self.validation_count
         return (count * self._error(self.solution) + 20 * float(self.solution.noise)) / (count + 20) + 1e-4
 
     @cached_property

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from recsys.metrics import Scores
+from recsys.metrics import ENOUGH_VALIDATION, Scores
 from recsys.model import cluster
 from recsys.model.fitted import PAIRS_PER_PASS
 from recsys.model.network import RatingNetwork
@@ -19,7 +19,6 @@ POINT_LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "huber": F.huber_loss,
 }
 TRAINING_SAMPLE = 20_000  # enough to draw the training curve
-ENOUGH_VALIDATION = 100  # fewer rows than this cannot tell a gain from luck
 
 
 class Examples(NamedTuple):

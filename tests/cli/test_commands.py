@@ -88,6 +88,18 @@ def test_evaluate_gates_on_test_mse(solved):
     assert 0 < as_json("evaluate", "run", "--ranking")["ndcg_at_10"] < 1
 
 
+def test_evaluate_says_when_no_user_is_known():
+    Path("other.csv").write_text("user,item,rating\nann,3,4\nbob,4,2\n")
+    assert "cold users" in run("evaluate", "run", "other.csv").stdout
+
+
+def test_tunes_config_file_brings_the_side_table_and_the_test_file(ratings, titles):
+    for name, frame in {"a.csv": ratings[:5000], "b.csv": ratings[5000:], "items.csv": titles}.items():
+        frame.to_csv(name, index=False)
+    tuned = as_json("tune", "a.csv", "--test", "b.csv", "--items", "items.csv", "--out", "new", "--trials", 1)
+    assert as_json("train", "a.csv", "--out", "new", "--config", tuned["config"])["test"] == tuned["test"]
+
+
 def test_evaluate_refuses_pairs_that_were_trained_on(solved):
     assert "5400 of the 6000" in run("evaluate", "run", "ratings.csv", status=2).stderr
     assert as_json("evaluate", "run", "ratings.csv", "--drop-seen")["mse"] == pytest.approx(
@@ -140,6 +152,8 @@ def test_recommend_exports_every_user(solved):
         ("train ratings.csv --out new --embeddings learned --sweeps 2", "does not apply"),
         ("train ratings.csv --out new --config ratings.csv", "not TOML"),
         ("train ratings.csv --out new --config missing.toml", "missing.toml"),
+        ("train ratings.csv --out new --noise 1e39", "noise"),
+        ("tune synthetic:ratings=500 --out new", "under 100 validation ratings"),
         ("evaluate missing", "not a run folder"),
         ("evaluate run --drop-seen", "do not apply"),
         ("predict run ratings.csv --out ratings.csv", "the input too"),

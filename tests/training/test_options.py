@@ -85,6 +85,13 @@ def test_the_validation_fraction_decides_how_many_rows_steer_training():
     assert [train(validation_fraction=share).record.validation.count for share in (0.1, 0.2)] == [135, 270]
 
 
+def test_the_refit_of_learned_tables_keeps_the_first_fits_schedule():
+    """Its extra rows make two batches of one, which would otherwise halve the planned epochs."""
+    options = {"epochs": None, "batch_size": 1300, "schedule": "linear", "early_stopping": False, "dim": 4}
+    refitted, first = (train(embeddings="learned", refit=refit, **options).record for refit in (True, False))
+    assert refitted.test.mse < 1.2 * first.test.mse
+
+
 def test_a_missing_gpu_is_named():
     with pytest.raises(RecsysError, match="no device cuda:99"):
         train(device="cuda:99")
