@@ -10,7 +10,7 @@ from recsys.config import Config, validated
 from recsys.data.dataset import Source
 from recsys.errors import DivergedError, RecsysError
 from recsys.reports.flags import as_flags
-from recsys.selection.space import given, refuse_an_unused_mlp
+from recsys.selection.space import given, warn_of_an_unused_mlp
 from recsys.training.experiment import Experiment, Trial
 from recsys.training.job import prepare
 from recsys.training.pipeline import conclude
@@ -52,7 +52,7 @@ def ablate(data: Source, **options: Any) -> Ablation:
     if not len(job.validation):
         raise RecsysError("there are too few ratings to hold any out for validation")
 
-    refuse_an_unused_mlp(config, len(job.validation))
+    warn_of_an_unused_mlp(config, len(job.validation))
 
     experiment = Experiment(job)
     plain = config.model_dump(exclude_unset=True, exclude={"patience"}) | OFF

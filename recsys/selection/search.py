@@ -18,7 +18,7 @@ from recsys.history import Epoch
 from recsys.reports.flags import as_flags
 from recsys.selection.cross_validation import random_folds
 from recsys.selection.ramp import next_widths
-from recsys.selection.space import draw_fine, draw_wide, given, refuse_an_unused_mlp, search_space
+from recsys.selection.space import draw_fine, draw_wide, given, search_space, warn_of_an_unused_mlp
 from recsys.selection.study import finished, record
 from recsys.training.experiment import Experiment, Trial
 from recsys.training.job import Job
@@ -56,7 +56,7 @@ class Searcher:
         self._scorers = [self.experiment]
         if folds is not None:
             self._scorers = [Experiment(job.with_rows(job.known, *rows)) for rows in random_folds(job, folds)]
-        refuse_an_unused_mlp(job.config, len(self._scorers[0].job.validation))
+        warn_of_an_unused_mlp(job.config, len(self._scorers[0].job.validation))
         self._started = time.monotonic()
         self._leader: tuple[Attempt, Trial] | None = None
 

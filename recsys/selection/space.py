@@ -1,5 +1,6 @@
 """Which options a search varies, and over what ranges."""
 
+import logging
 import math
 import random
 from dataclasses import dataclass
@@ -8,9 +9,10 @@ from typing import Any, Literal
 import optuna
 
 from recsys.config import Config
-from recsys.errors import RecsysError
 from recsys.metrics import ENOUGH_VALIDATION
 from recsys.training.loop import default_batch_size, default_weight_decay
+
+log = logging.getLogger(__name__)
 
 WINDOW = 1 / 3  # the share of a range that the fine search covers
 MOVES = 3
@@ -50,11 +52,12 @@ def given(config: Config) -> set[str]:
     return {name for name in config.model_fields_set if getattr(config, name) is not None}
 
 
-def refuse_an_unused_mlp(config: Config, validation_rows: int) -> None:
+def warn_of_an_unused_mlp(config: Config, validation_rows: int) -> None:
     if config.embeddings == "solved" and config.epochs != 0 and validation_rows < ENOUGH_VALIDATION:
-        raise RecsysError(
-            f"with under {ENOUGH_VALIDATION} validation ratings, solved embeddings do without the MLP, so "
-            "its options cannot be compared: raise --validation-fraction, or use --embeddings learned"
+        log.warning(
+            "With under %d validation ratings, solved embeddings predict without the MLP, so its options "
+            "will hardly differ: raise --validation-fraction, or use --embeddings learned",
+            ENOUGH_VALIDATION,
         )
 
 

@@ -100,6 +100,11 @@ def test_tunes_config_file_brings_the_side_table_and_the_test_file(ratings, titl
     assert as_json("train", "a.csv", "--out", "new", "--config", tuned["config"])["test"] == tuned["test"]
 
 
+def test_tune_says_when_the_data_is_too_small_for_the_mlp():
+    notices = run("tune", "synthetic:ratings=500", "--out", "new", "--trials", 1, "--epochs", 1).stderr
+    assert "under 100 validation ratings" in notices
+
+
 def test_evaluate_refuses_pairs_that_were_trained_on(solved):
     assert "5400 of the 6000" in run("evaluate", "run", "ratings.csv", status=2).stderr
     assert as_json("evaluate", "run", "ratings.csv", "--drop-seen")["mse"] == pytest.approx(
@@ -153,7 +158,6 @@ def test_recommend_exports_every_user(solved):
         ("train ratings.csv --out new --config ratings.csv", "not TOML"),
         ("train ratings.csv --out new --config missing.toml", "missing.toml"),
         ("train ratings.csv --out new --noise 1e39", "noise"),
-        ("tune synthetic:ratings=500 --out new", "under 100 validation ratings"),
         ("evaluate missing", "not a run folder"),
         ("evaluate run --drop-seen", "do not apply"),
         ("predict run ratings.csv --out ratings.csv", "the input too"),
