@@ -74,5 +74,5 @@ class Contest:
         return fit
 
     def _rounds(self, name: str, validation: bool) -> int:
-        """Fits of a second or less are timed three times, where a ratio rests on them."""
-        return 3 if name == "u1" and not (validation or self.quick) else 1
+        """Quick fits are timed three times, ours and the peers' alike, where a ratio rests on them."""
+        return 3 if name in ("u1", "ML-1M") and not (validation or self.quick) else 1
