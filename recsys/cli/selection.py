@@ -104,7 +104,7 @@ def ablate(data: str, out: Path, as_json: bool, **options: Any) -> None:
 @report_option
 @json_option
 def diagnose(out: Path, as_json: bool) -> None:
-    """Check the regularisers on toy problems; exit 1 if a check fails."""
+    """Check the regularisers on toy problems. It exits 1 if a check fails."""
     from recsys.diagnostics import suite
     from recsys.reports.diagnosis import diagnosis_report
     from recsys.reports.folder import ReportFolder
