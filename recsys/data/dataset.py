@@ -73,7 +73,6 @@ def load_dataset(
         duplicates = len(reading.ratings) - len(ratings)
         dataset = Dataset(ratings, None, None, duplicates, reading.skipped, name, reading.columns)
         own_items, own_users = tables.items, tables.users
-        pa.default_memory_pool().release_unused()  # the text of a large file, before training needs the room
     if (table := own_items if items is None else _side_source(items, "item")) is not None:
         dataset = replace(dataset, items=_load_side(table, "item", dataset.ratings.items, options))
     if (table := own_users if users is None else _side_source(users, "user")) is not None:

@@ -12,7 +12,8 @@ from recsys.reports.verdict import Verdict, judge
 TONES: dict[str, Literal["good", "neutral"]] = {"fine": "good", "unknown": "neutral"}
 OUT_OF_FOLD = (
     "With solved embeddings, training error is taken on out-of-fold rows. "
-    "Those leak a little, so it is not a held-out score."
+    "Those leak a little, so it is not a held-out score. The final validation MSE can be below these "
+    "curves, since a prediction is then drawn part of the way back to the dot product."
 )
 
 

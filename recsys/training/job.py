@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from recsys.config import Config, validated
 from recsys.data.dataset import Dataset, Source, load_dataset
@@ -61,6 +62,7 @@ def prepare(
         raise RecsysError("drop_seen does not apply: there is no test file")
 
     dataset = load_dataset(data, reading, items=items, users=users)
+    pa.default_memory_pool().release_unused()  # the text of a large file, before training needs the room
     log.info("%s", dataset.summary())
     ratings, stored = dataset.ratings, None if store is None else _stored_ratings(store)
     counts = Counts(

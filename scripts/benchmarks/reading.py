@@ -51,7 +51,3 @@ def _seconds(read: Callable[[], int], count: int) -> float:
     if (rows := read()) != count:
         raise RuntimeError(f"read {rows:,} rows of {count:,}")
     return time.perf_counter() - start
-
-
-if __name__ == "__main__":
-    print(pd.DataFrame(measure(quick=False)).to_string(index=False))
