@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -9,7 +10,9 @@ ROOT = Path(__file__).parents[2]
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/http-api.md"])
-def test_the_documented_curl_lines_get_answers(server, page):
+def test_the_documented_curl_lines_get_answers(server, page, unavailable):
+    if not shutil.which("curl"):
+        unavailable("curl is not on the path")
     lines = re.findall(r"^curl (.*)", (ROOT / page).read_text("utf-8").replace("\\\n", ""), re.MULTILINE)
     assert lines
     for line in lines:
