@@ -109,6 +109,13 @@ class Config(BaseModel):
     )
     refit: bool = Field(default=True, description="Once validation has been used, also fit its rows.")
 
+    time: bool = Field(default=True, description="Let the model use the events' times, not only the split.")
+    lists: bool = Field(default=True, description="Train the ranker of top-N lists.")
+    liked_from: float | None = Field(
+        default=None,
+        description="The least liked rating; by default, from the scale's top quarter.",
+    )
+
     split: Literal["random", "user", "time"] = Field(
         default="random", description="Hold out random rows, each user's latest, or the latest of all."
     )
@@ -116,6 +123,8 @@ class Config(BaseModel):
         default=0.1, gt=0, lt=1, description="Share of the non-test rows that steers training."
     )
     test_fraction: float = Field(default=0.1, ge=0, lt=1, description="Share of all rows kept for the test.")
+    split_seed: int = Field(default=0, ge=0, lt=2**32, description="The one seed that decides the test rows.")
+    fit_test: bool = Field(default=False, description="Score the test rows, then fit them too.")
     seed: int = Field(default=0, ge=0, lt=2**32, description="The same seed gives the same model.")
     device: str = Field(default="cpu", pattern=r"^(cpu|cuda(:\d+)?)$", description="cpu, cuda or cuda:N.")
 

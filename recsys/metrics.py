@@ -2,7 +2,7 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 Floats = NDArray[np.floating]
 CALIBRATION_BINS = 10
@@ -24,6 +24,24 @@ class Scores(BaseModel):
     @classmethod
     def of(cls, errors: Floats) -> "Scores":
         return cls.from_sums(len(errors), float(np.square(errors).sum()), float(np.abs(errors).sum()))
+
+
+class Epoch(BaseModel):
+    """The errors after one pass over the data, with dropout and noise off. Numbers start at 1."""
+
+    number: int
+    train: float
+    validation: float | None
+    planned: int = Field(default=0, exclude=True)
+    """The most epochs that the fit will run, for a progress bar."""
+
+
+class Curves(BaseModel):
+    """The learning curves that the training loop records."""
+
+    epochs: list[Epoch] = []
+    kept_epoch: int = 0
+    """The epoch whose weights the network holds: the best with early stopping, otherwise the last."""
 
 
 class Group(BaseModel):

@@ -13,15 +13,16 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from recsys import checkpoint, run_files
 from recsys.answers import frame
+from recsys.data.events import Events
 from recsys.data.ids import Id, Vocabulary, canonical_id
-from recsys.data.ratings import Ratings
 from recsys.errors import RecsysError
+from recsys.live.predictor import GivenRatings, Predictor, User
 from recsys.metrics import places
 from recsys.model.fitted import Ranking, Tastes
 from recsys.model.rows import Rows, row_starts
-from recsys.predictor import GivenRatings, Predictor, User
+from recsys.runs import files as run_files
+from recsys.runs import folder as run_folder
 
 RankBy = Literal["interest", "rating"]
 CELLS_PER_PASS = 2**21  # users × items that are scored at once
@@ -29,11 +30,11 @@ CELLS_PER_PASS = 2**21  # users × items that are scored at once
 
 class Recommender(Predictor):
     version = "unsaved"
-    test_ratings: Ratings | None = None
+    test_ratings: Events | None = None
 
     def save(self, run: str | os.PathLike[str], extras: Mapping[str, str] | None = None) -> Path:
         """Adds a version to the run folder and makes it current. `extras` are text files to go with it."""
-        with checkpoint.new_version(run, extras or {}) as (staging, folder):
+        with run_folder.new_version(run, extras or {}) as (staging, folder):
             run_files.write(staging, self, self.test_ratings)
         self.version = folder.name
         return folder
@@ -185,17 +186,17 @@ class Recommender(Predictor):
     @cached_property
     def _held_out(self) -> Rows:
         """The test ratings of each of `_tested_users`, and a last, empty row for everyone else."""
-        test = self.test_ratings or Ratings.from_ids([], [], [])
+        test = self.test_ratings or Events.from_ids([], [], [])
         users = torch.tensor(test.user_rows)
         items = torch.from_numpy(self.items.rows(test.items.ids)[test.item_rows])
         order = users.argsort()
         starts = row_starts(users.bincount(minlength=len(test.users) + 1))
-        return Rows(starts, items[order], torch.tensor(test.values)[order])
+        return Rows(starts, items[order], torch.tensor(test.ratings)[order])
 
 
 def load(run: str | os.PathLike[str], version: str | None = None) -> Recommender:
     """Opens a run folder's current version, or a named one."""
-    folder = checkpoint.verified_version(run, version)
+    folder = run_folder.verified_version(run, version)
     fitted, record, users, catalogue, test_ratings = run_files.read(folder)
     model = Recommender(fitted, record, users, catalogue)
     model.version, model.test_ratings = folder.name, test_ratings

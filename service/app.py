@@ -15,7 +15,7 @@ from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
 
-from recsys.store import RatingStore
+from recsys.store.database import RatingStore
 
 from .errors import Problem, Refusal
 from .gateway import Gateway

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
-from recsys.store import TIMEOUT_SECONDS, RatingStore, StoreError
+from recsys.store.database import TIMEOUT_SECONDS, RatingStore, StoreError
 
 from . import metrics, threads
 from .errors import Refusal

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from recsys.data.ids import canonical_id
-from recsys.predictor import User
+from recsys.live.predictor import User
 
 from . import threads
 from .errors import Refusal

@@ -7,9 +7,9 @@ from time import monotonic
 import numpy as np
 
 import recsys
-from recsys.checkpoint import current_version
 from recsys.errors import RecsysError
 from recsys.recommender import Recommender
+from recsys.runs.folder import current_version
 
 from . import metrics, threads
 from .live_ratings import LiveRatings

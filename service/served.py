@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from recsys.data.ids import Id, canonical_id
-from recsys.predictor import Estimates, User
+from recsys.live.predictor import Estimates, User
 from recsys.recommender import Recommender
 
 from . import metrics, threads

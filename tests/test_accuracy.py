@@ -7,8 +7,8 @@ import pytest
 
 import recsys
 from recsys.data.dataset import load_dataset
-from recsys.model import neighbourhood
-from recsys.model.prior import Prior
+from recsys.model.solver import neighbourhood
+from recsys.model.solver.prior import Prior
 from recsys.training import solved
 
 CEILINGS = {

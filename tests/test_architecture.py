@@ -9,17 +9,15 @@ SOURCES = sorted((ROOT / "recsys").rglob("*.py"))
 
 # A module may import from its own line and from those above it. docs/architecture.md has the same picture.
 LAYERS = [
-    "errors config metrics history comparisons",
-    "data model checkpoint answers",
-    "record catalogue store",
-    "predictor",
-    "run_files",
+    "errors config metrics",
+    "data model",
+    "live runs store",
     "recommender",
     "evaluation",
     "training",
     "diagnostics",
     "reports",
-    "selection",
+    "selection estimator",
     "cli __init__ __main__",
 ]
 DEPTH = {name: depth for depth, line in enumerate(LAYERS) for name in line.split()}

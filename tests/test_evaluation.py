@@ -4,7 +4,7 @@ import pytest
 
 import recsys
 from recsys import RecsysError, metrics
-from recsys.evaluation import evaluate, evaluate_ranking
+from recsys.evaluation.held_out import evaluate, evaluate_ranking
 
 
 @pytest.fixture(scope="module")

@@ -24,12 +24,13 @@ def evaluate(
     reading: ReadOptions, as_json: bool,
 ) -> None:  # fmt: skip
     """Score the ratings in FILE, or the run's own test rows."""
-    from recsys import evaluation, load
+    from recsys import load
     from recsys.data.dataset import load_dataset
+    from recsys.evaluation import held_out
 
     model = load(run)
     if file is not None:
-        ratings = evaluation.unseen(
+        ratings = held_out.unseen(
             load_dataset(file, reading).ratings, model.fitted_ratings(), bool(drop_seen)
         )
     elif drop_seen or reading.model_fields_set:
@@ -39,12 +40,12 @@ def evaluate(
     else:
         ratings = model.test_ratings
 
-    scores = evaluation.evaluate(model, ratings)
+    scores = held_out.evaluate(model, ratings)
     result = scores.model_dump() | {"model": model.version}
     text = f"{error_table(scores)}\nMAE {scores.mae:.4f}, log loss {scores.log_loss:.4f}, "
     text += f"calibration error of the chance of liking {scores.calibration_error:.4f}"
     if ranking:
-        ranked = evaluation.evaluate_ranking(model, ratings)
+        ranked = held_out.evaluate_ranking(model, ratings)
         result |= ranked.model_dump()
         rows = [
             {"top 10": name, "nDCG": s.ndcg_at_10, "recall": s.recall_at_10, "coverage": s.coverage}

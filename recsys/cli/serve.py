@@ -70,7 +70,7 @@ def serve(
 
     import uvicorn
 
-    from recsys.store import RatingStore, default_store
+    from recsys.store.database import RatingStore, default_store
 
     example = _example_pair(run)
     store = store or str(default_store(run))

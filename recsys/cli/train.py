@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from recsys import checkpoint
 from recsys.cli.options import json_option, run_argument, training_options
 from recsys.cli.output import emit, error_table, within_limit
+from recsys.runs import folder as run_folder
 
 if TYPE_CHECKING:
-    from recsys.history import Epoch
+    from recsys.metrics import Epoch
     from recsys.recommender import Recommender
     from recsys.training.loop import EpochCallback
 
@@ -31,7 +31,7 @@ def train(data: str, out: Path, max_mse: float | None, as_json: bool, **options:
 
     DATA is a file, a MovieLens folder or zip, or a name: synthetic, ml-small-2016, ml-100k, ml-1m, ...
     """
-    checkpoint.check_destination(out)
+    run_folder.check_destination(out)
     if (model := _fit(data, options)) is None:
         return
     from recsys.reports.page import PAGE
@@ -61,7 +61,7 @@ def train(data: str, out: Path, max_mse: float | None, as_json: bool, **options:
 @json_option
 def rollback(run: Path, as_json: bool) -> None:
     """Make the previous version of RUN current."""
-    version = checkpoint.rollback(run)
+    version = run_folder.rollback(run)
     emit({"model": version}, f"The current version is now {version}", as_json)
 
 

@@ -7,16 +7,16 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from recsys.data.files import File
-from recsys.data.formats import read_table
+from recsys.data.events import Events
 from recsys.data.ids import Vocabulary
-from recsys.data.movielens import read_side
 from recsys.data.options import ReadOptions
-from recsys.data.ratings import Ratings
-from recsys.data.reading import to_pairs, to_ratings
+from recsys.data.reader.files import File
+from recsys.data.reader.formats import read_table
+from recsys.data.reader.movielens import read_side
+from recsys.data.reader.reading import to_pairs, to_ratings
+from recsys.data.reader.sources import Source, locate
+from recsys.data.reader.table import counted
 from recsys.data.side import Side, SideTable, to_side_table
-from recsys.data.sources import Source, locate
-from recsys.data.table import counted
 from recsys.errors import RecsysError
 
 __all__ = ["Dataset", "Source", "load_dataset", "read_pairs"]
@@ -28,7 +28,7 @@ _DEFAULTS = ReadOptions()
 class Dataset:
     """Ratings with one row for each pair, and what reading them left out."""
 
-    ratings: Ratings
+    ratings: Events
     items: SideTable | None = None
     users: SideTable | None = None
     duplicates: int = 0
@@ -37,7 +37,7 @@ class Dataset:
     columns: dict[str, str] = field(default_factory=dict)
 
     def summary(self) -> str:
-        ratings, levels = self.ratings, pd.unique(self.ratings.values)
+        ratings, levels = self.ratings, pd.unique(self.ratings.ratings)
         kept = "last" if ratings.times is None else "latest"
         facts = {
             "columns": ", ".join(f"{role} = {label}" for role, label in self.columns.items()),

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from recsys.data.cells import to_numbers
-from recsys.data.names import TAGS, normal
+from recsys.data.reader.cells import to_numbers
+from recsys.data.reader.names import TAGS, normal
 
 MOST_FEATURES = 64
 _CODES = ("id", "code", "zip", "isbn")  # a column whose name ends so holds labels, even if they are digits

@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from recsys.data.cells import to_ids, to_numbers
-from recsys.data.columns import by_name
 from recsys.data.features import as_labels, as_numbers, feature_matrix, has_bars
 from recsys.data.ids import Vocabulary
-from recsys.data.names import TAGS, TITLES, normal
 from recsys.data.options import ReadOptions
-from recsys.data.table import Table, counted
+from recsys.data.reader.cells import to_ids, to_numbers
+from recsys.data.reader.columns import by_name
+from recsys.data.reader.names import TAGS, TITLES, normal
+from recsys.data.reader.table import Table, counted
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from recsys.data.ratings import Ratings
+from recsys.data.events import Events
 from recsys.errors import RecsysError
 
 SplitKind = Literal["random", "user", "time"]
@@ -23,7 +23,7 @@ class Split:
 
 
 def split(
-    ratings: Ratings, kind: SplitKind, validation_fraction: float, test_fraction: float, seed: int
+    ratings: Events, kind: SplitKind, validation_fraction: float, test_fraction: float, seed: int
 ) -> Split:
     """Holds out `test_fraction` of all rows, then `validation_fraction` of the rest by the same rule.
 
@@ -64,7 +64,7 @@ def k_folds(count: int, folds: int, seed: int) -> list[tuple[Index, Index]]:
     return [(np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold)) for fold in range(folds)]
 
 
-def _instants(ratings: Ratings, kind: SplitKind) -> NDArray[Any]:
+def _instants(ratings: Events, kind: SplitKind) -> NDArray[Any]:
     if ratings.times is None:
         raise RecsysError(
             f"a {kind} split needs the time of each rating; name its column with --time-column, "

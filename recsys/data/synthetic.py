@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from recsys.data.dataset import Dataset
+from recsys.data.events import Events
 from recsys.data.ids import Vocabulary
-from recsys.data.ratings import Ratings
+from recsys.data.reader.times import Times
 from recsys.data.side import SideTable
-from recsys.data.times import Times
 from recsys.errors import RecsysError
 
 GENRES = ("Action", "Comedy", "Documentary", "Drama", "Horror", "Romance", "Sci-Fi", "Western")
@@ -54,7 +54,7 @@ def synthetic(
     joined = random.integers(_START, _START + _SPAN, users)[user_rows]
     times = Times(pa.array(random.integers(joined, _START + _SPAN)))
     catalogue = _catalogue(items, groups)
-    rated = Ratings(_numbered(users), catalogue.ids, user_rows, item_rows, values, times)
+    rated = Events(_numbered(users), catalogue.ids, user_rows, item_rows, values, times)
     return Dataset(rated.compact(), items=catalogue, name="synthetic")
 
 

@@ -10,7 +10,7 @@ from torch.nn.functional import mse_loss
 
 from recsys.diagnostics.check import Check
 from recsys.diagnostics.toy import UNREGULARISED, Sample, Toy, fit_seeds
-from recsys.history import History
+from recsys.metrics import Curves
 from recsys.training.loop import seeded
 
 POINTS, NOISE, REACH = 20, 0.5, 2.0
@@ -40,7 +40,7 @@ class CurveFit(BaseModel):
     test: float
     test_by_seed: list[float]
     curve: Points
-    history: History
+    history: Curves
 
     def cut(self, other: "CurveFit") -> float:
         """The median share of the other's test MSE that this fit removes, seed by seed."""

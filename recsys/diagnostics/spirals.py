@@ -12,7 +12,7 @@ from torch.nn.functional import cross_entropy, mse_loss, one_hot
 
 from recsys.diagnostics.check import Check
 from recsys.diagnostics.toy import UNREGULARISED, Measure, Sample, Toy, fit_seeds
-from recsys.history import History
+from recsys.metrics import Curves
 
 RADIUS, TURN = 3.0, 4.0  # each branch winds through TURN radians on its way out
 CELLS = 90  # along each side of a map of decision regions
@@ -64,7 +64,7 @@ class SpiralFit(BaseModel):
     validation_by_seed: list[float]
     fall: float
     """How far validation accuracy ends below its peak."""
-    history: History
+    history: Curves
     points: list[tuple[float, float, int]]
     regions: list[list[int]]
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from recsys.config import Config
-from recsys.history import History
+from recsys.metrics import Curves
 from recsys.model.mlp import GaussianNoise, mlp
 from recsys.training.loop import fit, seeded
 
@@ -64,7 +64,7 @@ class Toy:
 class Fitted:
     toy: Toy
     network: nn.Module
-    history: History
+    history: Curves
     train: float
     validation: float
     test: float

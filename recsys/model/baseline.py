@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from recsys.model.matrix import Matrix
 from recsys.model.rows import Rows
+from recsys.model.solver.matrix import Matrix
 
 DAMPING = 5
 ROUNDS = 3

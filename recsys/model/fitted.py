@@ -8,11 +8,11 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from recsys.model.baseline import Baseline
-from recsys.model.fold_in import FoldIn
-from recsys.model.interest import Interest
-from recsys.model.neighbourhood import Neighbourhoods
+from recsys.model.lists.interest import Interest
 from recsys.model.network import RatingNetwork
 from recsys.model.rows import Rows
+from recsys.model.solver.fold_in import FoldIn
+from recsys.model.solver.neighbourhood import Neighbourhoods
 
 PAIRS_PER_PASS = 8192  # enough to share among threads, and few enough to stay in the cache
 CANDIDATES = 150

@@ -1,7 +1,7 @@
 """The page of `recsys ablate`."""
 
-from recsys.comparisons import Ablation, AblationRow
 from recsys.reports.charts import Chart, Series, learning_curves
+from recsys.reports.findings import Ablation, AblationRow
 from recsys.reports.flags import as_flags
 from recsys.reports.page import Cell, Page, Section
 from recsys.reports.training import OUT_OF_FOLD, train_label

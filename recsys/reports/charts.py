@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import ClassVar, Literal
 
-from recsys.history import History
+from recsys.metrics import Curves
 from recsys.reports.axes import Axis, category_axis, linear_axis, log_axis
 
 Point = tuple[float, float]
@@ -78,7 +78,7 @@ class Chart:
 
 def learning_curves(
     title: str,
-    history: History,
+    history: Curves,
     y_label: str = "MSE",
     train_label: str | None = "training",
     y_range: Point | None = None,

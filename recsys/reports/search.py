@@ -2,12 +2,12 @@
 
 from itertools import accumulate
 
-from recsys.comparisons import Attempt, Search, Stage
-from recsys.record import Record
 from recsys.reports.charts import Chart, Colour, Series
+from recsys.reports.findings import Attempt, Search, Stage
 from recsys.reports.flags import as_flags, as_value
 from recsys.reports.page import Cell, Page, Section
 from recsys.reports.training import training_figures, training_sections, training_tiles
+from recsys.runs.record import Record
 
 COLOURS: dict[Stage, Colour] = {"defaults": "green", "wide": "blue", "fine": "orange", "ramp": "blue"}
 SHOWN = 0.1

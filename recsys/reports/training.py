@@ -3,11 +3,11 @@
 from typing import Any, Literal
 
 from recsys.metrics import ENOUGH_VALIDATION, Evaluation, Group
-from recsys.record import Record
 from recsys.reports.charts import Chart, Series, learning_curves
 from recsys.reports.flags import as_flags
 from recsys.reports.page import Cell, Page, Section
 from recsys.reports.verdict import Verdict, judge
+from recsys.runs.record import Record
 
 TONES: dict[str, Literal["good", "neutral"]] = {"fine": "good", "unknown": "neutral"}
 OUT_OF_FOLD = (

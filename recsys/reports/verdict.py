@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from recsys.history import History
+from recsys.metrics import Curves
 
 CLEAR = 0.02  # the share by which two validation errors must differ to count
 MEMORISED = 0.5  # a training error below this share of the validation error
@@ -21,7 +21,7 @@ class Verdict(BaseModel):
         return f"{self.label.capitalize()}. {self.reason}"
 
 
-def judge(history: History, train: float, validation: float, baseline: float) -> Verdict:
+def judge(history: Curves, train: float, validation: float, baseline: float) -> Verdict:
     """From the learning curves, the kept model's two MSEs, and the bias baseline's on the validation rows."""
     curve = [epoch.validation for epoch in history.epochs if epoch.validation is not None]
     if curve and curve[-1] > (1 + CLEAR) * min(curve):

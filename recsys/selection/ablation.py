@@ -5,10 +5,10 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from recsys.comparisons import Ablation, AblationRow, Candidate
 from recsys.config import Config, validated
 from recsys.data.dataset import Source
 from recsys.errors import DivergedError, RecsysError
+from recsys.reports.findings import Ablation, AblationRow, Candidate
 from recsys.reports.flags import as_flags
 from recsys.selection.space import given, warn_of_an_unused_mlp
 from recsys.training.experiment import Experiment, Trial

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from recsys.comparisons import CrossValidation, Errors
 from recsys.data.dataset import Source
 from recsys.data.splits import Index, k_folds
-from recsys.evaluation import evaluate
+from recsys.evaluation.held_out import evaluate
 from recsys.metrics import Scores
+from recsys.reports.findings import CrossValidation, Errors
 from recsys.training.experiment import Experiment
 from recsys.training.job import Job, prepare
 

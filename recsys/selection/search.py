@@ -12,9 +12,9 @@ from optuna.pruners import SuccessiveHalvingPruner
 from optuna.samplers import RandomSampler
 from optuna.trial import TrialState
 
-from recsys.comparisons import Attempt, Search, Stage, Strategy
 from recsys.errors import DivergedError, RecsysError
-from recsys.history import Epoch
+from recsys.metrics import Epoch
+from recsys.reports.findings import Attempt, Search, Stage, Strategy
 from recsys.reports.flags import as_flags
 from recsys.selection.cross_validation import random_folds
 from recsys.selection.ramp import next_widths

@@ -13,8 +13,8 @@ from filelock import FileLock
 from optuna.storages import BaseStorage, InMemoryStorage, RDBStorage
 from optuna.trial import TrialState
 
-from recsys.comparisons import Attempt, Strategy
 from recsys.errors import RecsysError
+from recsys.reports.findings import Attempt, Strategy
 from recsys.selection.space import given
 from recsys.training.job import Job
 
@@ -26,7 +26,7 @@ def study_name(job: Job, strategy: Strategy, folds: int | None) -> str:
     options = {name: value for name, value in job.config.options().items() if name != "device"}
     settings = [FORMAT, strategy, folds, options, sorted(given(job.config) - {"device"})]
     digest = hashlib.sha256(json.dumps(settings).encode())
-    for array in (job.known.user_rows, job.known.item_rows, job.known.values, job.validation):
+    for array in (job.known.user_rows, job.known.item_rows, job.known.ratings, job.validation):
         digest.update(array.tobytes())
     for side in (job.dataset.users, job.dataset.items):
         if side is not None:

@@ -8,17 +8,17 @@ from typing import Any, get_args
 
 import tomli_w
 
-from recsys.checkpoint import check_destination
-from recsys.comparisons import Search, Strategy
 from recsys.config import Config
 from recsys.data.dataset import Source
 from recsys.data.options import ReadOptions
 from recsys.errors import RecsysError
 from recsys.recommender import Recommender
+from recsys.reports.findings import Search, Strategy
 from recsys.reports.search import search_report
+from recsys.runs.folder import check_destination
 from recsys.selection.search import Budget, Searcher
 from recsys.selection.study import open_study, study_name
-from recsys.store import database_url
+from recsys.store.database import database_url
 from recsys.training.job import prepare
 from recsys.training.pipeline import conclude
 

@@ -7,19 +7,19 @@ from importlib.metadata import version
 
 import torch
 
-from recsys.catalogue import Catalogue
 from recsys.config import Config
-from recsys.history import History
-from recsys.metrics import Scores
-from recsys.model import cluster, storage
+from recsys.data.catalogue import Catalogue
+from recsys.metrics import Curves, Scores
+from recsys.model import cluster
 from recsys.model.baseline import Baseline
 from recsys.model.fitted import Fitted
-from recsys.model.interest import Interest
-from recsys.model.neighbourhood import Neighbourhoods
+from recsys.model.lists.interest import Interest
 from recsys.model.network import Head, RatingNetwork, habit_columns
 from recsys.model.rows import Rows, row_starts
+from recsys.model.solver.neighbourhood import Neighbourhoods
 from recsys.recommender import Recommender
-from recsys.record import Record
+from recsys.runs import tensors as storage
+from recsys.runs.record import Record
 from recsys.training import learned
 from recsys.training.job import Job
 from recsys.training.loop import EpochCallback, fit, seeded
@@ -36,7 +36,7 @@ class Trial:
     config: Config
     sizes: Sizes
     network: RatingNetwork
-    history: History
+    history: Curves
     train: Scores | None
     validation: Scores | None
     seconds: float

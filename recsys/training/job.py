@@ -9,14 +9,14 @@ import pyarrow as pa
 
 from recsys.config import Config, validated
 from recsys.data.dataset import Dataset, Source, load_dataset
+from recsys.data.events import Events
 from recsys.data.options import ReadOptions
-from recsys.data.ratings import Ratings
 from recsys.data.splits import Index, split
 from recsys.errors import RecsysError
-from recsys.evaluation import unseen
+from recsys.evaluation.held_out import unseen
 from recsys.model import cluster
 from recsys.model.scale import Scale
-from recsys.record import Counts
+from recsys.runs.record import Counts
 
 log = logging.getLogger(__name__)
 
@@ -31,14 +31,14 @@ class Job:
     dataset: Dataset
     counts: Counts
     scale: Scale
-    known: Ratings
+    known: Events
     train: Index
     validation: Index
-    test: Ratings | None
+    test: Events | None
     own_users: range
     """The rows of the user table whose ratings this process holds."""
 
-    def with_rows(self, known: Ratings, train: Index, validation: Index) -> "Job":
+    def with_rows(self, known: Events, train: Index, validation: Index) -> "Job":
         """The same job on other non-test rows, with the same vocabularies, as for a fold."""
         return replace(self, known=known, train=train, validation=validation)
 
@@ -87,7 +87,7 @@ def prepare(
     if len(known) > MOST_RATINGS:
         raise RecsysError(f"a model holds at most {MOST_RATINGS:,} ratings, and there are {len(known):,}")
 
-    scale, own_users = Scale.of(known.values), _own_users(known)
+    scale, own_users = Scale.of(known.ratings), _own_users(known)
     if cluster.size() > 1:
         mine = (known.user_rows >= own_users.start) & (known.user_rows < own_users.stop)
         log.warning("Process %d holds %d of %d ratings", cluster.rank(), mine.sum(), len(known))
@@ -97,22 +97,22 @@ def prepare(
     return Job(config, dataset, counts, scale, known, train, validation, held, own_users)
 
 
-def _stored_ratings(store: str) -> Ratings | None:
-    from recsys.store import read_ratings  # SQLAlchemy is slow to import
+def _stored_ratings(store: str) -> Events | None:
+    from recsys.store.database import read_ratings  # SQLAlchemy is slow to import
 
     frame = cluster.from_first(lambda: read_ratings(store))
     log.info("Read %d stored ratings, all for training", len(frame))
-    return Ratings.from_ids(frame["user_id"], frame["item_id"], frame["rating"]) if len(frame) else None
+    return Events.from_ids(frame["user_id"], frame["item_id"], frame["rating"]) if len(frame) else None
 
 
-def _with_described_ids(ratings: Ratings, dataset: Dataset) -> Ratings:
+def _with_described_ids(ratings: Events, dataset: Dataset) -> Events:
     """An id with side features and no ratings gets a row of its own too."""
     users = ratings.users.extended(dataset.users.ids) if dataset.users else ratings.users
     items = ratings.items.extended(dataset.items.ids) if dataset.items else ratings.items
     return replace(ratings, users=users, items=items)
 
 
-def _own_users(known: Ratings) -> range:
+def _own_users(known: Events) -> range:
     """Cuts the user table, with its last row for unknown ids, into runs of about as many ratings each."""
     rows = len(known.users) + 1
     if cluster.size() == 1:

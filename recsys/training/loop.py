@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from recsys.config import Config
 from recsys.errors import DivergedError
-from recsys.history import Epoch, History
+from recsys.metrics import Curves, Epoch
 from recsys.model import cluster
 from recsys.training.optimizer import Optimizer, flatten
 
@@ -71,7 +71,7 @@ def fit(
     config: Config,
     on_epoch: EpochCallback | None = None,
     stop_after: int | None = None,
-) -> History:
+) -> Curves:
     """Trains the network in place and leaves it in eval mode.
 
     `on_epoch` may raise to abandon the fit. `stop_after` ends it early without changing the schedule.
@@ -84,7 +84,7 @@ def fit(
     frozen = {id(p): p for p in network.parameters() if not p.requires_grad}
     averaged = copy.deepcopy(network, frozen).eval()
     optimizer, average = Optimizer(network, config), flatten(averaged)
-    history, kept, best_error = History(), average.clone(), math.inf
+    history, kept, best_error = Curves(), average.clone(), math.inf
 
     network.train()
     for epoch in range(epochs if stop_after is None else stop_after):

@@ -3,7 +3,7 @@
 from typing import Any
 
 from recsys.data.dataset import Source
-from recsys.evaluation import evaluate
+from recsys.evaluation.held_out import evaluate
 from recsys.recommender import Recommender
 from recsys.training.experiment import Experiment, Trial
 from recsys.training.job import Job, prepare

@@ -11,7 +11,7 @@ from recsys.data.side import SideTable
 from recsys.errors import RecsysError
 from recsys.model import cluster
 from recsys.model.baseline import Baseline
-from recsys.model.matrix import Matrix, SortedRatings
+from recsys.model.solver.matrix import Matrix, SortedRatings
 from recsys.training.job import Job
 from recsys.training.task import Examples
 
@@ -26,7 +26,7 @@ class Problem:
         self.scale, self.own_users, self.device = job.scale, job.own_users, device
         self.users = torch.tensor(known.user_rows, device=device).sub_(job.own_users.start)
         self.items = torch.tensor(known.item_rows, device=device)
-        self.ratings = torch.tensor(known.values, device=device)
+        self.ratings = torch.tensor(known.ratings, device=device)
         self.targets = job.scale.standardise(self.ratings)
         self.validation = torch.tensor(job.validation, device=device)
         self.training = torch.ones_like(self.targets, dtype=torch.bool).index_fill_(0, self.validation, False)

@@ -10,13 +10,13 @@ import torch
 from recsys.config import Config
 from recsys.metrics import ENOUGH_VALIDATION
 from recsys.model import cluster
-from recsys.model.algebra import inverse
-from recsys.model.fold_in import FoldIn
-from recsys.model.matrix import Matrix
 from recsys.model.network import Head, RatingNetwork
-from recsys.model.profiles import Spectrum, both_profiles, user_basis
-from recsys.model.sweeps import Solution, Solver
-from recsys.model.tables import Frame, Tables
+from recsys.model.solver.algebra import inverse
+from recsys.model.solver.fold_in import FoldIn
+from recsys.model.solver.matrix import Matrix
+from recsys.model.solver.profiles import Spectrum, both_profiles, user_basis
+from recsys.model.solver.sweeps import Solution, Solver
+from recsys.model.solver.tables import Frame, Tables
 from recsys.training.loop import seeded
 from recsys.training.problem import Problem
 from recsys.training.sizes import Sizes

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.csv
 
-from recsys.data.ratings import Ratings
+from recsys.data.events import Events
 from recsys.data.splits import split
 from recsys.data.synthetic import synthetic
 
@@ -45,7 +45,7 @@ def load(name: str, quick: bool) -> Split:
 
 
 def validation_split(train: pd.DataFrame) -> Split:
-    parts = split(Ratings.from_ids(train["user"], train["item"], train["rating"]), "random", 0.1, 0, seed=0)
+    parts = split(Events.from_ids(train["user"], train["item"], train["rating"]), "random", 0.1, 0, seed=0)
     return Split(train.iloc[parts.train], train.iloc[parts.validation])
 
 

@@ -16,7 +16,7 @@ import pandas as pd
 import recsys
 from recsys.data.dataset import load_dataset
 from recsys.data.writing import write_table
-from recsys.evaluation import evaluate
+from recsys.evaluation.held_out import evaluate
 from recsys.selection.cross_validation import cross_validate
 from recsys.selection.tuning import tune
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 import recsys
 from recsys.data.dataset import load_dataset
-from recsys.evaluation import evaluate
+from recsys.evaluation.held_out import evaluate
 from recsys.recommender import Recommender
 
 from . import datasets

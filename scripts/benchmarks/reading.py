@@ -38,7 +38,7 @@ def _write_files(folder: Path, count: int) -> tuple[Path, Path]:
     ratings = synthetic(count, users=70_000, items=10_000).ratings
     assert ratings.times is not None
     halves = np.random.default_rng(0).integers(0, 2, count) / 2
-    table = replace(ratings, values=(ratings.values - halves).astype(np.float32)).to_table()
+    table = replace(ratings, ratings=(ratings.ratings - halves).astype(np.float32)).to_table()
     table = table.append_column("timestamp", ratings.times.values)
     csv, dat = folder / "ratings.csv", folder / "ratings.dat"
     pyarrow.csv.write_csv(table, csv, pyarrow.csv.WriteOptions(quoting_style="none", quoting_header="none"))

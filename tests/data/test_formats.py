@@ -166,7 +166,7 @@ def test_any_text_gives_ratings_or_a_message(tmp_path_factory, pieces):
     path = tmp_path_factory.getbasetemp() / "any.csv"
     path.write_bytes("".join(pieces).encode())
     try:
-        values = load_dataset(path).ratings.values
+        values = load_dataset(path).ratings.ratings
     except RecsysError as error:
         message = str(error)
     else:

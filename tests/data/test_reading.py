@@ -94,13 +94,13 @@ def test_what_is_not_ratings_gets_a_message_with_the_cause(load, content):
 @pytest.mark.parametrize("scale", [(0, 1), (0.5, 5), (1, 10), (1, 100), (-9.75, 9.125), (3, 3)])
 @pytest.mark.parametrize("header", ["", "user,item,rating\n"])
 def test_ratings_keep_their_units(load, header, scale):
-    assert load(f"{header}1,1,{scale[0]}\n1,2,{scale[1]}\n").ratings.values.tolist() == list(scale)
+    assert load(f"{header}1,1,{scale[0]}\n1,2,{scale[1]}\n").ratings.ratings.tolist() == list(scale)
 
 
 def test_the_numbered_header_of_pandas_is_not_a_rating(load):
     frame = pd.DataFrame([(1 + n % 3, n, 4) for n in range(9)])
-    assert load(frame.to_csv(index=False)).ratings.values.tolist() == [4] * 9
-    assert load("0,1,2\n0,2,4\n").ratings.values.tolist() == [2, 4]
+    assert load(frame.to_csv(index=False)).ratings.ratings.tolist() == [4] * 9
+    assert load("0,1,2\n0,2,4\n").ratings.ratings.tolist() == [2, 4]
 
 
 def test_columns_can_be_chosen_by_name_or_position(load, rows):

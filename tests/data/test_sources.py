@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from recsys.data import sources
 from recsys.data.dataset import load_dataset
+from recsys.data.reader import sources
 from recsys.errors import RecsysError
 
 TITLE = '"Été" Days: Two (1990)'

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recsys.data.ratings import Ratings
+from recsys.data.events import Events
+from recsys.data.reader.times import Times
 from recsys.data.splits import k_folds, split
 from recsys.data.synthetic import synthetic
-from recsys.data.times import Times
 from recsys.errors import RecsysError
 
 KINDS = ["random", "user", "time"]
@@ -21,7 +21,7 @@ events = st.lists(st.tuples(st.integers(0, 5), st.integers(0, 9)), min_size=2).f
 
 def build(events):
     users, times = zip(*events, strict=True)
-    return Ratings.from_ids(users, list(range(len(users))), np.ones(len(users)), Times(pa.array(times)))
+    return Events.from_ids(users, list(range(len(users))), np.ones(len(users)), Times(pa.array(times)))
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +63,7 @@ def test_a_user_split_holds_out_the_latest_and_keeps_every_user(events, validati
 def test_sizes_follow_the_fractions_and_values_play_no_part(ratings, kind):
     parts = split(ratings, kind, 0.1, 0.2, 0)
     assert (len(parts.test), len(parts.validation)) == pytest.approx((1000, 400), rel=0.05)
-    other = split(replace(ratings, values=6 - ratings.values), kind, 0.1, 0.2, 0)
+    other = split(replace(ratings, ratings=6 - ratings.ratings), kind, 0.1, 0.2, 0)
     assert (other.test.tolist(), other.train.tolist()) == (parts.test.tolist(), parts.train.tolist())
 
 

@@ -34,6 +34,6 @@ def test_tastes_are_planted_and_popularity_has_a_long_tail():
     ratings = synthetic().ratings
     own = planted_groups(ratings.users)[ratings.user_rows] == planted_groups(ratings.items)[ratings.item_rows]
     assert own.mean() > 2 / 6
-    assert ratings.values[own].mean() > ratings.values[~own].mean() + 0.5
+    assert ratings.ratings[own].mean() > ratings.ratings[~own].mean() + 0.5
     for rows in (ratings.user_rows, ratings.item_rows):
         assert np.bincount(rows).max() > 4 * np.median(np.bincount(rows))

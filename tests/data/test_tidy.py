@@ -1,8 +1,8 @@
 import pytest
 
-from recsys.data.names import known_names
 from recsys.data.options import ReadOptions
-from recsys.data.tidy import read_tidy
+from recsys.data.reader.names import known_names
+from recsys.data.reader.tidy import read_tidy
 from recsys.errors import RecsysError
 
 ROWS = [(str(n // 7), str(n * 37 % 1000), n % 10 / 2) for n in range(4000)]

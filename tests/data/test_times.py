@@ -38,7 +38,7 @@ def timed(load):
 def test_every_spelling_gives_the_same_order(timed, times):
     instants = timed(times).times.instants()
     assert instants[2] < instants[0] < instants[1]
-    assert timed(times, one_pair=True).values.tolist() == [1]
+    assert timed(times, one_pair=True).ratings.tolist() == [1]
 
 
 @pytest.mark.parametrize("convert", [lambda t: t, lambda t: t.date, lambda t: t.tz_localize("Asia/Tokyo")])
@@ -55,8 +55,8 @@ def test_an_ambiguous_date_is_an_error_only_where_time_is_used(timed):
         unused.times.instants()
     with pytest.raises(RecsysError, match="--date-order"):
         timed(times, one_pair=True)
-    assert timed(times, one_pair=True, date_order="day-first").values.tolist() == [0]
-    assert timed(times, one_pair=True, date_order="month-first").values.tolist() == [1]
+    assert timed(times, one_pair=True, date_order="day-first").ratings.tolist() == [0]
+    assert timed(times, one_pair=True, date_order="month-first").ratings.tolist() == [1]
 
 
 @pytest.mark.parametrize(
@@ -74,9 +74,9 @@ def test_times_that_cannot_be_ordered_are_named(timed, times, message):
 
 
 def test_a_pair_with_a_missing_time_goes_by_file_order(timed):
-    assert timed(("2024-05-01", ""), one_pair=True).values.tolist() == [1]
+    assert timed(("2024-05-01", ""), one_pair=True).ratings.tolist() == [1]
 
 
 def test_repeats_need_only_their_own_times(load):
     content = "user,item,rating,date\n1,1,5,2024-02-01\n1,1,1,2024-01-01\n2,1,3,unknown\n"
-    assert load(content).ratings.values.tolist() == [5, 3]
+    assert load(content).ratings.ratings.tolist() == [5, 3]

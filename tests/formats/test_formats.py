@@ -11,8 +11,9 @@ import pandas as pd
 import pytest
 
 import recsys
-from recsys import checkpoint, store
-from recsys.evaluation import evaluate
+from recsys.evaluation.held_out import evaluate
+from recsys.runs import folder as run_folder
+from recsys.store import database as store
 
 HERE = Path(__file__).parent
 
@@ -34,7 +35,7 @@ def answers(model):
 
 
 @pytest.mark.parametrize("mode", ["solved", "learned"])
-@pytest.mark.parametrize("number", range(1, checkpoint.FORMAT + 1))
+@pytest.mark.parametrize("number", range(1, run_folder.FORMAT + 1))
 def test_a_released_run_gives_its_recorded_answers(number, mode):
     recorded = json.loads((HERE / f"run-{number}" / f"{mode}.json").read_text())
     found = answers(recsys.load(HERE / f"run-{number}" / mode))

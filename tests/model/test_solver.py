@@ -7,10 +7,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recsys.model.algebra import conjugate_gradients, shared_axes, singular_vectors
-from recsys.model.matrix import SortedRatings
-from recsys.model.posterior import Equations, Posterior
 from recsys.model.rows import FullRow
+from recsys.model.solver.algebra import conjugate_gradients, shared_axes, singular_vectors
+from recsys.model.solver.matrix import SortedRatings
+from recsys.model.solver.posterior import Equations, Posterior
 
 seeds = st.integers(0, 10_000)
 
@@ -54,7 +54,7 @@ def test_bands_change_no_product(seed):
         ]
         return matrix.items.bands, [*sums, matrix.items.counts, matrix.items.sum(vectors[0])]
 
-    with mock.patch("recsys.model.matrix.BAND", 50):
+    with mock.patch("recsys.model.solver.matrix.BAND", 50):
         bands, banded = products()
     assert bands > 3
     torch.testing.assert_close(banded, products()[1], atol=1e-3, rtol=1e-4)

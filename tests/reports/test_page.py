@@ -3,7 +3,7 @@ import json
 import pytest
 
 from recsys.errors import RecsysError
-from recsys.history import Epoch, History
+from recsys.metrics import Curves, Epoch
 from recsys.reports.charts import Chart, Series, learning_curves
 from recsys.reports.folder import ReportFolder
 from recsys.reports.page import Page, Section
@@ -27,7 +27,7 @@ def test_flags_are_set_as_code():
 
 def test_learning_curves_mark_the_best_epoch_even_if_another_was_kept():
     epochs = [Epoch(number=n + 1, train=1, validation=error) for n, error in enumerate([3, 1, 2])]
-    assert learning_curves("", History(epochs=epochs, kept_epoch=3)).rule == (2, "best: epoch 2")
+    assert learning_curves("", Curves(epochs=epochs, kept_epoch=3)).rule == (2, "best: epoch 2")
 
 
 def test_regions_become_runs_of_one_colour():

@@ -1,6 +1,6 @@
 import pytest
 
-from recsys.history import Epoch, History
+from recsys.metrics import Curves, Epoch
 from recsys.reports.verdict import judge
 
 
@@ -19,11 +19,11 @@ from recsys.reports.verdict import judge
 def test_each_shape_of_curve_gets_its_verdict(train, validation, kept, label, phrase):
     epochs = [Epoch(number=n + 1, train=train[n], validation=validation[n]) for n in range(len(train))]
     verdict = judge(
-        History(epochs=epochs, kept_epoch=kept), train[kept - 1], validation[kept - 1], baseline=1.0
+        Curves(epochs=epochs, kept_epoch=kept), train[kept - 1], validation[kept - 1], baseline=1.0
     )
     assert verdict.label == label
     assert phrase in verdict.reason
 
 
 def test_constant_ratings_are_fine():
-    assert judge(History(), train=0, validation=0, baseline=0).label == "fine"
+    assert judge(Curves(), train=0, validation=0, baseline=0).label == "fine"

@@ -9,7 +9,7 @@ def frame():
     """Small enough to fit many times."""
     ratings = synthetic(3000, users=100, items=80).ratings
     return pd.DataFrame(
-        {"user_id": ratings.user_rows, "item_id": ratings.item_rows, "rating": ratings.values}
+        {"user_id": ratings.user_rows, "item_id": ratings.item_rows, "rating": ratings.ratings}
     )
 
 

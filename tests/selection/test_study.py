@@ -6,7 +6,7 @@ import pytest
 from recsys.errors import RecsysError
 from recsys.selection.study import open_study
 from recsys.selection.tuning import tune
-from recsys.store import database_url
+from recsys.store.database import database_url
 
 
 def test_machines_share_one_study(frame, quick, new_store_url, tmp_path):

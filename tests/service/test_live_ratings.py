@@ -13,7 +13,7 @@ import psycopg
 import pytest
 import sqlalchemy as sa
 
-from recsys.store import RatingStore, read_ratings
+from recsys.store.database import RatingStore, read_ratings
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from recsys.store import read_ratings
+from recsys.store.database import read_ratings
 
 
 def listed(server, user_id):

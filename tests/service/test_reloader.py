@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import recsys
-from recsys import checkpoint
+from recsys.runs import folder as run_folder
 
 RATINGS = {"1": 5.0, "2": 1.0}
 
@@ -100,7 +100,7 @@ def test_swaps_under_load_fail_no_request_and_mix_no_models(serve, own_run, trai
 
         models[0].save(own_run)
         eventually(lambda: server.get("/v1/model")["model"] == models[0].version)
-        checkpoint.rollback(own_run)
+        run_folder.rollback(own_run)
         eventually(lambda: server.get("/v1/model")["model"] == version)
 
         late = publish(models[1], own_run, truncate)

@@ -6,7 +6,7 @@ from recsys_service.live_ratings import LiveRatings
 from recsys_service.reloader import Reloader
 from recsys_service.status_routes import add_health_routes
 
-from recsys.store import RatingStore
+from recsys.store.database import RatingStore
 
 
 def test_the_model_describes_itself(server, learned_server, model):

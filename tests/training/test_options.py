@@ -10,8 +10,8 @@ import torch
 
 import recsys
 from recsys import Config, RecsysError
-from recsys.model import storage
-from recsys.store import RatingStore
+from recsys.runs import tensors as storage
+from recsys.store.database import RatingStore
 from recsys.training.job import prepare
 
 # Each option's new value, and any options that it needs in order to matter.

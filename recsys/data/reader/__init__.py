@@ -1,0 +1,1 @@
+"""From bytes to events: the only place that knows a file format."""

@@ -1,0 +1,1 @@
+"""Scoring a model on events that it was not fitted on."""

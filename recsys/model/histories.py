@@ -1,0 +1,77 @@
+"""Events as tensors, grouped by user. Every input of the model is computed from these and a moment."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from recsys.model.rows import Rows, row_starts
+
+
+@dataclass(frozen=True)
+class Histories:
+    """History `h` is the events from `starts[h]` up to `starts[h + 1]`, oldest first, one for each item.
+
+    A rating is in the user's units, and NaN for an unrated event. A time is in Unix seconds, and NaN where
+    there is none; such events come first. An item that is new since training has a row past the tables' end.
+    """
+
+    starts: Tensor  # int32 [histories + 1]
+    items: Tensor  # int32 [events]
+    ratings: Tensor  # float32 [events]
+    times: Tensor  # float64 [events]
+    weights: Tensor  # float32 [events]
+
+    @classmethod
+    def of(
+        cls, users: Tensor, items: Tensor, ratings: Tensor, times: Tensor, weights: Tensor, count: int
+    ) -> "Histories":
+        """Groups events, given in any order, into `count` histories."""
+        order = times.nan_to_num(-torch.inf).argsort(stable=True)
+        order = order[users[order].argsort(stable=True)]
+        starts = row_starts(users.bincount(minlength=count))
+        return cls(starts, items.int(), ratings, times, weights)._gather(starts, order)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Histories"]) -> "Histories":
+        if len(parts) == 1:
+            return parts[0]
+        starts = row_starts(torch.cat([part.lengths for part in parts]))
+        return cls(starts, *map(torch.cat, zip(*(part._columns for part in parts), strict=True)))
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def lengths(self) -> Tensor:
+        return self.starts.diff()
+
+    def owners(self) -> Tensor:
+        """The history that each event belongs to."""
+        return torch.repeat_interleave(self.lengths, output_size=len(self.items))
+
+    def take(self, histories: Tensor, lengths: Tensor | None = None) -> "Histories":
+        """These histories, in this order. With `lengths`, only the first so many events of each."""
+        firsts = self.starts.index_select(0, histories)
+        if lengths is None:
+            lengths = self.starts.index_select(0, histories + 1) - firsts
+        starts = row_starts(lengths)
+        events = (firsts - starts[:-1]).repeat_interleave(lengths)
+        events += torch.arange(len(events), dtype=events.dtype, device=events.device)
+        return self._gather(starts, events)
+
+    def where(self, keep: Tensor) -> "Histories":
+        """The same histories, with only the events under a mask."""
+        kept = keep.nonzero()[:, 0]
+        return self._gather(torch.searchsorted(kept, self.starts.long(), out_int32=True), kept)
+
+    def rows(self) -> Rows:
+        return Rows(self.starts, self.items, self.ratings)
+
+    @property
+    def _columns(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        return self.items, self.ratings, self.times, self.weights
+
+    def _gather(self, starts: Tensor, events: Tensor) -> "Histories":
+        return Histories(starts, *(column.index_select(0, events) for column in self._columns))

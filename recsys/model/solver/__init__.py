@@ -1,0 +1,1 @@
+"""Solved embeddings: profiles, priors, sweeps and fold-in."""

@@ -1,0 +1,1 @@
+"""The run folder: its versions, their files, and what is recorded of a training."""

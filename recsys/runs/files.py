@@ -1,0 +1,46 @@
+"""The files of one version of a run. docs/run-folder.md describes them."""
+
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import safetensors.torch
+
+from recsys.data.catalogue import Catalogue
+from recsys.data.events import Events
+from recsys.data.ids import Vocabulary
+from recsys.live.predictor import Predictor
+from recsys.model.fitted import Fitted
+from recsys.runs import tensors as storage
+from recsys.runs.record import Record
+
+# A mapped file is shared by all workers, but overwriting it kills them. Small models need not take that risk.
+MAPPED_FROM_BYTES = 64 * 2**20
+
+
+def write(folder: Path, model: Predictor, test: Events | None) -> None:
+    safetensors.torch.save_file(dict(storage.flatten(model.fitted)), folder / "model.safetensors")
+    (folder / "record.json").write_text(model.record.model_dump_json(indent=1), encoding="utf-8")
+    pq.write_table(pa.table({"user_id": model.users.ids}), folder / "users.parquet")
+    pq.write_table(model.catalogue.to_table(), folder / "items.parquet")
+    if test is not None:
+        pq.write_table(test.to_table(), folder / "test.parquet", row_group_size=len(test))
+
+
+def read(folder: Path) -> tuple[Fitted, Record, Vocabulary, Catalogue, Events | None]:
+    record = Record.model_validate_json((folder / "record.json").read_bytes())
+    weights, test = folder / "model.safetensors", folder / "test.parquet"
+    mapped = weights.stat().st_size >= MAPPED_FROM_BYTES
+    tensors = safetensors.torch.load_file(weights) if mapped else safetensors.torch.load(weights.read_bytes())
+    return (
+        storage.rebuild(tensors, record.scale, record.config),
+        record,
+        Vocabulary(_table(folder / "users.parquet")["user_id"]),
+        Catalogue.from_table(_table(folder / "items.parquet")),
+        Events.from_table(_table(test)) if test.exists() else None,
+    )
+
+
+def _table(path: Path) -> pa.Table:
+    with pq.ParquetFile(path) as file:
+        return file.read()

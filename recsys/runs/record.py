@@ -1,0 +1,45 @@
+"""What is known about a training run, as it is stored in JSON."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from recsys.config import Config
+from recsys.metrics import Curves, Evaluation, Scores
+from recsys.model.scale import Scale
+
+
+class Counts(BaseModel):
+    """Of the data that was given, after repeated pairs were resolved."""
+
+    ratings: int
+    users: int
+    items: int
+    duplicates: int
+    skipped: int
+    stored: int
+
+
+class Record(BaseModel):
+    """`train` and `validation` are from before the validation rows were fitted."""
+
+    source: str
+    counts: Counts
+    scale: Scale
+    options: dict[str, Any]
+    dim: int
+    hidden: tuple[int, ...]
+    sweeps: int
+    history: Curves
+    blend: float
+    train: Scores | None
+    validation: Scores | None
+    validation_baseline: Scores | None
+    test: Evaluation | None = None
+    fit_seconds: float
+    libraries: dict[str, str]
+
+    @property
+    def config(self) -> Config:
+        """With the widths as they were, since a run of 0 epochs has an MLP but no option for it."""
+        return Config.model_validate(self.options).model_copy(update={"hidden": self.hidden})

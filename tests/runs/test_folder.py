@@ -1,0 +1,145 @@
+import json
+import os
+import shutil
+import signal
+
+import pandas as pd
+import pytest
+
+import recsys
+from recsys import RecsysError
+from recsys.runs import files as run_files
+from recsys.runs import folder as run_folder
+
+
+@pytest.fixture
+def run(solved, tmp_path):
+    solved.save(tmp_path / "run")
+    return tmp_path / "run"
+
+
+def current(run):
+    return run / "versions" / run_folder.current_version(run)
+
+
+@pytest.mark.parametrize("mapped_from", [0, 2**40])
+@pytest.mark.parametrize("mode", ["solved", "learned"])
+def test_a_moved_run_gives_the_same_answers(request, mode, mapped_from, ratings, tmp_path, monkeypatch):
+    monkeypatch.setattr(run_files, "MAPPED_FROM_BYTES", mapped_from)
+    model = request.getfixturevalue(mode)
+    model.save(tmp_path / "here")
+    loaded = recsys.load(shutil.move(tmp_path / "here", tmp_path / "there"))
+    told = {"3": 5, "4": 1} if model.folds_in else None
+    for ask in (
+        lambda m: m.predict(ratings["user_id"], ratings["item_id"]),
+        lambda m: m.recommend("5", 200, ratings=told, tag="drama"),
+        lambda m: m.similar_items("3"),
+    ):
+        pd.testing.assert_frame_equal(ask(loaded), ask(model), atol=1e-5)
+    assert loaded.describe() == model.describe()
+
+
+def test_a_run_holds_no_pickle(run):
+    assert {file.suffix for file in current(run).iterdir()} == {".json", ".parquet", ".safetensors"}
+
+
+def test_rollback_walks_back_through_the_versions(run, solved, learned):
+    first = run_folder.current_version(run)
+    second = learned.save(run).name
+    solved.save(run)
+    assert run_folder.rollback(run) == second == recsys.load(run).version
+    assert not recsys.load(run).folds_in
+    assert run_folder.rollback(run) == first
+    with pytest.raises(RecsysError, match="no earlier version"):
+        run_folder.rollback(run)
+
+
+def test_rollback_will_not_move_to_a_damaged_version(run, solved):
+    (current(run) / "record.json").write_text("{}")
+    good = solved.save(run).name
+    with pytest.raises(RecsysError, match="no earlier version that is whole"):
+        run_folder.rollback(run)
+    assert run_folder.current_version(run) == good
+
+
+def test_rollback_passes_over_a_deleted_version(run, solved):
+    first = run_folder.current_version(run)
+    deleted = solved.save(run)
+    solved.save(run)
+    shutil.rmtree(deleted)
+    assert run_folder.rollback(run) == first
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_kill_at_any_flush_leaves_a_whole_model(run, solved):
+    flushes = 0
+    while True:
+        if (child := os.fork()) == 0:
+            remaining = iter(range(flushes))
+            os.fsync = lambda _: next(remaining, None) is None and os.kill(os.getpid(), signal.SIGKILL)  # noqa: B023
+            source = current(run)
+            with run_folder.new_version(run, {}) as (draft, _):
+                shutil.copytree(
+                    source, draft, dirs_exist_ok=True, ignore=shutil.ignore_patterns("manifest.json")
+                )
+            os._exit(0)
+        killed = os.waitpid(child, 0)[1] != 0
+        assert recsys.load(run).predict(5, 3).equals(solved.predict(5, 3))
+        if not killed:
+            break
+        flushes += 1
+    assert flushes > 5
+    assert not (run / "versions" / run_folder.STAGING).exists()
+
+
+@pytest.mark.parametrize(
+    "name", ["model.safetensors", "record.json", "items.parquet", "test.parquet", "manifest.json"]
+)
+@pytest.mark.parametrize("harm", ["delete", "cut", "flip"])
+def test_damage_is_named(run, name, harm):
+    file = current(run) / name
+    content = bytearray(file.read_bytes())
+    content[-20] ^= 1
+    file.unlink()
+    if harm != "delete":
+        file.write_bytes(content[: 30 if harm == "cut" else None])
+    with pytest.raises(RecsysError, match="is damaged"):
+        recsys.load(run)
+
+
+def test_a_damaged_pointer_is_named_and_training_mends_it(run, solved):
+    (run / "current").write_text("../../elsewhere")
+    with pytest.raises(RecsysError, match="is damaged"):
+        recsys.load(run)
+    assert solved.save(run).name == recsys.load(run).version
+
+
+def test_a_newer_format_asks_for_an_upgrade(run):
+    (current(run) / "manifest.json").write_text(json.dumps({"format": run_folder.FORMAT + 1}))
+    with pytest.raises(RecsysError, match=r"newer format.*upgrade"):
+        recsys.load(run)
+
+
+def test_a_folder_that_is_no_run_is_named_and_not_created(tmp_path):
+    for use in (recsys.load, run_folder.rollback):
+        with pytest.raises(RecsysError, match="not a run folder"):
+            use(tmp_path / "missing")
+    assert not (tmp_path / "missing").exists()
+
+
+def test_saving_destroys_nothing_that_is_not_ours(solved, tmp_path):
+    theirs = [
+        tmp_path / "a/notes.txt",
+        tmp_path / "a/versions/v1/notes.txt",
+        tmp_path / "b/current",
+        tmp_path / "c",
+    ]
+    theirs += [tmp_path / "b/versions/v1/manifest.json"]
+    for file in theirs:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text("mine")
+    solved.save(tmp_path / "a")
+    for place in ("b", "c", "c/run"):
+        with pytest.raises(RecsysError):
+            solved.save(tmp_path / place)
+    assert {file.read_text() for file in theirs} == {"mine"}
