@@ -12,7 +12,9 @@ from itertools import dropwhile
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
+from safetensors import SafetensorError
 
+from recsys.data.atomic import replacing, writing
 from recsys.errors import RecsysError
 
 FORMAT = 1
@@ -48,8 +50,10 @@ def verified_version(run: RunPath, version: str | None = None) -> Path:
         checksums = _Manifest.model_validate_json(manifest).sha256
         changed = [name for name, checksum in checksums.items() if _checksum(folder / name) != checksum]
         fault = changed and f"{changed[0]} has changed since it was written"
+    except FileNotFoundError as error:
+        fault = f"{Path(error.filename).name} is missing"
     except OSError as error:
-        fault = f"{Path(error.filename).name}: {error.strerror}"
+        raise RecsysError(f"cannot read {error.filename or folder}: {error.strerror}") from None
     except ValidationError:
         fault = f"{MANIFEST} cannot be read"
     if fault:
@@ -75,21 +79,20 @@ def new_version(run: RunPath, extras: Mapping[str, str]) -> Iterator[tuple[Path,
     run = Path(run)
     folder = run / VERSIONS / f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
     with _locked(run) as staging:
-        (draft := staging / folder.name).mkdir()
-        yield draft, folder
-        manifest = _Manifest(
-            format=FORMAT, sha256={file.name: _checksum(file) for file in sorted(draft.iterdir())}
-        )
-        for name, text in {**extras, MANIFEST: manifest.model_dump_json(indent=1)}.items():
-            (draft / name).write_text(text, encoding="utf-8")
-        for path in (*draft.iterdir(), draft):
-            _flush(path)
+        with replacing(folder, staging) as draft:
+            draft.mkdir()
+            try:
+                yield draft, folder
+            except SafetensorError as error:  # its name for a failure of the disk
+                raise OSError(error) from error
+            checksums = {file.name: _checksum(file) for file in sorted(draft.iterdir())}
+            manifest = _Manifest(format=FORMAT, sha256=checksums)
+            for name, text in {**extras, MANIFEST: manifest.model_dump_json(indent=1)}.items():
+                (draft / name).write_text(text, encoding="utf-8")
         try:
             earlier = _pointer(run)
         except RecsysError:  # a new run, or one whose pointer is damaged
             earlier = []
-        draft.rename(folder)
-        _flush(folder.parent)
         _point(run, staging, [folder.name, *earlier])
 
 
@@ -124,10 +127,8 @@ def _pointer(run: Path) -> list[str]:
 
 
 def _point(run: Path, staging: Path, names: list[str]) -> None:
-    (staging / POINTER).write_text("\n".join(names) + "\n", encoding="utf-8")
-    _flush(staging / POINTER)
-    (staging / POINTER).replace(run / POINTER)
-    _flush(run)
+    with replacing(run / POINTER, staging) as draft:
+        draft.write_text("\n".join(names) + "\n", encoding="utf-8")
 
 
 @contextmanager
@@ -135,8 +136,7 @@ def _locked(run: Path) -> Iterator[Path]:
     from filelock import FileLock  # only writers pay for the import
 
     staging = run / VERSIONS / STAGING
-    staging.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(run / VERSIONS / ".recsys-lock"):
+    with writing(run), FileLock(run / VERSIONS / ".recsys-lock"):
         shutil.rmtree(staging, ignore_errors=True)
         staging.mkdir()
         try:
@@ -148,13 +148,3 @@ def _locked(run: Path) -> Iterator[Path]:
 def _checksum(file: Path) -> str:
     with file.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
-
-
-def _flush(path: Path) -> None:
-    """Waits for the disk, so that a power cut cannot leave the pointer on an empty version."""
-    if os.name == "posix":
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

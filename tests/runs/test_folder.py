@@ -1,5 +1,6 @@
 import json
 import os
+import resource
 import shutil
 import signal
 
@@ -143,3 +144,38 @@ def test_saving_destroys_nothing_that_is_not_ours(solved, tmp_path):
         with pytest.raises(RecsysError):
             solved.save(tmp_path / place)
     assert {file.read_text() for file in theirs} == {"mine"}
+
+
+@pytest.mark.parametrize(("umask", "mode"), [(0o022, 0o644), (0o027, 0o640)])
+def test_every_file_follows_the_umask(solved, tmp_path, umask, mode):
+    before = os.umask(umask)
+    try:
+        folder = solved.save(tmp_path, {"report.html": ""})
+    finally:
+        os.umask(before)
+    assert {file.stat().st_mode & 0o777 for file in (*folder.iterdir(), tmp_path / "current")} == {mode}
+
+
+def test_a_file_that_may_not_be_read_is_not_called_damaged(run, monkeypatch):
+    (current(run) / "model.safetensors").chmod(0)
+    monkeypatch.chdir(run)
+    account = os.geteuid()
+    os.seteuid(account or 65534)  # root may read any file
+    try:
+        with pytest.raises(RecsysError, match=r"^cannot read .*model.safetensors: Permission denied$"):
+            run_folder.verified_version(".")
+    finally:
+        os.seteuid(account)
+
+
+def test_a_disk_without_room_gives_one_message_and_leaves_the_run_whole(run, solved):
+    """A limit on the size of files makes writes fail in the same calls as a full disk."""
+    before, limits = sorted(run.rglob("*")), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        with pytest.raises(RecsysError, match=r"^cannot write .*File too large") as refusal:
+            solved.save(run)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert "\n" not in str(refusal.value)
+    assert sorted(run.rglob("*")) == before
