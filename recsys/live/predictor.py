@@ -18,6 +18,7 @@ from recsys.data.events import Events
 from recsys.data.ids import Id, Ids, Vocabulary, as_arrow, canonical_id, canonical_ids
 from recsys.errors import RecsysError
 from recsys.model.fitted import Fitted, Tastes
+from recsys.model.histories import Histories
 from recsys.model.rows import Rows
 from recsys.model.solver.fold_in import FoldIn
 from recsys.runs.record import Record
@@ -168,7 +169,9 @@ class Predictor:
             return user
         ratings = Rows.single(torch.from_numpy(items), torch.from_numpy(values))
         neighbourhoods, anchors = self.fitted.neighbourhoods, self.fitted.mean_residuals.shape[1]
-        taste = solver.embed(self.standardised(ratings), user.row, self.scale, neighbourhoods, anchors)
+        untimed, weights = torch.full((len(items),), torch.nan).double(), torch.ones(len(items))
+        history = Histories(ratings.starts, ratings.columns, ratings.values, untimed, weights)
+        taste = solver.embed(history, torch.tensor([user.row]), self.scale, neighbourhoods, anchors)[:2]
         return replace(user, taste=Tastes(*taste), ratings=ratings)
 
     @cached_property

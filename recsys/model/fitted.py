@@ -90,7 +90,7 @@ class Fitted:
 
         Items with few ratings resemble anything by chance, so they are discounted against a popular one.
         """
-        factors, counts = self.network.items.weight[:, self.network.head.habits + 1 :], self.item_counts
+        factors, counts = self.network.head.layout.factors(self.network.items.weight), self.item_counts
         audience, taste = (F.cosine_similarity(t, t[item][None]) for t in (self.interest.decoder, factors))
         support = (counts + 1) / (counts + 1 + counts[item].clamp(max=100) / 10)
         return (audience + taste) / 2 * support

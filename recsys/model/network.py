@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from recsys.config import Config
+from recsys.model.layout import Layout
 from recsys.model.mlp import GaussianNoise, mlp
 from recsys.model.scale import Scale
 
@@ -20,9 +21,8 @@ class Output(NamedTuple):
     logits: Tensor
 
 
-def habit_columns(scale: Scale, config: Config) -> int:
-    """Solved rows begin with a rating histogram, sparsity and trust. In learned rows they would leak."""
-    return len(scale.levels) + 2 if config.embeddings == "solved" else 0
+def layout_of(scale: Scale, config: Config) -> Layout:
+    return Layout(len(scale.levels) if config.embeddings == "solved" else 0)
 
 
 class Head(nn.Module):
@@ -37,10 +37,12 @@ class Head(nn.Module):
 
     def __init__(self, width: int, scale: Scale, config: Config) -> None:
         super().__init__()
-        self.habits = habit_columns(scale, config)
+        self.layout = layout_of(scale, config)
+        self.habits = self.layout.habits
+        factors = width - self.habits - 1
         # Solved factors are sorted by strength, and the MLP gains nothing from the weak ones.
-        self.visible = min(width, self.habits + 1 + VISIBLE_FACTORS) if self.habits else width
-        self.inputs = 3 * self.visible - self.habits + 1
+        self.visible = min(factors, VISIBLE_FACTORS) if self.habits else factors
+        self.inputs = 2 * (self.habits + 1 + self.visible) + self.visible + 2
         # Learned rows get their noise at the lookup, where it reaches the dot product as well.
         self.noise = GaussianNoise(config.noise if self.habits else 0.0)
         self.mlp = mlp(self.inputs, len(scale.levels) + 1, config)
@@ -53,10 +55,14 @@ class Head(nn.Module):
 
     def forward(self, users: Tensor, items: Tensor, local: Tensor) -> Output:
         """`local` is how the user's ratings of the item's neighbours differ from their dot products."""
-        bias = self.habits
-        product = users[:, bias + 1 :] * items[:, bias + 1 :]
-        dot = users[:, bias] + items[:, bias] + product.sum(1)
-        visible = users[:, : self.visible], items[:, : self.visible], product[:, : self.visible - bias - 1]
+        layout = self.layout
+        product = layout.factors(users) * layout.factors(items)
+        dot = layout.bias(users) + layout.bias(items) + product.sum(1)
+        visible = (
+            layout.leading(users, self.visible),
+            layout.leading(items, self.visible),
+            product[:, : self.visible],
+        )
         inputs = torch.cat([*visible, dot[:, None], 4 * local[:, None]], 1)
         shift, adjustments = self.mlp(self.noise(inputs)).T.contiguous().split([1, len(self.levels)])
 
@@ -64,7 +70,7 @@ class Head(nn.Module):
         distances = (self.levels[:, None] - (shift + dot + locality * local)).square()
         logits = adjustments - distances * (sharpness / (2.2 * self.variance))
         if self.habits:
-            logits = logits + habit * users[:, : len(self.levels)].T
+            logits = logits + habit * layout.histogram(users).T
         return Output(dot, logits)
 
     def probabilities(self, output: Output) -> Tensor:

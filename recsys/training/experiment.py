@@ -14,7 +14,7 @@ from recsys.model import cluster
 from recsys.model.baseline import Baseline
 from recsys.model.fitted import Fitted
 from recsys.model.lists.interest import Interest
-from recsys.model.network import Head, RatingNetwork, habit_columns
+from recsys.model.network import Head, RatingNetwork, layout_of
 from recsys.model.rows import Rows, row_starts
 from recsys.model.solver.neighbourhood import Neighbourhoods
 from recsys.recommender import Recommender
@@ -50,7 +50,7 @@ class Experiment:
         self._solved = lru_cache(maxsize=4)(partial(SolvedEmbeddings, self.problem))
 
     def mlp_inputs(self, config: Config) -> int:
-        width = habit_columns(self.job.scale, config) + Sizes.of(self.problem, config).dim
+        width = layout_of(self.job.scale, config).habits + Sizes.of(self.problem, config).dim
         with seeded(config.seed):
             return Head(width, self.job.scale, config).inputs
 
@@ -108,9 +108,9 @@ class Experiment:
             (users, items), fold_in = learned.tables(network), None
             mean_residuals, neighbourhoods = torch.zeros(len(users), 1), Neighbourhoods.none(len(items))
 
-        baseline = Baseline.fit(matrix) if config.refit else problem.baseline
-        fitted_rows = matrix if config.refit else problem.training_matrix
-        entries = matrix.users.columns, problem.sorted.by_user(problem.ratings)
+        fitted_rows = problem.sorted.where(problem.rated) if config.refit else problem.training_matrices.rated
+        baseline = Baseline.fit(fitted_rows) if config.refit else problem.baseline
+        entries = problem.histories.items, problem.histories.ratings
         return Fitted(
             RatingNetwork.frozen(users, items, network.head).eval().requires_grad_(False),
             mean_residuals,

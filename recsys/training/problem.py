@@ -1,9 +1,11 @@
 """A job's non-test rows as tensors. From here on there are no ids."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from recsys.data.ids import Vocabulary
@@ -11,7 +13,9 @@ from recsys.data.side import SideTable
 from recsys.errors import RecsysError
 from recsys.model import cluster
 from recsys.model.baseline import Baseline
-from recsys.model.solver.matrix import Matrix, SortedRatings
+from recsys.model.histories import Histories
+from recsys.model.rows import row_starts
+from recsys.model.solver.matrix import Matrices, SortedEvents
 from recsys.training.job import Job
 from recsys.training.task import Examples
 
@@ -19,40 +23,84 @@ FEATURE_SCALE = 0.5
 
 
 class Problem:
-    """Targets are standardised. `users` count from the first user that this process holds."""
+    """Every tensor with one value for each event follows the order of `histories`: by user, oldest first.
+
+    There is a history for each row of the user table that this process holds, and `users` count from the
+    first of those. `targets` are standardised ratings, and NaN where `rated` is false. `training` is a mask,
+    and `validation` lists the other events. `size` and `rating_count` count over all processes.
+    """
 
     def __init__(self, job: Job) -> None:
         known, device = job.known, _device(job.config.device)
         self.scale, self.own_users, self.device = job.scale, job.own_users, device
-        self.users = torch.tensor(known.user_rows, device=device).sub_(job.own_users.start)
-        self.items = torch.tensor(known.item_rows, device=device)
-        self.ratings = torch.tensor(known.ratings, device=device)
-        self.targets = job.scale.standardise(self.ratings)
-        self.validation = torch.tensor(job.validation, device=device)
-        self.training = torch.ones_like(self.targets, dtype=torch.bool).index_fill_(0, self.validation, False)
+        self.histories, order = _histories(job, device)
+        self.users, self.items = self.histories.owners(), self.histories.items
+        ratings = self.histories.ratings
+        self.rated = ~ratings.isnan()
+        self.targets = ratings if job.scale is None else job.scale.standardise(ratings)
+        training = torch.ones_like(self.rated).index_fill_(
+            0, torch.tensor(job.validation, device=device), False
+        )
+        self.training = training.index_select(0, order)
+        self.validation = (~self.training).nonzero()[:, 0]
         self.user_features = _features(job.dataset.users, known.users).to(device)
         self.item_features = _features(job.dataset.items, known.items).to(device)
-        self.size = cluster.count(len(known))
+        self.size, self.rating_count = cluster.count(len(known)), cluster.count(int(self.rated.sum()))
 
     @cached_property
-    def sorted(self) -> SortedRatings:
+    def sorted(self) -> SortedEvents:
         shape = len(self.own_users), len(self.item_features)
-        return SortedRatings(self.users, self.items, self.targets, shape)
+        return SortedEvents(self.users, self.items, self.targets, shape)
+
+    def matrices(self, keep: Tensor) -> Matrices:
+        """The events under a mask, and the rated ones among them."""
+        seen = self.sorted.where(keep)
+        return Matrices(
+            seen, seen if self.rating_count == self.size else self.sorted.where(keep & self.rated)
+        )
 
     @cached_property
-    def training_matrix(self) -> Matrix:
-        return self.sorted.where(self.training)
+    def training_matrices(self) -> Matrices:
+        return self.matrices(self.training)
 
     @cached_property
     def baseline(self) -> Baseline:
         """Fitted on the training rows alone."""
-        return Baseline.fit(self.training_matrix)
+        return Baseline.fit(self.training_matrices.rated)
 
     def examples(self, index: Tensor) -> Examples:
+        """The rated events among these."""
+        rated = index[self.rated[index]]
         users, items, targets = (
-            part.index_select(0, index) for part in (self.users, self.items, self.targets)
+            part.index_select(0, rated) for part in (self.users, self.items, self.targets)
         )
         return Examples(users, items, torch.zeros_like(targets), targets)
+
+
+def _histories(job: Job, device: torch.device) -> tuple[Histories, Tensor]:
+    """The known events by user, oldest first, and the position [events] that each has in `job.known`."""
+    known = job.known
+    users = torch.tensor(known.user_rows).sub_(job.own_users.start)
+    times = known.times if job.config.time else None
+    if times is None:
+        order = users.argsort(stable=True)
+    else:
+        by_time = torch.tensor(times).nan_to_num_(-torch.inf).argsort(stable=True)
+        order = by_time[users[by_time].argsort(stable=True)]
+
+    def column(values: NDArray[Any] | None, missing: Tensor) -> Tensor:
+        if values is None:
+            return missing.to(device).expand(len(known))  # takes no memory
+        return torch.from_numpy(values[order.numpy()]).to(device)
+
+    histories = Histories(
+        starts=row_starts(users.bincount(minlength=len(job.own_users))).to(device),
+        items=torch.from_numpy(known.item_rows[order.numpy()]).int().to(device),
+        ratings=torch.from_numpy(known.ratings[order.numpy()]).to(device),
+        times=column(times, torch.tensor(torch.nan, dtype=torch.float64)),
+        weights=column(getattr(known, "weights", None), torch.tensor(1.0)),
+    )
+    return histories, order.to(device)
 
 
 def _device(name: str) -> torch.device:

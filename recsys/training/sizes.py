@@ -26,9 +26,9 @@ class Sizes:
     def of(cls, problem: Problem, config: Config) -> "Sizes":
         """Each grows with the ratings per row, so that memory stays in proportion to the ratings."""
         users, items = len(problem.user_features), len(problem.item_features)
-        per_row = problem.size / (users + items)
-        dim, rank = (16, 32) if per_row < 4 else (32, 64) if per_row < 64 else (64, 128)
-        anchors = min(2 ** round(math.log2(3 * problem.size / users)), items // 4, 512)
+        ratings_per_row, events_per_row = (n / (users + items) for n in (problem.rating_count, problem.size))
+        dim, rank = _grown(16, ratings_per_row), _grown(32, events_per_row)
+        anchors = min(2 ** round(math.log2(max(3 * problem.rating_count / users, 1))), items // 4, 512)
         if config.embeddings == "learned":
             dim = 32
         sizes = cls(config.dim or dim, rank, 1 if config.epochs == 0 else max(anchors, 1))
@@ -47,3 +47,7 @@ class Sizes:
                 f"training needs about {needed / GIB:.1f} GiB more memory, and {free / GIB:.1f} GiB is free: "
                 f"lower dim (now {self.dim}), use fewer ratings, or use several machines with torchrun"
             )
+
+
+def _grown(least: int, per_row: float) -> int:
+    return least if per_row < 4 else 2 * least if per_row < 64 else 4 * least

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from recsys.model.rows import FullRow
 from recsys.model.solver.algebra import conjugate_gradients, shared_axes, singular_vectors
-from recsys.model.solver.matrix import SortedRatings
+from recsys.model.solver.matrix import SortedEvents
 from recsys.model.solver.posterior import Equations, Posterior
 
 seeds = st.integers(0, 10_000)
@@ -21,7 +21,7 @@ def random_ratings(seed, users=12, items=9):
     rated[-1] = False
     dense = torch.randn(users, items) * rated
     pairs = rated.nonzero()[torch.randperm(int(rated.sum()))].int()
-    return SortedRatings(*pairs.T, dense[pairs[:, 0], pairs[:, 1]], (users, items)), dense, pairs
+    return SortedEvents(*pairs.T, dense[pairs[:, 0], pairs[:, 1]], (users, items)), dense, pairs
 
 
 def as_dense(rows, columns):
@@ -46,7 +46,7 @@ def test_bands_change_no_product(seed):
     values, vectors = torch.randn(len(users)), (torch.randn(200, 4), torch.randn(3, 4))
 
     def products():
-        matrix = SortedRatings(users, items, values, (200, 3)).where(values > -1)
+        matrix = SortedEvents(users, items, values, (200, 3)).where(values > -1)
         sides = zip(matrix, vectors, reversed(vectors), strict=True)
         sums = [
             rows.sum(other, rows.dots(own, other) * own[rows.row_of_entries(), 0])

@@ -70,11 +70,18 @@ class Matrix(NamedTuple):
     items: Rows
 
 
-class SortedRatings:
-    """Ratings sorted once, so that any subset becomes a `Matrix` without sorting again."""
+class Matrices(NamedTuple):
+    """Some events, which tell who saw what, and the rated ones among them."""
+
+    seen: Matrix
+    rated: Matrix
+
+
+class SortedEvents:
+    """Events sorted once, so that any subset becomes a `Matrix` without sorting again."""
 
     def __init__(self, users: Tensor, items: Tensor, values: Tensor, shape: tuple[int, int]) -> None:
-        self._by_user = users.argsort(stable=True).int()
+        self._by_user = users.long().mul_(shape[1]).add_(items).argsort().int()
         users, items, values = (part.index_select(0, self._by_user) for part in (users, items, values))
         # Every band costs a pass over the items, so it must hold many ratings for each of them.
         bands = max(len(values) // max(BAND, 16 * shape[1]), 1)
@@ -94,6 +101,7 @@ class SortedRatings:
             self.whole.items.where(keep.index_select(0, self._by_item)),
         )
 
-    def by_user(self, per_rating: Tensor) -> Tensor:
-        """Puts one value per rating in the order of the users' entries."""
-        return per_rating.index_select(0, self._by_user)
+    def per_event(self, per_entry: Tensor, keep: Tensor) -> Tensor:
+        """Turns a value for each entry of `where(keep).users` into one for each event, NaN if not kept."""
+        events = self._by_user[keep.index_select(0, self._by_user)]
+        return per_entry.new_full(keep.shape, torch.nan).index_put_((events,), per_entry)

@@ -45,21 +45,21 @@ class Normaliser:
     damping: Tensor
 
     def profiles(self, sums: Tensor, counts: Tensor, features: Tensor) -> Tensor:
-        """A row with few ratings stays close to the average, and one with none has only its features."""
+        """A row with few events stays close to the average, and one with none has only its features."""
         centred = _raw(sums, counts).sub_(self.centre).mul_(self.scale)
         return torch.cat([centred.mul_(counts / (counts + self.damping)), features], 1)
 
 
 @dataclass(frozen=True)
 class Profiles:
-    """One side's profiles [rows, width]."""
+    """One side's profiles [rows, width], and the ratings that a prior is fitted to on top of them."""
 
     rows: Rows
     values: Tensor
     normaliser: Normaliser
 
     @classmethod
-    def of(cls, rows: Rows, sums: Tensor, features: Tensor, damping: float) -> "Profiles":
+    def of(cls, rows: Rows, ratings: Rows, sums: Tensor, features: Tensor, damping: float) -> "Profiles":
         raw, rated = _raw(sums, rows.counts), (rows.counts > 0).float()
         share = rated.T / rows.over_rows(rated.sum()).clamp(min=1)
         centre = rows.over_rows(share @ raw)[0]
@@ -70,7 +70,7 @@ class Profiles:
         activity = ACTIVITY_SCALE * (variance[-1:] + 0.01).rsqrt()
         scale = torch.cat([taste.expand(len(centre) - 1), activity])
         normaliser = Normaliser(centre, scale, sums.new_tensor(damping))
-        return cls(rows, normaliser.profiles(sums, rows.counts, features), normaliser)
+        return cls(ratings, normaliser.profiles(sums, rows.counts, features), normaliser)
 
     @cached_property
     def principal(self) -> tuple[Tensor, Tensor]:
@@ -86,15 +86,19 @@ class Profiles:
 
 
 def both_profiles(
-    matrix: Matrix, spectrum: Spectrum, features: tuple[Tensor, Tensor]
+    seen: Matrix, rated: Matrix, spectrum: Spectrum, features: tuple[Tensor, Tensor]
 ) -> tuple[Profiles, Profiles]:
     """The users' and the items' profiles, projected on the same singular directions."""
-    user_sums = matrix.users.sum(user_basis(matrix.items, spectrum))
-    item_sums = matrix.items.sum(user_sums * weights(matrix.users).square()) / spectrum.values
-    return (
-        Profiles.of(matrix.users, user_sums, features[0], USER_DAMPING),
-        Profiles.of(matrix.items, item_sums, features[1], ITEM_DAMPING),
-    )
+    user_sums = seen.users.sum(user_basis(seen.items, spectrum))
+    item_sums = seen.items.sum(user_sums * weights(seen.users).square()) / spectrum.values
+    users = Profiles.of(seen.users, rated.users, user_sums, features[0], USER_DAMPING)
+    items = Profiles.of(seen.items, rated.items, item_sums, features[1], ITEM_DAMPING)
+
+    # Most items are obscure, but most questions are about the others. An item without events is therefore
+    # given the profile of the item behind a typical rating, and keeps its own features.
+    from_events, counts = items.values[:, : item_sums.shape[1] + 1], rated.items.counts
+    from_events[seen.items.counts[:, 0] == 0] = counts.T @ from_events / counts.sum().clamp(min=1)
+    return users, items
 
 
 def user_basis(items: Rows, spectrum: Spectrum) -> Tensor:

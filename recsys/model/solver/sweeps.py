@@ -71,9 +71,8 @@ class Solver:
         return Solution(users, items, factors.new_tensor(START_NOISE))
 
     def sweep(self, solution: Solution) -> Solution:
-        solution = self.solve_users(solution)
         items, _ = _solve(self.items, solution.items, self.users, solution.users, solution.noise)
-        return replace(solution, items=items)
+        return self.solve_users(replace(solution, items=items))
 
     def solve_users(self, solution: Solution) -> Solution:
         users, noise = _solve(self.users, solution.users, self.items, solution.items, solution.noise)

@@ -1,11 +1,13 @@
 """From a solution to the network's embedding tables."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from recsys.model.layout import Layout
 from recsys.model.rows import Rows
 from recsys.model.scale import Scale, nearest_levels
 from recsys.model.solver.algebra import inverse, shared_axes
@@ -26,15 +28,23 @@ def embedding_rows(rows: Rows, posterior: Posterior, balance: Tensor, scale: Sca
     total = rows.counts + HISTOGRAM_PRIOR
     histogram = votes.add_(HISTOGRAM_PRIOR).div_(total).log_().mul_(0.5)
     sparsity = (HISTOGRAM_PRIOR / total).sqrt()
-    return torch.cat([histogram, sparsity, posterior.trust.log(), posterior.mean @ balance], 1)
+    return Layout.join(histogram, sparsity, posterior.trust.log(), posterior.mean @ balance)
 
 
-@dataclass(frozen=True)
-class Tables:
-    users: Tensor
-    items: Tensor
-    mean_residuals: Tensor
+class Tables(NamedTuple):
+    """What the network looks up. The last row of `users` and of `items` stands for every unknown id."""
+
+    users: Tensor  # [users, width]
+    items: Tensor  # [items, width]
+    mean_residuals: Tensor  # [users, anchors]
     neighbourhoods: Neighbourhoods
+    residuals: Tensor
+    """Each standardised rating less its dot product [events], in the order of `Problem.histories`.
+
+    It is NaN for an event that is unrated, or that these tables were solved without.
+    """
+    unrated_items: Tensor
+    """Each item's row as it would be without any events [items, width]. Never write to it."""
 
 
 @dataclass(frozen=True)
@@ -70,15 +80,23 @@ class Frame:
             find_anchors(F.normalize(items.mean @ to_directions), matrix.items.counts, anchors),
         )
 
-    def tables(self, solution: Solution, matrix: Matrix, scale: Scale) -> Tables:
+    def tables(self, solution: Solution, matrix: Matrix, scale: Scale, item_features: Tensor) -> Tables:
+        """Their residuals still follow the entries of `matrix.users`."""
         users, items = solution.users.posterior, solution.items.posterior
         neighbourhoods = Neighbourhoods.around(self.centres, F.normalize(items.mean @ self.to_directions))
         errors = residuals(matrix.users, users, items)
+        item_rows = embedding_rows(matrix.items, items, self.item_balance, scale)
+        unrated_items = item_rows[-1].expand_as(item_rows)
+        if features := item_features.shape[1]:
+            shifts = item_features @ (solution.items.prior.slopes[-features:] @ self.item_balance)
+            unrated_items = unrated_items + F.pad(shifts, (Layout(len(scale.levels)).habits, 0))
         return Tables(
-            embedding_rows(matrix.users, users, self.user_balance, scale),
-            embedding_rows(matrix.items, items, self.item_balance, scale),
-            neighbourhoods.mean_residuals(matrix.users, errors, len(self.centres)),
-            neighbourhoods,
+            users=embedding_rows(matrix.users, users, self.user_balance, scale),
+            items=item_rows,
+            mean_residuals=neighbourhoods.mean_residuals(matrix.users, errors, len(self.centres)),
+            neighbourhoods=neighbourhoods,
+            residuals=errors,
+            unrated_items=unrated_items,
         )
 
 

@@ -1,0 +1,81 @@
+"""The tables of a solve, and fold-in beside them."""
+
+import pytest
+import torch
+
+from recsys.model.histories import Histories
+from recsys.model.layout import Layout
+from recsys.training.job import prepare
+from recsys.training.problem import Problem
+from recsys.training.sizes import Sizes
+from recsys.training.sweeping import Sweeping
+
+NAN = float("nan")
+
+
+@pytest.fixture(scope="module")
+def sweeping(ratings, titles):
+    job = prepare(ratings, items=titles)
+    problem = Problem(job)
+    return Sweeping(problem, Sizes.of(problem, job.config), sweeps=8, seed=0)
+
+
+def histories_of(*users):
+    """Each user is a dict of item rows and ratings."""
+    events = [(user, *event) for user, history in enumerate(users) for event in history.items()]
+    owners, items, ratings = torch.tensor(events).float().view(-1, 3).T
+    times = torch.arange(len(events)).double()
+    return Histories.of(owners.int(), items.int(), ratings, times, torch.ones(len(events)), len(users))
+
+
+def fold(sweeping, histories):
+    tables, fold_in = sweeping.tables()
+    feature_rows = torch.zeros(len(histories), dtype=torch.int64)
+    anchors = tables.mean_residuals.shape[1]
+    return fold_in.embed(histories, feature_rows, sweeping.scale, tables.neighbourhoods, anchors)
+
+
+def test_residuals_line_up_with_the_histories(sweeping):
+    problem = sweeping.problem
+    keep = torch.arange(problem.size) % 3 > 0
+    tables, _ = sweeping.tables(keep, sweeps=1)
+    dots = Layout(len(sweeping.scale.levels)).dot(tables.users[problem.users], tables.items[problem.items])
+    expected = torch.where(keep, problem.targets - dots, NAN)
+    torch.testing.assert_close(tables.residuals, expected, equal_nan=True, atol=1e-4, rtol=0)
+
+
+def test_folding_in_the_fitted_histories_gives_their_own_rows_back(sweeping):
+    problem, (tables, _) = sweeping.problem, sweeping.tables()
+    folded = fold(sweeping, problem.histories.where(problem.training))
+    torch.testing.assert_close(folded.embeddings, tables.users, atol=0.05, rtol=0)
+    torch.testing.assert_close(folded.residuals, tables.residuals[problem.training], atol=0.05, rtol=0)
+
+
+@pytest.mark.parametrize(
+    "users",
+    [[{5: 5, 2: 1, 9: NAN, 7: 3}, {}, {4: NAN}, {999: 1, 3: 4, 998: 2}, {2: 4}], [{}, {}], [{1: NAN}, {}]],
+)
+def test_a_batch_gives_each_history_the_answer_that_it_gets_alone(sweeping, users):
+    alone = [fold(sweeping, histories_of(user)) for user in users]
+    expected = [torch.cat(parts) for parts in zip(*alone, strict=True)]
+    found = fold(sweeping, histories_of(*users))
+    torch.testing.assert_close(list(found), expected, equal_nan=True, atol=1e-4, rtol=0)
+
+
+def test_a_rating_of_an_unknown_item_moves_the_bias(sweeping):
+    rows = fold(sweeping, histories_of({999: 1}, {}, {999: 5})).embeddings
+    low, stranger, high = Layout(len(sweeping.scale.levels)).bias(rows)
+    assert low < stranger < high
+
+
+def test_an_unrated_event_moves_the_factors_and_not_the_histogram(sweeping):
+    layout, rows = Layout(len(sweeping.scale.levels)), fold(sweeping, histories_of({}, {3: NAN})).embeddings
+    assert torch.equal(*layout.histogram(rows))
+    assert not torch.allclose(*layout.factors(rows))
+
+
+def test_an_item_without_events_has_its_unrated_row(sweeping):
+    problem = sweeping.problem
+    tables, _ = sweeping.tables(problem.training & (problem.items >= 6), sweeps=1)
+    torch.testing.assert_close(tables.unrated_items[:6], tables.items[:6], atol=1e-4, rtol=0)
+    assert len(tables.unrated_items.round(decimals=4).unique(dim=0)) > 1  # by their features
