@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-import secrets
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -38,8 +37,22 @@ def current_version(run: RunPath) -> str:
     return _pointer(Path(run))[0]
 
 
+def live_version(run: RunPath) -> str | None:
+    """The current version, or None for a run that is new, has only staged versions or a damaged pointer."""
+    return next(iter(_served(Path(run))), None)
+
+
+def versions(run: RunPath) -> list[str]:
+    """The name of every version, newest first."""
+    if not (names := _versions(Path(run))):
+        raise _not_a_run(run)
+    return names
+
+
 def verified_version(run: RunPath, version: str | None = None) -> Path:
     """The folder of a version, by default the current one, once its format and checksums are right."""
+    if version and version not in versions(run):
+        raise RecsysError(f"{run} has no version {version!r}: `recsys versions` lists those that it has")
     folder = Path(run, VERSIONS, version or current_version(run))
     try:
         manifest = (folder / MANIFEST).read_bytes()
@@ -67,18 +80,18 @@ def check_destination(run: RunPath) -> None:
     existing = next(path for path in (run / VERSIONS, run, *run.absolute().parents) if path.exists())
     if not (existing.is_dir() and os.access(existing, os.W_OK)):
         raise RecsysError(f"cannot write the run {run}: {existing} is not a folder that can be written to")
-    is_run = any(_VERSION_NAME.fullmatch(folder.name) for folder in run.glob(f"{VERSIONS}/*"))
-    if (run / POINTER).exists() and not (is_run and (run / POINTER).is_file()):
+    if (run / POINTER).exists() and not (_versions(run) and (run / POINTER).is_file()):
         raise RecsysError(f"{run} is not a run folder, and has a `{POINTER}` of its own: choose another")
 
 
 @contextmanager
-def new_version(run: RunPath, extras: Mapping[str, str]) -> Iterator[tuple[Path, Path]]:
-    """Yields a folder to fill, and the name that it takes as the current version when the block ends."""
+def new_version(run: RunPath, extras: Mapping[str, str], stage: bool = False) -> Iterator[tuple[Path, Path]]:
+    """Yields a folder to fill, and its name once the block ends. Unless it is staged, it becomes current."""
     check_destination(run)
     run = Path(run)
-    folder = run / VERSIONS / f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
     with _locked(run) as staging:
+        now = datetime.now(UTC)
+        folder = run / VERSIONS / f"{now:%Y%m%d-%H%M%S}-{now.microsecond:06x}"
         with replacing(folder, staging) as draft:
             draft.mkdir()
             try:
@@ -89,11 +102,18 @@ def new_version(run: RunPath, extras: Mapping[str, str]) -> Iterator[tuple[Path,
             manifest = _Manifest(format=FORMAT, sha256=checksums)
             for name, text in {**extras, MANIFEST: manifest.model_dump_json(indent=1)}.items():
                 (draft / name).write_text(text, encoding="utf-8")
-        try:
-            earlier = _pointer(run)
-        except RecsysError:  # a new run, or one whose pointer is damaged
-            earlier = []
-        _point(run, staging, [folder.name, *earlier])
+        if not stage:
+            _point(run, staging, [folder.name, *_served(run)])
+
+
+def promote(run: RunPath, version: str) -> str:
+    """Makes a version current, and returns its name. `rollback` goes back to the one that it replaced."""
+    run = Path(run)
+    versions(run)  # before the lock, which would create the folder
+    with _locked(run) as staging:
+        version = verified_version(run, version).name
+        _point(run, staging, [version, *(name for name in _served(run) if name != version)])
+    return version
 
 
 def rollback(run: RunPath) -> str:
@@ -108,6 +128,30 @@ def rollback(run: RunPath) -> str:
     return earlier[0]
 
 
+def prune(run: RunPath, keep: int) -> list[str]:
+    """Leaves `keep` versions: the current one, and the newest of the others. Returns the deleted names."""
+    if keep < 1:
+        raise RecsysError(f"keep at least 1 version, not {keep}")
+    run = Path(run)
+    _pointer(run)
+    with _locked(run) as staging:
+        current = verified_version(run).name  # were it damaged, the others would be needed
+        deleted = [name for name in versions(run) if name != current][keep - 1 :]
+        _point(run, staging, [name for name in _pointer(run) if name not in deleted])
+        for name in deleted:  # moved first, so that a kill leaves no half of a version
+            (run / VERSIONS / name).rename(staging / name)
+    return deleted
+
+
+def _versions(run: Path) -> list[str]:
+    names = (folder.name for folder in run.glob(f"{VERSIONS}/*"))
+    return sorted(filter(_VERSION_NAME.fullmatch, names), reverse=True)
+
+
+def _not_a_run(run: RunPath) -> RecsysError:
+    return RecsysError(f"{run} is not a run folder: make one with `recsys train DATA --out {run}`")
+
+
 def _is_whole(run: Path, version: str) -> bool:
     try:
         verified_version(run, version)
@@ -119,11 +163,23 @@ def _is_whole(run: Path, version: str) -> bool:
 def _pointer(run: Path) -> list[str]:
     """The current version, then those that it replaced, latest first."""
     if not (run / POINTER).is_file():
-        raise RecsysError(f"{run} is not a run folder: make one with `recsys train DATA --out {run}`")
+        if staged := _versions(run):
+            raise RecsysError(
+                f"{run} has no current version: choose one, as in `recsys promote {run} {staged[0]}`"
+            )
+        raise _not_a_run(run)
     names = (run / POINTER).read_text(encoding="utf-8", errors="replace").split()
     if not (names and all(map(_VERSION_NAME.fullmatch, names))):
         raise RecsysError(f"{run / POINTER} is damaged: it must name a folder in {run / VERSIONS}")
     return names
+
+
+def _served(run: Path) -> list[str]:
+    """As `_pointer`, but empty where there is none that can be read."""
+    try:
+        return _pointer(run)
+    except RecsysError:
+        return []
 
 
 def _point(run: Path, staging: Path, names: list[str]) -> None:

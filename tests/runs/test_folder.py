@@ -179,3 +179,49 @@ def test_a_disk_without_room_gives_one_message_and_leaves_the_run_whole(run, sol
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert "\n" not in str(refusal.value)
     assert sorted(run.rglob("*")) == before
+
+
+def stage(source, run):
+    with run_folder.new_version(run, {}, stage=True) as (draft, folder):
+        shutil.copytree(source, draft, dirs_exist_ok=True, ignore=shutil.ignore_patterns("manifest.json"))
+    return folder.name
+
+
+def test_a_staged_version_waits_until_it_is_promoted(run):
+    first, staged = run_folder.current_version(run), stage(current(run), run)
+    assert (recsys.load(run).version, run_folder.versions(run)) == (first, [staged, first])
+    run_folder.promote(run, staged)
+    run_folder.promote(run, staged)
+    assert (recsys.load(run).version, run_folder.rollback(run)) == (staged, first)
+
+
+def test_a_run_of_staged_versions_says_how_to_serve_one(run, tmp_path):
+    staged = stage(current(run), tmp_path / "new")
+    with pytest.raises(RecsysError, match=f"promote .*{staged}"):
+        recsys.load(tmp_path / "new")
+    assert run_folder.promote(tmp_path / "new", staged) == recsys.load(tmp_path / "new").version
+
+
+def test_only_a_whole_version_of_this_run_is_promoted(run):
+    first, staged = run_folder.current_version(run), stage(current(run), run)
+    (run / "versions" / staged / "record.json").write_text("{}")
+    for name, message in {staged: "is damaged", f"../versions/{first}": "has no version"}.items():
+        with pytest.raises(RecsysError, match=message):
+            run_folder.promote(run, name)
+    assert run_folder.current_version(run) == first
+
+
+def test_prune_keeps_the_current_version_and_the_newest_others(run):
+    names = [run_folder.current_version(run), *(stage(current(run), run) for _ in range(4))]
+    run_folder.promote(run, names[1])
+    assert run_folder.prune(run, 2) == [names[3], names[2], names[0]]
+    assert run_folder.prune(run, 1) == [names[4]]
+    assert [path.name for path in (run / "versions").iterdir() if path.is_dir()] == [names[1]]
+    assert (run / "current").read_text().split() == [names[1]]
+
+
+def test_prune_deletes_nothing_while_the_current_version_is_damaged(run, solved):
+    (solved.save(run) / "record.json").write_text("{}")
+    with pytest.raises(RecsysError, match="is damaged"):
+        run_folder.prune(run, 1)
+    assert len(run_folder.versions(run)) == 2
