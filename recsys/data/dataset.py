@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from recsys.data.events import Events
 from recsys.data.ids import Vocabulary
@@ -28,13 +29,19 @@ _DEFAULTS = ReadOptions()
 class Dataset:
     """Ratings with one row for each pair, and what reading them left out."""
 
-    ratings: Events
+    events: Events
     items: SideTable | None = None
     users: SideTable | None = None
     duplicates: int = 0
     skipped: int = 0
     name: str = "the ratings"
     columns: dict[str, str] = field(default_factory=dict)
+    unread_times: str | None = None
+    """Why some or all of the times could not be read. Those events have none."""
+
+    @property
+    def ratings(self) -> Events:
+        return self.events
 
     def summary(self) -> str:
         ratings, levels = self.ratings, pd.unique(self.ratings.ratings)
@@ -45,6 +52,7 @@ class Dataset:
             "duplicates": f"{self.duplicates:,}"
             + (f" dropped; the {kept} is kept" if self.duplicates else ""),
             "skipped": counted(self.skipped, "bad row") if self.skipped else "",
+            "times left out": self.unread_times,
             "item table": _describe(self.items, ratings.items),
             "user table": _describe(self.users, ratings.users),
         }
@@ -71,7 +79,9 @@ def load_dataset(
         ratings = reading.ratings.without_repeats()
         name = "the DataFrame" if isinstance(source, pd.DataFrame) else os.fspath(source)
         duplicates = len(reading.ratings) - len(ratings)
-        dataset = Dataset(ratings, None, None, duplicates, reading.skipped, name, reading.columns)
+        dataset = Dataset(
+            ratings, None, None, duplicates, reading.skipped, name, reading.columns, reading.unread_times
+        )
         own_items, own_users = tables.items, tables.users
     if (table := own_items if items is None else _side_source(items, "item")) is not None:
         dataset = replace(dataset, items=_load_side(table, "item", dataset.ratings.items, options))
@@ -80,11 +90,13 @@ def load_dataset(
     return dataset
 
 
-def read_pairs(source: Source, options: ReadOptions = _DEFAULTS) -> tuple[pa.Array, pa.Array]:
-    """The user id and item id of each row, in order, repeats included."""
+def read_pairs(
+    source: Source, options: ReadOptions = _DEFAULTS
+) -> tuple[pa.Array, pa.Array, NDArray[np.float64] | None]:
+    """The user id, item id and time of each row, in order, repeats included."""
     if _is_synthetic(source):
         ratings = _synthetic(str(source)).ratings
-        return ratings.users.labels(ratings.user_rows), ratings.items.labels(ratings.item_rows)
+        return ratings.users.labels(ratings.user_rows), ratings.items.labels(ratings.item_rows), ratings.times
     return to_pairs(read_table(locate(source).ratings, options), options)
 
 

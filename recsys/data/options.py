@@ -11,15 +11,35 @@ DateOrder = Literal["day-first", "month-first"]
 class ReadOptions(BaseModel):
     """What a file cannot say about itself. Columns go by name, or by position counting from 1."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
 
     user_column: str | None = Field(default=None, description="Name or position of the column of user ids.")
     item_column: str | None = Field(default=None, description="Name or position of the column of item ids.")
     rating_column: str | None = Field(default=None, description="Name or position of the column of ratings.")
     time_column: str | None = Field(default=None, description="Name or position of the column of times.")
+    weight_column: str | None = Field(
+        default=None, description="Name or position of the column that says how many, or how long."
+    )
+    ratings: bool = Field(default=True, description="Read ratings; without, rows are clicks or purchases.")
+    scale: tuple[float, float] | None = Field(
+        default=None, description="The lowest and the highest rating, as in 1,5."
+    )
+    unrated: str | None = Field(default=None, description="The value that marks an event without a rating.")
     date_order: DateOrder | None = Field(default=None, description="How to read dates such as 01/02/2024.")
     encoding: str | None = Field(default=None, description="Encoding of text files, if it is not UTF-8.")
     skip_bad_rows: bool = Field(default=False, description="Count and skip rows that cannot be read.")
+
+    @field_validator("scale", mode="before")
+    @classmethod
+    def _from_text(cls, scale: object) -> object:
+        return scale.split(",") if isinstance(scale, str) else scale
+
+    @field_validator("scale")
+    @classmethod
+    def _rises(cls, scale: tuple[float, float] | None) -> tuple[float, float] | None:
+        if scale and scale[0] >= scale[1]:
+            raise ValueError("the lowest rating must come first, as in 1,5")
+        return scale
 
     @field_validator("encoding")
     @classmethod

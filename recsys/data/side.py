@@ -32,6 +32,7 @@ class SideTable:
     tags: pa.Array | None
     features: NDArray[np.float32]
     feature_names: list[str]
+    available: NDArray[np.bool_] | None = None
 
     def __len__(self) -> int:
         return len(self.ids)

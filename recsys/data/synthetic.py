@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from recsys.data.dataset import Dataset
 from recsys.data.events import Events
 from recsys.data.ids import Vocabulary
-from recsys.data.reader.times import Times
 from recsys.data.side import SideTable
 from recsys.errors import RecsysError
 
@@ -52,7 +51,7 @@ def synthetic(
     user_rows, item_rows = _pairs(ratings, users, items, groups, random)
     values = _stars(user_rows, item_rows, users, items, groups, noise, random)
     joined = random.integers(_START, _START + _SPAN, users)[user_rows]
-    times = Times(pa.array(random.integers(joined, _START + _SPAN)))
+    times = random.integers(joined, _START + _SPAN).astype(np.float64)
     catalogue = _catalogue(items, groups)
     rated = Events(_numbered(users), catalogue.ids, user_rows, item_rows, values, times)
     return Dataset(rated.compact(), items=catalogue, name="synthetic")

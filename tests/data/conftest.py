@@ -28,4 +28,4 @@ def load(write):
 @pytest.fixture(scope="session")
 def rows():
     """Ratings as a list of (user id, item id, rating)."""
-    return lambda ratings: list(zip(*ratings.to_table().to_pydict().values(), strict=True))
+    return lambda ratings: list(zip(*ratings.to_table().select([0, 1, 2]).to_pydict().values(), strict=True))

@@ -1,11 +1,9 @@
 import numpy as np
-import pyarrow as pa
 import pyarrow.parquet as pq
 from hypothesis import given
 from hypothesis import strategies as st
 
 from recsys.data.events import Events
-from recsys.data.reader.times import Times
 
 triples = st.lists(st.tuples(st.sampled_from("abcde"), st.sampled_from("uvwxyz"), st.integers(1, 5)))
 
@@ -43,7 +41,7 @@ def test_compacting_forgets_the_dropped_rows(rows, triples, random):
 def test_the_latest_of_a_pair_wins_and_then_the_last(rows, triples, random):
     times = [random.randint(1, 3) for _ in triples]
     winners = {triples[n][:2]: n for n in sorted(range(len(triples)), key=times.__getitem__)}
-    ratings = build(triples, Times(pa.array(times, pa.int64())))
+    ratings = build(triples, times)
     assert rows(ratings.without_repeats()) == [triples[n] for n in sorted(winners.values())]
 
 

@@ -114,7 +114,7 @@ def test_any_table_in_any_form_reads_back(tmp_path_factory, rows, name, table, o
     path = tmp_path_factory.getbasetemp() / name
     path.write_bytes(FORMS[name](frame))
     assert rows(load_dataset(path).ratings) == rows(load_dataset(frame).ratings) == expected
-    assert list(zip(*(ids.to_pylist() for ids in read_pairs(path)), strict=True)) == list(table)
+    assert list(zip(*(ids.to_pylist() for ids in read_pairs(path)[:2]), strict=True)) == list(table)
 
 
 @pytest.mark.parametrize(

@@ -133,12 +133,12 @@ def test_the_summary_says_what_was_read(load):
     ["b,007\na,7\nb,007\n", "item,user,rating\n007,b,\n7,a,oops\n007,b,3\n", "b 007 1\na 7 2\nb 007 3"],
 )
 def test_pairs_keep_their_order_and_repeats_and_need_no_rating(write, content):
-    users, items = read_pairs(write(content))
+    users, items, _ = read_pairs(write(content))
     assert (users.to_pylist(), items.to_pylist()) == (["b", "a", "b"], ["007", "7", "007"])
 
 
 def test_skipped_pairs_are_counted(write, caplog):
     with caplog.at_level(logging.WARNING):
-        users, _ = read_pairs(write("user,item\n1,\n2,3\n"), ReadOptions(skip_bad_rows=True))
+        users, *_ = read_pairs(write("user,item\n1,\n2,3\n"), ReadOptions(skip_bad_rows=True))
     assert users.to_pylist() == ["2"]
     assert "Skipped 1 bad row" in caplog.text

@@ -1,8 +1,12 @@
+import re
+from datetime import UTC, date, datetime
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from recsys.data.dataset import load_dataset
+from recsys.data.times import seconds
 from recsys.errors import RecsysError
 
 
@@ -12,7 +16,7 @@ def timed(load):
 
     def timed(times, one_pair=False, **options):
         lines = [f"u;{0 if one_pair else n};{n};{time}" for n, time in enumerate(times)]
-        return load("\n".join(["user;item;rating;time", *lines]), **options).ratings
+        return load("\n".join(["user;item;rating;time", *lines]), **options)
 
     return timed
 
@@ -36,27 +40,27 @@ def timed(load):
     ids=lambda times: times[0],
 )
 def test_every_spelling_gives_the_same_order(timed, times):
-    instants = timed(times).times.instants()
+    instants = timed(times).events.times
     assert instants[2] < instants[0] < instants[1]
-    assert timed(times, one_pair=True).ratings.tolist() == [1]
+    assert timed(times, one_pair=True).events.ratings.tolist() == [1]
 
 
 @pytest.mark.parametrize("convert", [lambda t: t, lambda t: t.date, lambda t: t.tz_localize("Asia/Tokyo")])
 def test_typed_dates(convert):
     times = convert(pd.to_datetime(["2024-01-02", "2024-02-01", "2023-12-31"]))
     frame = pd.DataFrame({"user": 1, "item": [1, 2, 3], "rating": 3, "date": times})
-    assert np.argsort(load_dataset(frame).ratings.times.instants()).tolist() == [2, 0, 1]
+    assert np.argsort(load_dataset(frame).events.times).tolist() == [2, 0, 1]
 
 
 def test_an_ambiguous_date_is_an_error_only_where_time_is_used(timed):
     times = ("01/02/2024", "02/01/2024")
     unused = timed(times)
-    with pytest.raises(RecsysError, match=r"column 'time': '01/02/2024'.*--date-order"):
-        unused.times.instants()
+    assert unused.events.times is None
+    assert re.search(r"column 'time': '01/02/2024'.*--date-order", unused.summary())
     with pytest.raises(RecsysError, match="--date-order"):
         timed(times, one_pair=True)
-    assert timed(times, one_pair=True, date_order="day-first").ratings.tolist() == [0]
-    assert timed(times, one_pair=True, date_order="month-first").ratings.tolist() == [1]
+    assert timed(times, one_pair=True, date_order="day-first").events.ratings.tolist() == [0]
+    assert timed(times, one_pair=True, date_order="month-first").events.ratings.tolist() == [1]
 
 
 @pytest.mark.parametrize(
@@ -64,19 +68,48 @@ def test_an_ambiguous_date_is_an_error_only_where_time_is_used(timed):
     [
         (("13/01/2024", "01/13/2024"), "'01/13/2024' is not a day-first date"),
         (("2024-01-01", "now"), "cannot read 'now'"),
-        (("1700000000", "1700000001", "2024-01-01"), "cannot read '2024-01-01'"),
-        (("1700000000", ""), "no time for 1 rating"),
+        (("45306", "2024-01-01"), "cannot read '45306'"),
     ],
 )
 def test_times_that_cannot_be_ordered_are_named(timed, times, message):
-    with pytest.raises(RecsysError, match=message):
-        timed(times).times.instants()
+    assert message in timed(times).unread_times
 
 
 def test_a_pair_with_a_missing_time_goes_by_file_order(timed):
-    assert timed(("2024-05-01", ""), one_pair=True).ratings.tolist() == [1]
+    assert timed(("2024-05-01", ""), one_pair=True).events.ratings.tolist() == [1]
 
 
 def test_repeats_need_only_their_own_times(load):
     content = "user,item,rating,date\n1,1,5,2024-02-01\n1,1,1,2024-01-01\n2,1,3,unknown\n"
-    assert load(content).ratings.ratings.tolist() == [5, 3]
+    assert load(content).events.ratings.tolist() == [5, 3]
+
+
+NEW_YEAR = 1_704_067_200
+SPELLINGS = [
+    *(NEW_YEAR * unit for unit in (1, 1.0, 10**3, 1e3, 10**6, 10**9)),
+    *(str(NEW_YEAR), 20240101, "2024-01-01", "2024-01-01T01:00:00+01:00", "1 Jan 2024"),
+    *(date(2024, 1, 1), datetime(2024, 1, 1, tzinfo=UTC), pd.Timestamp("2024"), np.datetime64("2024-01-01")),
+]
+
+
+@pytest.mark.parametrize("time", SPELLINGS, ids=repr)
+def test_every_form_gives_the_same_seconds(time):
+    assert seconds(time).tolist() == [NEW_YEAR]
+    np.testing.assert_array_equal(seconds([time, None]), [NEW_YEAR, np.nan])
+
+
+def test_forms_may_be_mixed():
+    assert seconds(SPELLINGS).tolist() == [NEW_YEAR] * len(SPELLINGS)
+    assert seconds([pd.Timestamp("2024"), NEW_YEAR]).tolist() == [NEW_YEAR] * 2
+    assert seconds([NEW_YEAR, NEW_YEAR * 1000, 0]).tolist() == [NEW_YEAR, NEW_YEAR, 0]
+
+
+@pytest.mark.parametrize("order", [[-3, 0, 7], [5, 9 * 10**10, 2 * 10**11], [10**18 + n for n in range(999)]])
+def test_a_mere_order_is_kept(order):
+    assert (np.diff(seconds(order)) > 0).all()
+
+
+@pytest.mark.parametrize("time", ["soon", True, float("inf"), 10**30, {"a": 1}])
+def test_what_is_no_time_is_refused(time):
+    with pytest.raises(RecsysError, match="time"):
+        seconds([time])

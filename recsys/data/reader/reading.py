@@ -1,7 +1,7 @@
 """From a table to ratings or to pairs, with every row checked."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,7 @@ from recsys.data.options import ReadOptions
 from recsys.data.reader.cells import to_ids, to_numbers
 from recsys.data.reader.columns import WIDE_HINT, find_columns
 from recsys.data.reader.table import Fault, Table, counted
-from recsys.data.reader.times import Times
+from recsys.data.times import is_given, readable_seconds, seconds
 from recsys.errors import RecsysError
 
 log = logging.getLogger(__name__)
@@ -27,6 +27,7 @@ class Reading:
     ratings: Events
     skipped: int
     columns: dict[str, str]
+    unread_times: str | None
 
 
 def to_ratings(table: Table, options: ReadOptions) -> Reading:
@@ -38,11 +39,14 @@ def to_ratings(table: Table, options: ReadOptions) -> Reading:
     faults = [*user_faults, *item_faults, unrated, *_totals_row(table, at["rating"], values)]
     good = table.good_rows(faults, options.skip_bad_rows)
 
-    times = None
+    ratings, unread = Events.from_ids(users, items, values), None
     if "time" in at:
-        origin = f"{table.origin}, column {table.label(at['time'])}"
-        times = Times.of(table.columns[at["time"]], origin, options.date_order)
-    ratings = Events.from_ids(users, items, values, times)
+        times, problem = readable_seconds(table.columns[at["time"]], options.date_order)
+        if problem:
+            unread = f"{table.origin}, column {table.label(at['time'])}: {problem}"
+            if (np.isnan(times) & is_given(table.columns[at["time"]]))[ratings.repeated()].any():
+                raise RecsysError(unread)
+        ratings = replace(ratings, times=None if np.isnan(times).all() else times)
     if not good.all():
         ratings = ratings.take(good).compact()
     if table.names is None and options.rating_column is None and (doubt := _doubt(ratings)):
@@ -50,17 +54,21 @@ def to_ratings(table: Table, options: ReadOptions) -> Reading:
             f"{table.origin} has no header, and does not look like rows of user, item and rating: {doubt}. "
             "Add a header, or give positions with --user-column, --item-column and --rating-column"
         )
-    return Reading(ratings, len(table) - len(ratings), {role: table.label(n) for role, n in at.items()})
+    return Reading(
+        ratings, len(table) - len(ratings), {role: table.label(n) for role, n in at.items()}, unread
+    )
 
 
-def to_pairs(table: Table, options: ReadOptions) -> tuple[pa.Array, pa.Array]:
-    at = find_columns(table, options, ("user", "item"))
+def to_pairs(table: Table, options: ReadOptions) -> tuple[pa.Array, pa.Array, NDArray[np.float64] | None]:
+    at = find_columns(table, options, ("user", "item", "time"))
     users, user_faults = to_ids(table, at["user"])
     items, item_faults = to_ids(table, at["item"])
     good = table.good_rows(user_faults + item_faults, options.skip_bad_rows)
     if not good.all():
         log.warning("Skipped %s of %s", counted((~good).sum(), "bad row"), table.origin)
-    return canonical_ids(users.filter(good)), canonical_ids(items.filter(good))
+    timed = "time" in at and (table.names is not None or options.time_column)
+    times = seconds(table.columns[at["time"]].filter(good), options.date_order) if timed else None
+    return canonical_ids(users.filter(good)), canonical_ids(items.filter(good)), times
 
 
 def _totals_row(table: Table, position: int, values: NDArray[np.float32]) -> list[Fault]:

@@ -1,0 +1,155 @@
+"""Times, however they are written, as Unix seconds. Files, Python and HTTP all read them here."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from recsys.data.ids import PADDING, contiguous
+from recsys.data.options import DateOrder
+from recsys.data.reader.cells import is_text, to_numbers
+from recsys.errors import RecsysError
+
+Seconds = NDArray[np.float64]
+
+_YEAR_LAST = r"^(?P<first>\d{1,2})[/.-] ?(?P<second>\d{1,2})[/.-] ?(?P<year>\d{4}|\d{2})\b"
+_NO_TIME = ["", "NA", "N/A", "n/a", "NaN", "nan", "NaT", "NULL", "null", "None", "\\N"]
+_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_NEXT_UNIT_FROM = (1e11, 1e14, 1e17)  # the year 5138 in one unit is 1973 in the next
+_YEAR_1980, _YEAR_2100 = 3e8, 4.2e9
+
+
+def seconds(values: Any, date_order: DateOrder | None = None) -> Seconds:
+    """Unix seconds for each number, date, datetime or text, and NaN for each that is missing.
+
+    Numbers may be in seconds, milliseconds, microseconds or nanoseconds, or only an order, which they keep.
+    """
+    if not pd.api.types.is_list_like(values) and not isinstance(values, pa.Array | pa.ChunkedArray):
+        values = [values]
+    if isinstance(values, list | tuple) or getattr(values, "dtype", None) == np.dtype(object):
+        values = [pd.Timestamp(value) if isinstance(value, np.datetime64) else value for value in values]
+        if len({type(value) for value in values if value is not None}) > 1:  # Arrow would force one type
+            return np.concatenate([seconds(value, date_order) for value in values])
+    try:
+        column = values if isinstance(values, pa.ChunkedArray) else pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError) as error:
+        raise RecsysError(f"cannot read the times: {error}") from None
+    times, problem = readable_seconds(column, date_order)
+    if problem:
+        raise RecsysError(problem)
+    return times
+
+
+def readable_seconds(
+    column: pa.Array | pa.ChunkedArray, date_order: DateOrder | None
+) -> tuple[Seconds, str | None]:
+    """Like `seconds`, but a time that cannot be read is NaN too, and the first such is explained."""
+    try:
+        if pa.types.is_dictionary(column.type):
+            column = column.cast(column.type.value_type)
+        times = _from_text(column, date_order) if is_text(column) else _from_typed(column)
+    except RecsysError as error:
+        return np.full(len(column), np.nan), str(error)
+    if np.isfinite(times).all():
+        return times, None
+    times = np.where(np.isfinite(times), times, np.nan)
+    if (unread := np.isnan(times) & is_given(column)).any():
+        return times, f"cannot read {str(column[int(unread.argmax())])[:60]!r} as a time"
+    return times, None
+
+
+def is_given(column: pa.Array | pa.ChunkedArray) -> NDArray[np.bool_]:
+    return ~np.asarray((_trimmed(column) if is_text(column) else column).is_null(nan_is_null=True))
+
+
+def _trimmed(text: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    text = pc.utf8_trim(text, PADDING)
+    return pc.if_else(pc.is_in(text, pa.array(_NO_TIME)), None, text)
+
+
+def _from_typed(column: pa.Array | pa.ChunkedArray) -> Seconds:
+    kind = column.type
+    if pa.types.is_date(kind):
+        return _from_typed(column.cast(pa.timestamp("ms")))
+    if pa.types.is_timestamp(kind):
+        return _divided(column.cast(pa.int64()), _PER_SECOND[kind.unit])
+    if pa.types.is_decimal(kind) or pa.types.is_floating(kind) or pa.types.is_null(kind):
+        column = column.cast(pa.float64())
+    elif not pa.types.is_integer(kind):
+        raise RecsysError(f"values of type {kind} are not times")
+    least, most = pc.min_max(column).as_py().values()
+    if pa.types.is_integer(kind) and least is not None and 1900_01_01 <= least <= most <= 2100_01_01:
+        with suppress(pa.ArrowInvalid):
+            return _from_typed(pc.strptime(column.cast(pa.string()), "%Y%m%d", "s"))
+    if most is None or not most >= _NEXT_UNIT_FROM[0]:
+        return to_numbers(column)
+    return _divided(column, _units(to_numbers(column)))
+
+
+def _units(numbers: Seconds) -> Any:
+    """Counts to a second. Merged exports mix units, which shows if every time is then from 1980 to 2100."""
+    units = np.array(list(_PER_SECOND.values()))
+    first, last = units[np.digitize([np.nanmin(numbers), np.nanmax(numbers)], _NEXT_UNIT_FROM)]
+    if first == last:
+        return first
+    own = units[np.digitize(numbers, _NEXT_UNIT_FROM)]
+    times = (numbers / own)[numbers > 0]
+    if ((times > _YEAR_1980) & (times < _YEAR_2100)).all():
+        return own
+    return units[np.digitize(np.nanmedian(numbers), _NEXT_UNIT_FROM)]
+
+
+def _divided(counts: pa.Array | pa.ChunkedArray, per_second: Any) -> Seconds:
+    if not pa.types.is_integer(counts.type) or np.any(per_second != 10**9):
+        return np.asarray(to_numbers(counts) / per_second)
+    microseconds, rest = np.divmod(np.asarray(counts.fill_null(0)), 1000)
+    times = microseconds / 1e6
+    if rest.any() and times.min() >= 0:
+        # A float cannot tell nanoseconds apart, so each is made at least the next float after the last.
+        _, first, position = np.unique(counts.fill_null(0), return_index=True, return_inverse=True)
+        steps = np.arange(len(first))
+        times = (np.maximum.accumulate(times[first].view(np.int64) - steps) + steps).view(float)[position]
+    return np.where(counts.is_null(), np.nan, times)
+
+
+def _from_text(text: pa.Array | pa.ChunkedArray, date_order: DateOrder | None) -> Seconds:
+    for tidied in (lambda text: text, _trimmed):
+        for kind in (pa.int64(), pa.timestamp("us"), pa.timestamp("us", "UTC")):
+            with suppress(pa.ArrowInvalid):  # many times faster than pandas, but only for these strict forms
+                tidied(text[:100]).cast(kind)  # a cast that fails is slow, so it should fail early
+                return _from_typed(tidied(text).cast(kind))
+    encoded = contiguous(_trimmed(text).dictionary_encode())
+    distinct = _year_first(encoded.dictionary, date_order)
+    times = _from_typed(pa.array(to_numbers(distinct), from_pandas=True))
+    # pandas would also read "now", "May" and "10:30" as dates.
+    dated = np.isnan(times) & np.asarray(pc.match_substring_regex(distinct, r"\d{4}|\d\W+\w+\W+\d"))
+    if dated.any():
+        dates = pd.to_datetime(distinct.filter(dated).to_pandas(), format="mixed", utc=True, errors="coerce")
+        if dates.notna().any():
+            times = np.where(times > _YEAR_1980, times, np.nan)  # a mere order has no place among dates
+            times[dated] = _from_typed(pa.array(dates))
+    return np.asarray(pa.array(times).take(encoded.indices))
+
+
+def _year_first(text: pa.Array, date_order: DateOrder | None) -> pa.Array:
+    """Rewrites dates such as 01/02/2024, all in one order: pandas would guess for each alone."""
+    dates = text.filter(pc.match_substring_regex(text, _YEAR_LAST))
+    if not len(dates):
+        return text
+    first, second, _ = (np.asarray(p.cast(pa.int16())) for p in pc.extract_regex(dates, _YEAR_LAST).flatten())
+    order = date_order or ("day-first" if first.max() > 12 else "month-first")
+    if date_order is None and max(first.max(), second.max()) <= 12 and (first != second).any():
+        raise RecsysError(
+            f"{dates[(first != second).argmax()].as_py()!r} could have the day or the month first; "
+            "write it as year-month-day, or give --date-order day-first or --date-order month-first"
+        )
+    months = second if order == "day-first" else first
+    if months.max() > 12:
+        raise RecsysError(f"{dates[months.argmax()].as_py()!r} is not a {order} date")
+    text = pc.replace_substring_regex(text, _YEAR_LAST, r"\3-\2-\1" if order == "day-first" else r"\3-\1-\2")
+    text = pc.replace_substring_regex(text, r"^([0-6]\d-\d+-\d)", r"20\1")
+    return pc.replace_substring_regex(text, r"^([7-9]\d-\d+-\d)", r"19\1")
