@@ -7,3 +7,7 @@ class RecsysError(ValueError):
 
 class DivergedError(RecsysError):
     """Training reached a loss that is not finite. A search can skip such settings and go on."""
+
+
+class RefusedError(RecsysError):
+    """A model was trained, but failed a check, so it was not made the current version."""

@@ -31,11 +31,15 @@ CELLS_PER_PASS = 2**21  # users × items that are scored at once
 class Recommender(Predictor):
     version = "unsaved"
     test_ratings: Events | None = None
+    scored: pa.Table | None = None
+    """With `fit_test`: the test rows, and the answers that they got before they were fitted."""
 
-    def save(self, run: str | os.PathLike[str], extras: Mapping[str, str] | None = None) -> Path:
-        """Adds a version to the run folder and makes it current. `extras` are text files to go with it."""
-        with run_folder.new_version(run, extras or {}) as (staging, folder):
-            run_files.write(staging, self, self.test_ratings)
+    def save(
+        self, run: str | os.PathLike[str], extras: Mapping[str, str] | None = None, *, stage: bool = False
+    ) -> Path:
+        """Adds a version to the run folder: the current one, unless it is staged. `extras` are text files."""
+        with run_folder.new_version(run, extras or {}, stage) as (staging, folder):
+            run_files.write(staging, self, self.test_ratings, self.scored)
         self.version = folder.name
         return folder
 
@@ -200,6 +204,7 @@ def load(run: str | os.PathLike[str], version: str | None = None) -> Recommender
     fitted, record, users, catalogue, test_ratings = run_files.read(folder)
     model = Recommender(fitted, record, users, catalogue)
     model.version, model.test_ratings = folder.name, test_ratings
+    model.scored = run_files.read_scored(folder)
     return model
 
 

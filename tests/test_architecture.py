@@ -17,6 +17,7 @@ LAYERS = [
     "training",
     "diagnostics",
     "reports",
+    "releases",
     "selection estimator",
     "cli __init__ __main__",
 ]

@@ -18,27 +18,41 @@ from recsys.runs.record import Record
 MAPPED_FROM_BYTES = 64 * 2**20
 
 
-def write(folder: Path, model: Predictor, test: Events | None) -> None:
+def write(folder: Path, model: Predictor, test: Events | None, scored: pa.Table | None) -> None:
     safetensors.torch.save_file(dict(storage.flatten(model.fitted)), folder / "model.safetensors")
     (folder / "record.json").write_text(model.record.model_dump_json(indent=1), encoding="utf-8")
     pq.write_table(pa.table({"user_id": model.users.ids}), folder / "users.parquet")
     pq.write_table(model.catalogue.to_table(), folder / "items.parquet")
     if test is not None:
         pq.write_table(test.to_table(), folder / "test.parquet", row_group_size=len(test))
+    if scored is not None:
+        pq.write_table(scored, folder / "scored.parquet", row_group_size=len(scored))
 
 
 def read(folder: Path) -> tuple[Fitted, Record, Vocabulary, Catalogue, Events | None]:
-    record = Record.model_validate_json((folder / "record.json").read_bytes())
+    record = read_record(folder)
     weights, test = folder / "model.safetensors", folder / "test.parquet"
     mapped = weights.stat().st_size >= MAPPED_FROM_BYTES
     tensors = safetensors.torch.load_file(weights) if mapped else safetensors.torch.load(weights.read_bytes())
     return (
         storage.rebuild(tensors, record.scale, record.config),
         record,
-        Vocabulary(_table(folder / "users.parquet")["user_id"]),
+        read_users(folder),
         Catalogue.from_table(_table(folder / "items.parquet")),
         Events.from_table(_table(test)) if test.exists() else None,
     )
+
+
+def read_record(folder: Path) -> Record:
+    return Record.model_validate_json((folder / "record.json").read_bytes())
+
+
+def read_users(folder: Path) -> Vocabulary:
+    return Vocabulary(_table(folder / "users.parquet")["user_id"])
+
+
+def read_scored(folder: Path) -> pa.Table | None:
+    return _table(path) if (path := folder / "scored.parquet").exists() else None
 
 
 def _table(path: Path) -> pa.Table:

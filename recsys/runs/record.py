@@ -18,6 +18,10 @@ class Counts(BaseModel):
     duplicates: int
     skipped: int
     stored: int
+    unrated: int = 0
+    erasures: int = 0
+    events: int = 0
+    """With the stored events, and without those of erased users. Format 1 does not record it."""
 
 
 class Record(BaseModel):
