@@ -30,9 +30,7 @@ def evaluate(
 
     model = load(run)
     if file is not None:
-        ratings = held_out.unseen(
-            load_dataset(file, reading).ratings, model.fitted_ratings(), bool(drop_seen)
-        )
+        ratings = held_out.unseen(load_dataset(file, reading).events, model.fitted_ratings(), bool(drop_seen))
     elif drop_seen or reading.model_fields_set:
         raise RecsysError("the options for reading a FILE do not apply without one")
     elif model.test_ratings is None:
@@ -80,7 +78,7 @@ def predict(
     from recsys.data.dataset import read_pairs
 
     answer = load(run).predict(
-        *read_pairs(pairs, reading), ratings=given_ratings(rate), distribution=distribution
+        *read_pairs(pairs, reading)[:2], ratings=given_ratings(rate), distribution=distribution
     )
     warn_of_unknown_items(answer)
     write(out, [answer], as_json, source=pairs)

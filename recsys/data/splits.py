@@ -1,57 +1,67 @@
-"""Which rows are trained on, validated on and tested on. No rule here looks at a rating's value."""
+"""Which rows are trained on, validated on and tested on. No rule here looks at a rating's value.
+
+Chance comes from a hash of the ids, so neither the order of the rows nor the other rows change a pair's draw.
+"""
 
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
+from pandas.util import hash_array
 
 from recsys.data.events import Events
+from recsys.data.ids import Vocabulary
 from recsys.errors import RecsysError
 
 SplitKind = Literal["random", "user", "time"]
 Index = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+Hashes = NDArray[np.uint64]
+
+_PAIRS_PER_PASS = 2**16  # so that hashing needs little memory, and stays in the processor's cache
 
 
 @dataclass(frozen=True)
 class Split:
-    """Sorted positions in the ratings. Each position is in exactly one part."""
+    """Masks over the events. Each event is in exactly one part."""
 
-    train: Index
-    validation: Index
-    test: Index
+    train: Mask
+    validation: Mask
+    test: Mask
 
 
 def split(
-    ratings: Events, kind: SplitKind, validation_fraction: float, test_fraction: float, seed: int
+    events: Events, kind: SplitKind, validation_fraction: float, test_fraction: float, seed: int
 ) -> Split:
-    """Holds out `test_fraction` of all rows, then `validation_fraction` of the rest by the same rule.
+    """Holds out about `test_fraction` of all rows, then `validation_fraction` of the rest by the same rule.
 
-    `random` draws rows, `user` takes each user's latest, and `time` takes the latest of all.
+    `random` draws pairs, `user` takes each user's latest, and `time` takes the latest of all.
     """
     if kind not in get_args(SplitKind):
         raise RecsysError(f"the split must be random, user or time, not {kind!r}")
     if not (0 <= validation_fraction < 1 and 0 <= test_fraction < 1):
         raise RecsysError("the validation and test fractions must be at least 0 and below 1")
-    if not len(ratings):
-        raise RecsysError("there are no ratings to split")
-    instants = None if kind == "random" else _instants(ratings, kind)
-    random = np.random.default_rng(seed)
+    if not len(events):
+        raise RecsysError("there are no events to split")
+    times = np.empty(0) if kind == "random" else _times(events, kind)
+    users, items = _hashes(events.users, f"user{seed:012}"), _hashes(events.items, f"item{seed:012}")
 
-    def cut(rows: Index, fraction: float) -> tuple[Index, Index]:
-        count = min(round(fraction * len(rows)), len(rows) - 1)
-        if count == 0:
-            return rows, np.empty(0, np.int64)
-        if instants is None:
-            held = _draw(len(rows), count, random)
+    def hold_out(rows: Mask, fraction: float, users: Hashes) -> Mask:
+        if fraction == 0:
+            return np.zeros_like(rows)
+        if kind == "random":
+            held = rows & (_pair_draws(events, users, items) < fraction)
         elif kind == "time":
-            held = _latest(instants[rows], count)
+            held = rows & (times >= _boundary(times[rows], fraction))
         else:
-            held = _latest_of_each_user(ratings.user_rows[rows], instants[rows], fraction, random)
-        return rows[~held], rows[held]
+            held, ties = np.zeros_like(rows), _pair_draws(events, users, items)[rows]
+            held[rows] = _latest_of_each_user(events.user_rows[rows], times[rows], ties, fraction, users)
+        return np.zeros_like(rows) if np.array_equal(held, rows) else held
 
-    rest, test = cut(np.arange(len(ratings)), test_fraction)
-    return Split(*cut(rest, validation_fraction), test)
+    test = hold_out(np.ones(len(events), bool), test_fraction, users)
+    validation = hold_out(~test, validation_fraction, hash_array(users))  # hashed again, for new draws
+    return Split(~(test | validation), validation, test)
 
 
 def k_folds(count: int, folds: int, seed: int) -> list[tuple[Index, Index]]:
@@ -64,42 +74,57 @@ def k_folds(count: int, folds: int, seed: int) -> list[tuple[Index, Index]]:
     return [(np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold)) for fold in range(folds)]
 
 
-def _instants(ratings: Events, kind: SplitKind) -> NDArray[Any]:
-    if ratings.times is None:
+def _times(events: Events, kind: SplitKind) -> NDArray[np.float64]:
+    """An event without a time counts as the oldest, as it does in a history."""
+    if events.times is None:
         raise RecsysError(
-            f"a {kind} split needs the time of each rating; name its column with --time-column, "
+            f"a {kind} split needs the time of each event; name its column with --time-column, "
             "or use --split random"
         )
-    instants = ratings.times.instants()
-    if instants.min() == instants.max():
+    times = np.where(np.isnan(events.times), -np.inf, events.times)
+    if times.min() == times.max():
         raise RecsysError(f"a {kind} split needs times that differ, but all are equal; use --split random")
-    return instants
+    return times
 
 
-def _draw(size: int, count: int, random: np.random.Generator) -> NDArray[np.bool_]:
-    held = np.zeros(size, bool)
-    held[random.choice(size, count, replace=False, shuffle=False)] = True
-    return held
+def _hashes(ids: Vocabulary, key: str) -> Hashes:
+    """The SipHash of each id, under a key of 16 characters."""
+    return hash_array(ids.ids.to_numpy(zero_copy_only=False), hash_key=key, categorize=False)
 
 
-def _latest(instants: NDArray[Any], count: int) -> NDArray[np.bool_]:
-    """About `count` rows. Those of one instant stay together, on the side that keeps the count closer."""
-    boundary = np.partition(instants, -count)[-count]
-    after, from_boundary = instants > boundary, instants >= boundary
-    if from_boundary.all() or 0 < after.sum() > 2 * count - from_boundary.sum():
-        return np.asarray(after)
-    return np.asarray(from_boundary)
+def _pair_draws(events: Events, users: Hashes, items: Hashes) -> NDArray[np.float32]:
+    draws = np.empty(len(events), np.float32)
+    for first in range(0, len(events), _PAIRS_PER_PASS):
+        part = slice(first, first + _PAIRS_PER_PASS)
+        draws[part] = _draws(hash_array(users[events.user_rows[part]] + items[events.item_rows[part]]))
+    return draws
+
+
+def _draws(hashes: Hashes) -> NDArray[np.float32]:
+    """Numbers that are uniform in [0, 1), from the 24 bits of each hash that a float32 can hold."""
+    return (hashes >> 40).astype(np.float32) / 2**24
+
+
+def _boundary(times: NDArray[np.float64], fraction: float) -> float:
+    """The earliest time to hold out. Rows of one time stay together, on the side that is nearer the count."""
+    count = min(round(fraction * len(times)), len(times) - 1)
+    if count == 0:
+        return np.inf
+    time = np.partition(times, -count)[-count]
+    after, from_time = np.count_nonzero(times > time), np.count_nonzero(times >= time)
+    leave_out = from_time == len(times) or 0 < after > 2 * count - from_time
+    return float(np.nextafter(time, np.inf) if leave_out else time)
 
 
 def _latest_of_each_user(
-    users: NDArray[np.int32], instants: NDArray[Any], fraction: float, random: np.random.Generator
-) -> NDArray[np.bool_]:
-    """Each user keeps a rating. Shares round at random, so that light users are held out at the same rate."""
-    counts = np.bincount(users)
-    quota = np.minimum((fraction * counts + random.random(len(counts))).astype(np.int64), counts - 1)
+    users: NDArray[np.int32], times: NDArray[np.float64], ties: NDArray[np.float32], fraction: float,
+    hashes: Hashes,
+) -> Mask:  # fmt: skip
+    """Each user keeps an event. Shares round by chance, so that light users are held out at the same rate."""
+    counts = np.bincount(users, minlength=len(hashes))
+    quota = np.minimum((fraction * counts + _draws(hashes)).astype(np.int64), counts - 1)
     # Files are often sorted by rating or by item, so ties in time must not fall in file order.
-    shuffled = random.permutation(len(users))
-    order = shuffled[np.lexsort((instants[shuffled], users[shuffled]))]
+    order = np.lexsort((ties, times, users))
     held = np.empty(len(users), bool)
     held[order] = np.arange(len(users)) >= np.repeat(np.cumsum(counts) - quota, counts)
     return held

@@ -1,6 +1,7 @@
 """A job is the data and the options of one training, with the test rows set apart."""
 
 import logging
+import os
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,16 +12,18 @@ from recsys.config import Config, validated
 from recsys.data.dataset import Dataset, Source, load_dataset
 from recsys.data.events import Events
 from recsys.data.options import ReadOptions
-from recsys.data.splits import Index, split
+from recsys.data.splits import Index, Mask, split
 from recsys.errors import RecsysError
 from recsys.evaluation.held_out import unseen
 from recsys.model import cluster
 from recsys.model.scale import Scale
 from recsys.runs.record import Counts
+from recsys.training.options import FILES, ConfigSource, given_options
+from recsys.training.stored import stored_events
 
 log = logging.getLogger(__name__)
 
-MOST_RATINGS = 2**31 - 1  # positions among them are 32-bit
+MOST_EVENTS = 2**31 - 1  # positions among them are 32-bit
 
 
 @dataclass(frozen=True)
@@ -28,15 +31,21 @@ class Job:
     """`train` and `validation` divide `known`, the non-test rows, whose vocabularies become the model's."""
 
     config: Config
+    reading: ReadOptions
+    files: dict[str, Any]
+    """The paths that were given as `test`, `items` and `users`, and `drop_seen`, for a config file."""
     dataset: Dataset
+    """For its name and its side tables. Its events are those of `known`, so that the rest can be freed."""
     counts: Counts
-    scale: Scale
+    scale: Scale | None
     known: Events
     train: Index
     validation: Index
-    test: Events | None
     own_users: range
-    """The rows of the user table whose ratings this process holds."""
+    """The rows of the user table whose events this process holds."""
+    test: Events | None = None
+    whole: "Job | None" = None
+    """With `fit_test`, the job that follows this one: the test rows are among its known ones."""
 
     def with_rows(self, known: Events, train: Index, validation: Index) -> "Job":
         """The same job on other non-test rows, with the same vocabularies, as for a fold."""
@@ -44,76 +53,88 @@ class Job:
 
 
 def prepare(
-    data: Source,
-    *,
-    test: Source | None = None,
-    items: Source | None = None,
-    users: Source | None = None,
-    store: str | None = None,
-    drop_seen: bool = False,
-    **options: Any,
+    data: Source, config: ConfigSource | None = None, *, store: str | None = None, **keywords: Any
 ) -> Job:
-    """Reads and splits the data. `options` are those of `Config` and `ReadOptions`."""
+    """Reads and splits the data. The keywords are the options of `recsys train`, and win over `config`."""
+    options = given_options(config, keywords)
+    sources = {name: options.pop(name, None) for name in FILES}
+    drop_seen = options.pop("drop_seen", False)
     reading = validated(ReadOptions, {n: options.pop(n) for n in ReadOptions.model_fields if n in options})
     config = validated(Config, options)
-    if test is not None and options.get("test_fraction"):
-        raise RecsysError("test_fraction does not apply: the test rows come from the test file")
-    if test is None and drop_seen:
+    if sources["test"] is not None:
+        if options.get("test_fraction"):
+            raise RecsysError("test_fraction does not apply: the test rows come from the test file")
+        config = config.replace(test_fraction=0)
+    elif drop_seen:
         raise RecsysError("drop_seen does not apply: there is no test file")
+    files: dict[str, Any] = {n: os.fspath(s) for n, s in sources.items() if isinstance(s, str | os.PathLike)}
+    if drop_seen and "test" in files:
+        files["drop_seen"] = True
 
-    dataset = load_dataset(data, reading, items=items, users=users)
+    dataset = load_dataset(data, reading, items=sources["items"], users=sources["users"])
     pa.default_memory_pool().release_unused()  # the text of a large file, before training needs the room
+    if config.split != "random" and dataset.unread_times:
+        raise RecsysError(dataset.unread_times)
+    stored = None if store is None else stored_events(store, dataset.events, reading)
     log.info("%s", dataset.summary())
-    ratings, stored = dataset.ratings, None if store is None else _stored_ratings(store)
-    counts = Counts(
-        ratings=len(ratings), users=len(ratings.users), items=len(ratings.items),
-        duplicates=dataset.duplicates, skipped=dataset.skipped, stored=len(stored or ()),
+    events = dataset.events.overlaid(stored) if stored else dataset.events
+    counts = _counts(dataset, events, len(stored or ()))
+
+    parts = split(events, config.split, config.validation_fraction, config.test_fraction, config.split_seed)
+    if sources["test"] is not None:
+        test = unseen(load_dataset(sources["test"], reading).events, events, drop_seen)
+    else:
+        test = events.take(parts.test).compact()
+
+    def job_of(known: Events, validating: Mask) -> Job:
+        if len(known) > MOST_EVENTS:
+            raise RecsysError(f"a model holds at most {MOST_EVENTS:,} events, and there are {len(known):,}")
+        known, scale = _with_described_ids(known.compact(), dataset), _scale(known, config, reading)
+        own_users = _own_users(known)
+        if cluster.size() > 1:
+            mine = (known.user_rows >= own_users.start) & (known.user_rows < own_users.stop)
+            log.warning("Process %d holds %d of %d ratings", cluster.rank(), mine.sum(), len(known))
+            known, validating = known.take(mine), validating[mine]
+        rows = np.flatnonzero(~validating), np.flatnonzero(validating)
+        return Job(
+            config, reading, files, replace(dataset, events=known), counts, scale, known, *rows, own_users
+        )
+
+    job = job_of(events.take(~parts.test), parts.validation[~parts.test])
+    if config.fit_test and len(test):
+        events = events if sources["test"] is None else events.overlaid(test)
+        parts = split(events, config.split, config.validation_fraction, 0, config.split_seed)
+        job = replace(job, whole=job_of(events, parts.validation))
+    return replace(job, test=test) if len(test) and cluster.rank() == 0 else job
+
+
+def _counts(dataset: Dataset, events: Events, stored: int) -> Counts:
+    read, rated = dataset.events, int(dataset.events.rated.sum())
+    return Counts(
+        ratings=rated, unrated=len(read) - rated, users=len(read.users), items=len(read.items),
+        duplicates=dataset.duplicates, skipped=dataset.skipped, stored=stored, events=len(events),
     )  # fmt: skip
-    if stored:
-        ratings = ratings.take(~ratings.pairs_in(stored))
-
-    config = config if test is None else config.replace(test_fraction=0)
-    parts = split(ratings, config.split, config.validation_fraction, config.test_fraction, config.seed)
-    held = ratings.take(parts.test).compact() if len(parts.test) else None
-    roles = np.zeros(len(ratings), np.int8)
-    roles[parts.validation], roles[parts.test] = 1, 2
-    known, validating = replace(ratings, times=None).take(roles < 2), roles[roles < 2] == 1
-    if stored:
-        known, validating = known.overlaid(stored), np.pad(validating, (0, len(stored)))
-    known = _with_described_ids(known.compact(), dataset)
-    if test is not None:
-        held = unseen(load_dataset(test, reading).ratings, known, drop_seen)
-
-    if len(known) > MOST_RATINGS:
-        raise RecsysError(f"a model holds at most {MOST_RATINGS:,} ratings, and there are {len(known):,}")
-
-    scale, own_users = Scale.of(known.ratings), _own_users(known)
-    if cluster.size() > 1:
-        mine = (known.user_rows >= own_users.start) & (known.user_rows < own_users.stop)
-        log.warning("Process %d holds %d of %d ratings", cluster.rank(), mine.sum(), len(known))
-        known, validating, held = known.take(mine), validating[mine], None if cluster.rank() else held
-        dataset = replace(dataset, ratings=known)
-    train, validation = np.flatnonzero(~validating), np.flatnonzero(validating)
-    return Job(config, dataset, counts, scale, known, train, validation, held, own_users)
 
 
-def _stored_ratings(store: str) -> Events | None:
-    from recsys.store.database import read_ratings  # SQLAlchemy is slow to import
+def _scale(known: Events, config: Config, reading: ReadOptions) -> Scale | None:
+    if known.rated.any():
+        return Scale.of(known.ratings, reading.scale, config.liked_from)
+    if config.liked_from is not None:
+        raise RecsysError("liked_from does not apply: there are no ratings")
+    if not config.lists:
+        raise RecsysError("with no ratings and no lists, there is nothing to train")
+    return None
 
-    frame = cluster.from_first(lambda: read_ratings(store))
-    log.info("Read %d stored ratings, all for training", len(frame))
-    return Events.from_ids(frame["user_id"], frame["item_id"], frame["rating"]) if len(frame) else None
 
-
-def _with_described_ids(ratings: Events, dataset: Dataset) -> Events:
-    """An id with side features and no ratings gets a row of its own too."""
-    users = ratings.users.extended(dataset.users.ids) if dataset.users else ratings.users
-    items = ratings.items.extended(dataset.items.ids) if dataset.items else ratings.items
-    return replace(ratings, users=users, items=items)
+def _with_described_ids(events: Events, dataset: Dataset) -> Events:
+    """An id with side features and no events gets a row of its own too."""
+    users = events.users.extended(dataset.users.ids) if dataset.users else events.users
+    items = events.items.extended(dataset.items.ids) if dataset.items else events.items
+    return replace(events, users=users, items=items)
 
 
 def _own_users(known: Events) -> range:
-    """Cuts the user table, with its last row for unknown ids, into runs of about as many ratings each."""
+    """Cuts the user table, with its last row for unknown ids, into runs of about as many events each."""
     rows = len(known.users) + 1
     if cluster.size() == 1:
         return range(rows)

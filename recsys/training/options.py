@@ -1,0 +1,62 @@
+"""The options of a training, from keywords or flags and from a `Config` or a TOML file."""
+
+import logging
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from recsys.config import Config, validated
+from recsys.data.options import ReadOptions
+from recsys.errors import RecsysError
+
+log = logging.getLogger(__name__)
+
+FILES = ("test", "items", "users")
+NAMES = (*FILES, "drop_seen", *Config.model_fields, *ReadOptions.model_fields)
+
+ConfigSource = Config | str | os.PathLike[str]
+
+
+def given_options(config: ConfigSource | None, keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """The keywords, with the options of `config` that they neither replace nor leave without a use."""
+    keywords = _positive(keywords)
+    if config is None:
+        return keywords
+    options = config.model_dump(exclude_unset=True) if isinstance(config, Config) else _read(Path(config))
+    stated = validated(Config, {name: keywords[name] for name in Config.model_fields if name in keywords})
+    overruled = stated.inapplicable()
+    if keywords.get("test") is not None:
+        overruled["test_fraction"] = "there is a test file"
+    for name in overruled.keys() & options.keys():
+        log.info("Left out %s of the config: %s", name, overruled[name])
+    return {name: value for name, value in options.items() if name not in overruled} | keywords
+
+
+def _positive(options: Mapping[str, Any]) -> dict[str, Any]:
+    """`no_time=True` as `time=False`, and so on for each switch."""
+    fields = Config.model_fields | ReadOptions.model_fields
+    options = dict(options)
+    for name in (name for name, field in fields.items() if field.annotation is bool):
+        if f"no_{name}" in options:
+            value = not options.pop(f"no_{name}")
+            if options.setdefault(name, value) != value:
+                raise RecsysError(f"{name} and no_{name} contradict each other")
+    return options
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        keys = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeError) as error:
+        raise RecsysError(f"{path} is not TOML: {error}") from None
+    except OSError as error:
+        raise RecsysError(f"cannot read {path}: {error.strerror}") from None
+    options = _positive({key.replace("-", "_"): value for key, value in keys.items()})
+    for name, value in options.items():
+        if name not in NAMES:
+            raise RecsysError(f"{path}: {name} is not an option")
+        if name in FILES and not isinstance(value, str):
+            raise RecsysError(f"{path}: {name} must be a path in quotes")
+    return options
