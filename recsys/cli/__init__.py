@@ -1,10 +1,13 @@
 """The command line: options in, tables out. Commands import the library only when they run."""
 
+import io
 import logging
-from typing import Any
+import sys
+from typing import Any, TextIO
 
 import click
 
+from recsys.cli.output import printable
 from recsys.cli.recommend import recommend, similar
 from recsys.cli.score import evaluate, predict
 from recsys.cli.selection import ablate, cv, diagnose, tune
@@ -17,14 +20,27 @@ class BadInput(click.ClickException):
     exit_code = 2
 
 
+class Notices(logging.StreamHandler[TextIO]):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
+
+
 class Commands(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a letter of a title, or λ
+            sys.stdout.reconfigure(errors="backslashreplace")
+        return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
+        RecsysError.names_flags = True
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly on this one
         except (RecsysError, OSError) as error:
-            raise BadInput(str(error)) from None
+            raise BadInput(printable(str(error))) from None
+        finally:
+            RecsysError.names_flags = False
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
@@ -42,7 +58,7 @@ def main(context: click.Context) -> None:
 
     The exit status is 0 when done, 1 when a requested check fails, and 2 for bad input or usage.
     """
-    notices, log = logging.StreamHandler(), logging.getLogger("recsys")
+    notices, log = Notices(), logging.getLogger("recsys")
     log.setLevel(logging.INFO)
     log.addHandler(notices)
     context.call_on_close(lambda: log.removeHandler(notices))

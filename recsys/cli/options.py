@@ -1,7 +1,5 @@
 """Flags that several commands share. Those for training and reading derive from their declarations."""
 
-import logging
-import tomllib
 from collections.abc import Callable, Iterator
 from functools import wraps
 from pathlib import Path
@@ -13,9 +11,7 @@ from pydantic.fields import FieldInfo
 
 from recsys.config import Config, validated
 from recsys.data.options import ReadOptions
-from recsys.errors import RecsysError
-
-log = logging.getLogger(__name__)
+from recsys.training.options import NAMES, given_options
 
 Command = Callable[..., None]
 Decorator = Callable[[Command], Command]
@@ -63,12 +59,11 @@ def reading_options(command: Command) -> Command:
 
 def training_options(command: Command) -> Command:
     """Passes the command the options that were given, by flag or in the file, and no others."""
-    names = [*SOURCES, "drop_seen", *Config.model_fields, *ReadOptions.model_fields]
 
     @wraps(command)
     def with_options(config: Path | None, **arguments: Any) -> None:
-        flags = _pop_given(arguments, names)
-        command(**arguments, **(_from_file(config, names, flags) if config else {}), **flags)
+        flags = _pop_given(arguments, NAMES)
+        command(**arguments, **given_options(config, flags))
 
     return _decorated(
         with_options,
@@ -103,26 +98,3 @@ def _decorated(command: Command, *decorators: Decorator) -> Command:
 
 def _pop_given(arguments: dict[str, Any], names: Any) -> dict[str, Any]:
     return {name: value for name in names if (value := arguments.pop(name)) is not None}
-
-
-def _from_file(path: Path, names: list[str], flags: dict[str, Any]) -> dict[str, Any]:
-    """The file's options, less those that the flags replace or leave without a use."""
-    try:
-        keys = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeError) as error:
-        raise RecsysError(f"{path} is not TOML: {error}") from None
-    options = {key.replace("-", "_"): value for key, value in keys.items()}
-    for name in [name for name in options if name.startswith("no_") and name[3:] in names]:
-        options[name[3:]] = not options.pop(name)
-    for name, value in options.items():
-        if name not in names:
-            raise RecsysError(f"{path}: {name} is not an option")
-        if name in SOURCES and not isinstance(value, str):
-            raise RecsysError(f"{path}: {name} must be a path in quotes")
-
-    overruled = validated(Config, {n: v for n, v in flags.items() if n in Config.model_fields}).inapplicable()
-    if "test" in flags:
-        overruled["test_fraction"] = "there is a test file"
-    for name in overruled.keys() & options.keys():
-        log.info("The flags overrule %s in %s: %s", name, path, overruled[name])
-    return {name: value for name, value in options.items() if name not in flags and name not in overruled}

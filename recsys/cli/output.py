@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,9 +18,16 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
 
 def emit(result: Mapping[str, Any], text: str, as_json: bool) -> None:
-    click.echo(json.dumps(result, allow_nan=False) if as_json else text)
+    click.echo(json.dumps(result, allow_nan=False) if as_json else printable(text))
+
+
+def printable(text: str, keep: str = "\n") -> str:
+    """Spells out control characters, with which an id or a file name could command the terminal."""
+    return _CONTROL.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
 
 
 def table(rows: Sequence[Mapping[str, Any]]) -> str:
@@ -71,4 +79,4 @@ def write(out: Path, frames: Iterable["pd.DataFrame"], as_json: bool, *, source:
 def _cell(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.4f}"
-    return f"{value:,}" if type(value) is int else "" if value is None else str(value)
+    return f"{value:,}" if type(value) is int else "" if value is None else printable(str(value), keep="")

@@ -1,7 +1,6 @@
 """Tables out: CSV that is safe to open in a spreadsheet, or Parquet."""
 
 import os
-import secrets
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
@@ -13,6 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
+from recsys.data.atomic import replacing
 from recsys.errors import RecsysError
 
 _FORMULA = r"^[\t\r]|^\s*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]"  # the last four are the full-width forms
@@ -31,21 +31,9 @@ def write_table(path: str | os.PathLike[str], batches: Iterable[pd.DataFrame]) -
     path = Path(path)
     if path.suffix.lower() not in (".csv", ".parquet"):
         raise RecsysError(f"cannot write {path}: its name must end in .csv or .parquet")
-    target = path.resolve()
-    partial = target.with_name(f".{secrets.token_hex(8)}.partial")
     write = _write_csv if path.suffix.lower() == ".csv" else _write_parquet
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            written = write(partial, *_tables(batches))
-            if target.exists():
-                partial.chmod(target.stat().st_mode)
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise RecsysError(f"cannot write {path}: {error.strerror or error}") from error
-    return written
+    with replacing(path) as draft:
+        return write(draft, *_tables(batches))
 
 
 def _tables(batches: Iterable[pd.DataFrame]) -> tuple[pa.Schema, Iterator[pa.Table]]:
@@ -64,7 +52,7 @@ def _plain(kind: pa.DataType) -> pa.DataType:
 
 def _write_parquet(path: Path, schema: pa.Schema, tables: Iterator[pa.Table]) -> Written:
     rows = 0
-    with pyarrow.parquet.ParquetWriter(path, schema) as writer:
+    with path.open("wb") as file, pyarrow.parquet.ParquetWriter(file, schema) as writer:
         for table in tables:
             writer.write_table(table)
             rows += len(table)
