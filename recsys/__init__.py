@@ -8,7 +8,7 @@ from recsys.errors import RecsysError
 if TYPE_CHECKING:
     from recsys.config import Config
     from recsys.recommender import Recommender, load
-    from recsys.training.pipeline import train
+    from recsys.releases.train import train
 
 __all__ = ["Config", "Recommender", "RecsysError", "load", "train"]
 
@@ -16,7 +16,7 @@ _HOMES = {
     "Config": "config",
     "Recommender": "recommender",
     "load": "recommender",
-    "train": "training.pipeline",
+    "train": "releases.train",
 }
 
 

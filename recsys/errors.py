@@ -28,6 +28,10 @@ class DivergedError(RecsysError):
     """Training reached a loss that is not finite. A search can skip such settings and go on."""
 
 
+class RefusedError(RecsysError):
+    """A model was trained, but failed a check, so it was not made the current version."""
+
+
 def spelled(text: str) -> str:
     """Outside the command line, `--scale 1,5` becomes `scale=(1, 5)`, and `--no-time` `time=False`."""
     return text if RecsysError.names_flags else _FLAG.sub(_as_keyword, text)

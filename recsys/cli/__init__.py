@@ -9,10 +9,11 @@ import click
 
 from recsys.cli.output import printable
 from recsys.cli.recommend import recommend, similar
+from recsys.cli.releases import forget, promote, prune, rollback, versions
 from recsys.cli.score import evaluate, predict
 from recsys.cli.selection import ablate, cv, diagnose, tune
 from recsys.cli.serve import serve
-from recsys.cli.train import rollback, train
+from recsys.cli.train import train
 from recsys.errors import RecsysError
 
 
@@ -48,7 +49,23 @@ class Commands(click.Group):
 
 @click.group(
     cls=Commands,
-    commands=[train, evaluate, predict, recommend, similar, serve, rollback, cv, tune, ablate, diagnose],
+    commands=[
+        train,
+        evaluate,
+        predict,
+        recommend,
+        similar,
+        serve,
+        versions,
+        promote,
+        rollback,
+        prune,
+        forget,
+        cv,
+        tune,
+        ablate,
+        diagnose,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="recsys")

@@ -25,6 +25,10 @@ _VERSION_NAME = re.compile(r"\d{8}-\d{6}-[0-9a-f]{6}")
 RunPath = str | os.PathLike[str]
 
 
+class DamagedError(RecsysError):
+    """A file of a version is missing, or has changed."""
+
+
 class _Format(BaseModel):
     format: int
 
@@ -70,7 +74,7 @@ def verified_version(run: RunPath, version: str | None = None) -> Path:
     except ValidationError:
         fault = f"{MANIFEST} cannot be read"
     if fault:
-        raise RecsysError(f"{folder} is damaged ({fault}): train again, or use `recsys rollback`")
+        raise DamagedError(f"{folder} is damaged ({fault}): train again, or use `recsys rollback`")
     return folder
 
 
@@ -101,7 +105,7 @@ def new_version(run: RunPath, extras: Mapping[str, str], stage: bool = False) ->
             checksums = {file.name: _checksum(file) for file in sorted(draft.iterdir())}
             manifest = _Manifest(format=FORMAT, sha256=checksums)
             for name, text in {**extras, MANIFEST: manifest.model_dump_json(indent=1)}.items():
-                (draft / name).write_text(text, encoding="utf-8")
+                (draft / name).write_text(text, encoding="utf-8", errors="replace")
         if not stage:
             _point(run, staging, [folder.name, *_served(run)])
 

@@ -1,25 +1,25 @@
 """From data to a tested recommender."""
 
+import logging
 from typing import Any
 
 from recsys.data.dataset import Source
+from recsys.data.events import Events
+from recsys.evaluation.comparison import scored
 from recsys.evaluation.held_out import evaluate
 from recsys.recommender import Recommender
 from recsys.training.experiment import Experiment, Trial
 from recsys.training.job import Job, prepare
 from recsys.training.loop import EpochCallback
-from recsys.training.options import ConfigSource
+
+log = logging.getLogger(__name__)
 
 
-def train(
-    data: Source, config: ConfigSource | None = None, *, on_epoch: EpochCallback | None = None, **options: Any
-) -> Recommender:
-    """Fits a model to a file, a MovieLens folder or zip, a named data set or a DataFrame.
+def train(data: Source, **options: Any) -> Recommender:
+    return fit(prepare(data, **options))
 
-    The options are those of `recsys train`, spelled with underscores: `dropout=0.1`, `test="u1.test"`.
-    The scores are in the result's `record`.
-    """
-    job = prepare(data, config, **options)
+
+def fit(job: Job, on_epoch: EpochCallback | None = None) -> Recommender:
     experiment = Experiment(job)
     return conclude(job, experiment, experiment.fit(job.config, on_epoch))
 
@@ -28,6 +28,24 @@ def conclude(job: Job, experiment: Experiment, trial: Trial) -> Recommender:
     """Finishes the chosen trial. This is the one place where the test rows are scored."""
     model = experiment.finish(trial)
     if job.test is not None:
+        _score(model, job.test)
+    if job.whole is None:
         model.test_ratings = job.test
-        model.record.test = evaluate(model, job.test)
+        return model
+
+    log.info("Fitting again, with the test rows")
+    tested, answers = model.record, job.test and scored(model, job.test)
+    del model  # its memory serves the next fit
+    experiment = Experiment(job.whole)
+    model = experiment.finish(experiment.fit(trial.config.replace(refit=True)))
+    seconds = tested.fit_seconds + model.record.fit_seconds
+    model.record = model.record.model_copy(
+        update={"test": tested.test, "options": tested.options, "fit_seconds": seconds}
+    )
+    model.scored = answers
     return model
+
+
+def _score(model: Recommender, test: Events) -> None:
+    if model.scale is not None and test.rated.any():
+        model.record.test = evaluate(model, test.take(test.rated))

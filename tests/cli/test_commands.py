@@ -106,7 +106,10 @@ def test_tune_says_when_the_data_is_too_small_for_the_mlp():
 
 
 def test_evaluate_refuses_pairs_that_were_trained_on(solved):
-    assert "5400 of the 6000" in run("evaluate", "run", "ratings.csv", status=2).stderr
+    assert (
+        f"{6000 - solved.record.test.count} of the 6000"
+        in run("evaluate", "run", "ratings.csv", status=2).stderr
+    )
     assert as_json("evaluate", "run", "ratings.csv", "--drop-seen")["mse"] == pytest.approx(
         solved.record.test.mse
     )

@@ -1,0 +1,161 @@
+"""Two versions of a model, scored on the same rows. docs/releases.md says which rows, and why."""
+
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+from pydantic import BaseModel, computed_field
+
+from recsys.data.events import Events
+from recsys.errors import RecsysError
+from recsys.metrics import ENOUGH_VALIDATION
+from recsys.recommender import Recommender
+
+Floats = NDArray[np.float64]
+SAMPLE = 1_000_000  # of a version's events, which is plenty to judge the new ones among them
+_DISCOUNTS = 1 / np.log2(np.arange(2, 12))
+
+
+class Comparison(BaseModel):
+    """`interval` holds the true `difference` with 95% confidence, had other users been drawn."""
+
+    metric: Literal["mse", "ndcg_at_10"]
+    count: int
+    score: float
+    against_score: float
+    difference: float
+    interval: tuple[float, float]
+
+    @property
+    def loss(self) -> float:
+        """By how much the first version is worse. Negative if it is better."""
+        return self.difference if self.metric == "mse" else -self.difference
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def verdict(self) -> Literal["better", "worse", "tie"]:
+        if self.interval[0] <= 0 <= self.interval[1]:
+            return "tie"
+        return "worse" if self.loss > 0 else "better"
+
+    def __str__(self) -> str:
+        return (
+            f"{'MSE' if self.metric == 'mse' else 'nDCG@10'} {self.score:.4f} against "
+            f"{self.against_score:.4f} on {self.count:,} rows, a difference of {self.difference:+.4f} "
+            f"(95% interval {self.interval[0]:+.4f} to {self.interval[1]:+.4f})"
+        )
+
+
+def compare(model: Recommender, against: Recommender, events: Events | None = None) -> Comparison:
+    """Scores both on those of the `events` that neither was fitted on; by default, on their test rows."""
+    if (model.scale is None) != (against.scale is None):
+        raise RecsysError("a version with ratings cannot be compared with one without")
+    if events is None:
+        older, newer = sorted((model, against), key=lambda each: each.version)
+        events = _test_rows(older)
+        # Ratings that only the newer version had are no judge of it: if they are wrong, it has learned to be
+        # wrong with them. Lists are about what comes next, so there the newest rows have to count.
+        if model.scale is None or len(_answered(events, model, against)[0]) < ENOUGH_VALIDATION:
+            events = _test_rows(newer).overlaid(events)
+    events, ours, theirs = _answered(events, model, against)
+    if len(events.users) < 2:
+        raise RecsysError("the two versions share too few rows that neither was fitted on")
+    if model.scale is None:
+        return _paired("ndcg_at_10", events, _ndcg(events, ours), _ndcg(events, theirs))
+    return _errors(events, ours, theirs)
+
+
+def scored(model: Recommender, test: Events) -> pa.Table:
+    """The test rows with the model's answers, which stay fair after a later fit has taken in those rows."""
+    return test.to_table().append_column("answer", pa.array(_answers(model, test)))
+
+
+def new_events(model: Recommender, since: Recommender) -> Events:
+    """The events of `model`, or an even sample of them, that `since` lacked or had with another rating."""
+    events = _all_events(model)
+    events = events.take(np.arange(0, len(events), len(events) // SAMPLE + 1))
+    earlier = _all_events(since)
+    before = _looked_up(events, earlier, np.nan_to_num(earlier.ratings, nan=np.inf))
+    return events.take(before != np.nan_to_num(events.ratings, nan=np.inf)).compact()
+
+
+def against_their_mean(model: Recommender, events: Events) -> Comparison | None:
+    """Whether the model can tell high from low among these ratings. A shift of them all does not count."""
+    events = events.take(events.rated).compact()
+    if len(events) < ENOUGH_VALIDATION or len(events.users) < 2:
+        return None
+    predictions, mean = _answers(model, events), np.full(len(events), events.ratings.mean(dtype=float))
+    return _errors(events, predictions - predictions.mean() + mean, mean)
+
+
+def _test_rows(model: Recommender) -> Events:
+    if model.scored is not None:
+        return Events.from_table(model.scored)
+    return model.test_ratings or Events.from_ids([], [])
+
+
+def _all_events(model: Recommender) -> Events:
+    fitted = model.fitted_ratings()
+    return Events.joined([fitted, model.test_ratings]) if model.test_ratings else fitted
+
+
+def _answered(events: Events, model: Recommender, against: Recommender) -> tuple[Events, Floats, Floats]:
+    """The events that both can answer without having been fitted on them, and the answers of each."""
+    if model.scale is not None:
+        events = events.take(events.rated)
+    ours, theirs = _fair_answers(model, events), _fair_answers(against, events)
+    both = ~np.isnan(ours + theirs)
+    return events.take(both).compact(), ours[both], theirs[both]
+
+
+def _fair_answers(model: Recommender, events: Events) -> Floats:
+    answers = np.full(len(events), np.nan)
+    if model.scored is not None:
+        answers = _looked_up(events, _test_rows(model), model.scored["answer"].to_numpy())
+    if (unseen := ~events.pairs_in(model.fitted_ratings())).any():
+        answers[unseen] = _answers(model, events.take(unseen).compact())
+    return answers
+
+
+def _answers(model: Recommender, events: Events) -> Floats:
+    """Each event's predicted rating or, without ratings, its item's place in its user's list."""
+    ids = events.users.labels(events.user_rows), events.items.labels(events.item_rows)
+    return np.asarray(model.predict(*ids)["rating"], np.float64)
+
+
+def _looked_up(events: Events, source: Events, values: NDArray[np.floating]) -> Floats:
+    """For each event, the value of the same pair in `source`, or NaN."""
+    shared = source.pairs_in(events)
+    users = events.users.rows(source.users.ids)[source.user_rows[shared]]
+    items = events.items.rows(source.items.ids)[source.item_rows[shared]]
+    width = np.int64(len(events.items))
+    found = pd.Series(values[shared], users * width + items, np.float64)
+    return found.reindex(events.user_rows * width + events.item_rows).to_numpy(copy=True)
+
+
+def _ndcg(events: Events, places: Floats) -> Floats:
+    """Each user's nDCG@10, where their events are the relevant items."""
+    gains = np.append(_DISCOUNTS, 0)[np.minimum(places, 10).astype(int)]
+    ideal = _DISCOUNTS.cumsum()[np.minimum(np.bincount(events.user_rows), 10) - 1]
+    return np.asarray(np.bincount(events.user_rows, gains) / ideal)
+
+
+def _errors(events: Events, ours: Floats, theirs: Floats) -> Comparison:
+    sums = (np.bincount(events.user_rows, (each - events.ratings) ** 2) for each in (ours, theirs))
+    return _paired("mse", events, *sums)
+
+
+def _paired(metric: Literal["mse", "ndcg_at_10"], events: Events, ours: Floats, theirs: Floats) -> Comparison:
+    """From each user's sum. One user's errors go together, so the interval counts users and not rows."""
+    users = len(ours)
+    weights = np.bincount(events.user_rows) if metric == "mse" else np.ones(users)
+    score, against_score = ours.sum() / weights.sum(), theirs.sum() / weights.sum()
+    difference = score - against_score
+    spread = np.square(ours - theirs - difference * weights).sum() * users / (users - 1)
+    margin = 1.96 * np.sqrt(spread) / weights.sum()
+    return Comparison(
+        metric=metric, count=len(events), score=score, against_score=against_score,
+        difference=difference, interval=(difference - margin, difference + margin),
+    )  # fmt: skip

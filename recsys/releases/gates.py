@@ -1,0 +1,86 @@
+"""What a trained model must pass to become the current version. Each check gives its objections."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from recsys.data.events import Events
+from recsys.errors import RecsysError
+from recsys.evaluation.comparison import Comparison, against_their_mean, compare, new_events
+from recsys.model.scale import Scale
+from recsys.recommender import Recommender
+from recsys.runs import files as run_files
+from recsys.runs.record import Record
+
+LEAST_KEPT = 0.5  # of the current version's users, and of its events
+SCALE_SLACK = 0.05  # of the scale's span: the ends of a continuous scale creep outwards as the data grows
+NOISE = 0.01  # of a score. On large data, two seeds differ by more than the interval, which counts only users
+
+
+def missed_limits(record: Record, max_mse: float | None, min_ndcg: float | None) -> Iterator[str]:
+    """NaN, or no score at all, never passes."""
+    if max_mse is not None:
+        if record.validation is None:
+            yield "there are no validation ratings"
+        elif not record.validation.mse <= max_mse:
+            yield f"validation MSE {record.validation.mse:.4f} is above {max_mse}"
+    if min_ndcg is not None:
+        if record.lists is None or record.lists.validation is None:
+            yield "there are no validation rows to score the lists on"
+        elif not record.lists.validation.ndcg_at_10 >= min_ndcg:
+            yield f"validation nDCG@10 {record.lists.validation.ndcg_at_10:.4f} is below {min_ndcg}"
+
+
+def large_changes(model: Recommender, current: Path) -> Iterator[str]:
+    """The signs of a cut-off or a wrong export. They need none of the current version's tensors."""
+    record, users = run_files.read_record(current), run_files.read_users(current)
+    kept = int((model.users.rows(users.ids) < len(model.users)).sum())
+    if kept < LEAST_KEPT * len(users):
+        yield f"it has only {kept:,} of the current version's {len(users):,} users"
+    events, before = events_of(model.record), events_of(record)
+    if events < LEAST_KEPT * before:
+        yield f"it has only {events:,} events, and the current version has {before:,}"
+    if not _alike(model.scale, record.scale):
+        yield f"it has {_worded(model.scale)}, and the current version has {_worded(record.scale)}"
+
+
+def not_better(model: Recommender, current: Recommender) -> tuple[Comparison | None, list[str]]:
+    """A tie goes to a model that has something new to offer: events, or the erasure of a user."""
+    new = new_events(model, since=current)
+    objections = list(_contradictions(current, new))
+    try:
+        found = compare(model, current)
+    except RecsysError as error:
+        return None, [*objections, str(error)]
+    erased = model.record.counts.erasures > current.record.counts.erasures
+    if found.verdict == "worse" and found.loss > NOISE * found.against_score:
+        objections.append(f"it is worse than the current version: {found}")
+    elif found.loss >= 0 and not (len(new) or erased or events_of(model.record) > events_of(current.record)):
+        objections.append(f"it has no new events, and does not beat the current version: {found}")
+    return found, objections
+
+
+def _contradictions(current: Recommender, new: Events) -> Iterator[str]:
+    """Wrong ratings may be too recent for any shared test row to show their harm, so they are judged too."""
+    validation, scale = current.record.validation, current.scale
+    if not (validation and scale and validation.mse < scale.deviation**2):
+        return  # a version that cannot beat the mean on its own ratings is no judge of others
+    if (found := against_their_mean(current, new)) and found.verdict == "worse":
+        yield (
+            "the new ratings contradict the earlier ones, as inverted or random ratings would. "
+            f"The current version predicts them worse than their own mean does: {found}"
+        )
+
+
+def events_of(record: Record) -> int:
+    return record.counts.events or record.counts.ratings + record.counts.stored
+
+
+def _alike(ours: Scale | None, theirs: Scale | None) -> bool:
+    if ours is None or theirs is None:
+        return ours is theirs
+    moved = max(abs(ours.low - theirs.low), abs(ours.high - theirs.high))
+    return moved <= SCALE_SLACK * (theirs.high - theirs.low)
+
+
+def _worded(scale: Scale | None) -> str:
+    return "no ratings" if scale is None else f"a scale of {scale.low:g} to {scale.high:g}"

@@ -1,0 +1,101 @@
+"""From a trained model to a version of a run. `train` and `tune` both go through here."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from recsys.data.dataset import Source
+from recsys.errors import RecsysError, RefusedError
+from recsys.evaluation.comparison import Comparison
+from recsys.model import cluster
+from recsys.recommender import Recommender, load
+from recsys.releases import gates
+from recsys.releases.rules import Rules
+from recsys.runs import folder as run_folder
+from recsys.runs.folder import RunPath
+from recsys.training.job import Job, prepare
+
+log = logging.getLogger(__name__)
+
+CONFIG_FILE = "config.toml"
+
+
+@dataclass(frozen=True)
+class Release:
+    """What became of a model. `folder` is its version's, unless it missed a limit and was not saved."""
+
+    model: Recommender
+    run: RunPath
+    folder: Path | None
+    current: bool
+    objections: list[str]
+    comparison: Comparison | None = None
+
+    def __str__(self) -> str:
+        if self.folder is None:
+            return f"Left {self.run} as it was."
+        if self.current:
+            return f"Saved version {self.folder.name}, which is now current."
+        return (
+            f"Saved version {self.folder.name}, and left the current version alone. "
+            f"`recsys promote {self.run} {self.folder.name}` would serve it."
+        )
+
+    def require(self) -> None:
+        """Python's counterpart of exit status 1."""
+        if self.objections:
+            raise RefusedError(f"The model was refused: {'; '.join(self.objections)}. {self}")
+
+
+def prepare_release(data: Source, run: RunPath, rules: Rules, **options: Any) -> Job:
+    """As `prepare`, but what would stop the release is refused now, and not after the training."""
+    run_folder.check_destination(run)
+    job = prepare(data, **options)
+    if rules.max_mse is not None and job.scale is None:
+        raise RecsysError("--max-mse does not apply: there are no ratings. Gate the lists with --min-ndcg")
+    if rules.min_ndcg is not None and not job.config.lists:
+        raise RecsysError("--min-ndcg does not apply: no lists are trained")
+    if rules.if_better and job.test is None and cluster.rank() == 0:
+        raise RecsysError("--if-better needs test rows. To fit every event all the same, use --fit-test")
+    return job
+
+
+def release(model: Recommender, job: Job, run: RunPath, rules: Rules, files: Mapping[str, str]) -> Release:
+    """Saves the model with its config file and these others, and makes it current if nothing objects."""
+    if missed := list(gates.missed_limits(model.record, rules.max_mse, rules.min_ndcg)):
+        return Release(model, run, None, False, missed)
+
+    comparison, objections = None, list[str]()
+    if (current := _current(run, rules)) is not None:
+        if rules.if_better:
+            comparison, objections = gates.not_better(model, load(run, current.name))
+        changes = [] if rules.replace else list(gates.large_changes(model, current))
+        if changes and rules.stage:
+            log.warning("Before you promote this version, note that %s", "; ".join(changes))
+        elif changes:
+            objections.insert(0, f"{'; '.join(changes)}. If that is meant, give --replace")
+
+    serve = not (rules.stage or objections)
+    folder = model.save(run, {**files, CONFIG_FILE: _config_file(model, job)}, stage=not serve)
+    return Release(model, run, folder, serve, objections, comparison)
+
+
+def _current(run: RunPath, rules: Rules) -> Path | None:
+    """The version to check against. Training is how a damaged one is mended, so that one is passed over."""
+    if (version := run_folder.live_version(run)) is None or (rules.replace and not rules.if_better):
+        return None
+    try:
+        return run_folder.verified_version(run, version)
+    except run_folder.DamagedError:
+        log.warning("The current version is damaged, so the new one is not checked against it")
+        return None
+
+
+def _config_file(model: Recommender, job: Job) -> str:
+    """With it, `recsys train` on the same data gives the same model."""
+    reading = job.reading.model_dump(mode="json", exclude_defaults=True)
+    return tomli_w.dumps(model.record.options | reading | job.files)
