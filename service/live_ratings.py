@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
-from recsys.store.database import TIMEOUT_SECONDS, RatingStore, StoreError
+from recsys.store import RatingStore, StoreError
+from recsys.store.reading import Cursor
 
 from . import metrics, threads
 from .errors import Refusal
@@ -16,7 +17,7 @@ logger = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
 # The driver's own time limits do not cover a database that accepts a query and then falls silent.
-PATIENCE_SECONDS = TIMEOUT_SECONDS + 2
+PATIENCE_SECONDS = 5
 _SILENT = "The ratings store does not answer."
 
 
@@ -30,7 +31,7 @@ class StoredRatings:
 class LiveRatings:
     def __init__(self, store: RatingStore) -> None:
         self._store = store
-        self._revision = 0
+        self._cursor: Cursor | None = None
         self.users: dict[str, StoredRatings] = {}
         self.loaded = False
         self.reachable = True
@@ -77,15 +78,10 @@ class LiveRatings:
             raise Refusal.of(503, "store_unavailable", [], message) from None
 
     def _catch_up(self) -> None:
-        changes = self._store.changes(self._revision)
-        if changes.revision < self._revision:  # The database was restored from a backup.
-            changes = self._store.changes()
-            self.users = {user: StoredRatings(ratings) for user, ratings in changes.users.items() if ratings}
-        else:
-            for user, ratings in changes.users.items():
-                if ratings:
-                    self.users[user] = StoredRatings(ratings)
-                else:
-                    self.users.pop(user, None)
-        self._revision = changes.revision
+        if changes := self._store.changes(self._cursor):
+            users: dict[str, dict[str, float]] = {}
+            for row in self._store.read().to_table().to_pylist():
+                users.setdefault(row["user_id"], {})[row["item_id"]] = round(row["rating"], 6)
+            self.users = {user: StoredRatings(ratings) for user, ratings in users.items()}
+            self._cursor = changes.cursor
         self.loaded = True

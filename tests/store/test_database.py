@@ -1,83 +1,133 @@
-import socket
+import math
 import sqlite3
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
 import pytest
-import sqlalchemy as sa
 from hypothesis import given
 from hypothesis import strategies as st
 
 from recsys.errors import RecsysError
-from recsys.store.database import RatingStore, StoreError, default_store, read_ratings
+from recsys.store import RatingStore, StoreError, writing
 
 
-@pytest.fixture
-def url(new_store_url):
-    return new_store_url()
+def test_a_pair_holds_its_last_rating_and_ids_stay_text(store, contents):
+    odd = "007'); DROP TABLE recsys_events; -- %s :x {y}, \"\\\n é😀"
+    store.put({("1", "a"): 1.0, (odd, "007"): 0.5, ("NULL", odd): 2})
+    store.put({(1, "a"): 4.5})
+    ratings = {pair: rating for pair, (rating, *_) in contents(store.read()).items()}
+    assert ratings == {(odd, "007"): 0.5, ("1", "a"): 4.5, ("NULL", odd): 2}
+    assert store.delete("NULL", odd) == 1
 
 
-@pytest.fixture
-def store(url):
-    with closing(RatingStore(url)) as store:
-        store.create()
-        yield store
+def test_an_empty_store_reads_as_empty(store):
+    store.put({})
+    assert (len(store.read()), store.items(), len(store.erasures())) == (0, [], 0)
 
 
-def rows(url):
-    return list(read_ratings(url).itertuples(index=False, name=None))
+def test_an_event_has_the_clients_time_or_else_the_servers(store, events, contents):
+    before = time.time()
+    store.put_events(events(("u", "a", 4, 1_700_000_000.123456), ("u", "b", None, None, 2.5)))
+    held = contents(store.read())
+    assert held["u", "a"] == (4, 1_700_000_000.123456, 1)
+    assert held["u", "b"] == (None, pytest.approx(before, abs=time.time() - before), 2.5)
 
 
-def test_a_pair_holds_its_last_rating_and_ids_stay_text(store, url):
-    odd = "007'); DROP TABLE recsys_ratings; -- %s :x é😀"
-    store.put({("1", "a"): 1.0, (odd, "007"): 0.1})
-    store.put({("1", "a"): 4.5})
-    assert rows(url) == [(odd, "007", 0.1), ("1", "a", 4.5)]
+@pytest.mark.parametrize(
+    ("first", "second", "held"),
+    [
+        ((3, 10), (5, 20), (5, 20, 1)),
+        ((3, 10), (5, 10), (5, 10, 1)),
+        ((3, 20), (5, 10), (3, 20, 1)),
+        ((3, 10), (3, None), (3, 10, 1)),
+        ((3, 10), (None, 20, 7), (3, 10, 1)),
+        ((None, 20, 7), (3, 10), (3, 10, 7)),
+        ((None, 10, 2), (None, 20, 3), (None, 20, 5)),
+        ((None, 20, 3), (None, 10, 2), (None, 20, 3)),
+        ((None, 10, 2), (None, None, 3), (None, 10, 3)),
+    ],
+)
+def test_what_a_second_event_does_to_a_pair(store, events, contents, first, second, held):
+    for values in first, second:
+        store.put_events(events(("u", "a", *values)))
+    assert contents(store.read()) == {("u", "a"): held}
 
 
-def test_an_empty_store_reads_as_typed_columns(store, url):
-    assert read_ratings(url).dtypes.to_dict() == {"user_id": "str", "item_id": "str", "rating": "float64"}
+def test_sending_a_request_again_changes_nothing(store, events, contents):
+    ratings, times = st.sampled_from([None, 1, 4.3]), st.sampled_from([None, 10, 20, 4e9])
+    event = st.tuples(st.just("u"), st.sampled_from("ab"), ratings, times, st.sampled_from([1, 2.1]))
+
+    @given(st.lists(st.lists(event, min_size=1, max_size=3), min_size=1, max_size=3))
+    def send_each_twice(requests):
+        store.delete("u")
+        for request in requests:
+            store.put_events(events(*request))
+            once = contents(store.read())
+            store.put_events(events(*request))
+            assert contents(store.read()) == once
+
+    send_each_twice()
 
 
-def test_a_write_that_fails_midway_leaves_nothing(store, url):
-    with pytest.raises(StoreError) as refusal:
-        store.put({("alice", "a"): 1.0, ("alice", "b"): None})
-    assert "alice" not in str(refusal.value)
-    assert rows(url) == []
-    assert store.changes().revision == 0
+@pytest.mark.parametrize("rating", [math.nan, math.inf, 1e300, None, "good"])
+def test_a_rating_that_is_not_finite_is_refused_with_the_rest(store, rating):
+    with pytest.raises(RecsysError, match="finite"):
+        store.put({("alice", "a"): 1.0, ("alice", "b"): rating})
+    assert len(store.read()) == 0
 
 
-def test_deleting_one_rating_or_all_of_a_user(store, url):
+@pytest.mark.parametrize(
+    "event", [("u", "a", math.inf), ("u", "a", 1, 1, -1), ("u", "a", 1, 1, math.inf), (" ", "a")]
+)
+def test_an_impossible_event_is_refused(store, events, event):
+    with pytest.raises(RecsysError, match="must"):
+        store.put_events(events(event))
+
+
+def test_fields_that_are_left_out_of_an_item_stay(store):
+    store.put_items([{"item_id": 1, "title": "Café 😀", "tags": ["a"], "features": {"year": 1999}}])
+    store.put_items([{"item_id": "1", "available": False}, {"item_id": "2"}, {"item_id": 1.0, "tags": []}])
+    first = {"item_id": "1", "title": "Café 😀", "tags": [], "features": {"year": 1999}, "available": False}
+    assert store.items() == [first, {"item_id": "2"}]
+
+
+@pytest.mark.parametrize(
+    "fields", [{"titel": "x"}, {"tags": "drama"}, {"features": {"year": math.inf}}, {"item_id": None}]
+)
+def test_a_malformed_item_is_refused_with_the_rest(store, fields):
+    with pytest.raises(RecsysError):
+        store.put_items([{"item_id": "1"}, {"item_id": "2", **fields}])
+    assert store.items() == []
+
+
+def test_deleting_one_rating_or_all_of_a_user_is_no_erasure(store, contents):
     store.put({("1", "a"): 1, ("1", "b"): 2, ("1", "c"): 3, ("2", "a"): 4})
-    assert store.delete("1", "a") == 1
-    assert store.delete("1") == 2
-    assert store.delete("nobody") == 0
-    assert rows(url) == [("2", "a", 4)]
-    assert store.changes().users == {"1": {}, "2": {"a": 4}}
+    assert [store.delete("1", "a"), store.delete("1"), store.delete("nobody")] == [1, 2, 0]
+    assert list(contents(store.read())) == [("2", "a")]
+    assert store.read().users.ids.to_pylist() == ["2"]
+    assert len(store.erasures()) == 0
 
 
-def test_a_reader_of_changes_ends_with_what_was_written(store):
-    written, copy, seen = {}, {}, 0
-    pairs = st.tuples(st.sampled_from("uvw"), st.sampled_from("abc"))
-
-    @given(st.lists(st.tuples(pairs, st.none() | st.floats(1, 5)), max_size=3))
-    def write_then_read(steps):
-        nonlocal seen
-        for pair, rating in steps:
-            store.delete(*pair) if rating is None else store.put({pair: rating})
-            written[pair] = rating
-        changes = store.changes(seen)
-        assert changes.users.keys() <= {user for (user, _), _ in steps}
-        copy.update(changes.users)
-        seen = changes.revision
-        flat = {(user, item): r for user, ratings in copy.items() for item, r in ratings.items()}
-        assert flat == {pair: rating for pair, rating in written.items() if rating is not None}
-
-    write_then_read()
+def test_changes_hold_only_what_is_new_however_long_the_history(store, contents):
+    store.put({("u", item): 3 for item in range(1000)})
+    cursor = store.changes().cursor
+    assert store.changes(cursor) is None
+    store.put({("u", "new"): 5})
+    assert list(contents(store.changes(cursor).events)) == [("u", "new")]
 
 
-def test_a_reader_misses_nothing_when_a_later_write_is_quicker(store, url):
+def test_a_reader_that_is_far_behind_is_given_everything(store, monkeypatch):
+    monkeypatch.setattr(writing, "KEPT_REVISIONS", 2)
+    cursor = store.changes().cursor
+    store.put({("u", "a"): 1})
+    assert not store.changes(cursor).complete
+    store.put({("u", "b"): 1})
+    assert store.changes(cursor).complete
+
+
+def test_a_reader_misses_nothing_when_a_later_write_is_quicker(store, url, contents):
     """With a sequence, the small writes would commit first, and the reader would pass the large one."""
 
     def write(user, count):
@@ -85,17 +135,17 @@ def test_a_reader_misses_nothing_when_a_later_write_is_quicker(store, url):
             for turn in range(3 if count > 1 else 20):
                 writer.put({(f"{user}{turn}", str(item)): 3.0 for item in range(count)})
 
-    copy, seen = {}, 0
+    copy, cursor = {}, None
     with ThreadPoolExecutor(3) as pool:
         writers = [pool.submit(write, *job) for job in [("large", 1000), ("small", 1), ("tiny", 1)]]
         finished = False
         while not finished:
             finished = all(writer.done() for writer in writers)
-            changes = store.changes(seen)
-            copy.update(changes.users)
-            seen = changes.revision
+            if changes := store.changes(cursor):
+                copy.update(contents(changes.events))
+                cursor = changes.cursor
     assert [writer.exception() for writer in writers] == [None] * 3
-    assert sum(map(len, copy.values())) == 3040
+    assert len(copy) == 3040
 
 
 def test_replicas_may_create_the_store_at_once(url):
@@ -106,22 +156,23 @@ def test_replicas_may_create_the_store_at_once(url):
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(create, "1234"))
-    assert len(rows(url)) == 4
+    with closing(RatingStore(url)) as store:
+        assert len(store.read()) == 4
 
 
-def test_a_newer_format_is_neither_read_nor_written(store, url):
-    store.put({("1", "a"): 1.0})
-    engine = sa.create_engine(url if "://" in url else f"sqlite:///{url}", poolclass=sa.NullPool)
-    with engine.begin() as connection:
-        connection.exec_driver_sql("UPDATE recsys_store SET format_version = 2")
+def test_a_newer_format_is_neither_read_nor_written(store, url, sql):
+    sql(url, "UPDATE recsys_store SET format_version = 99")
     for use in store.create, store.changes, store.read, lambda: store.put({("1", "a"): 2.0}):
-        with pytest.raises(StoreError, match="has format 2"):
+        with pytest.raises(StoreError, match="has format 99"):
             use()
 
 
 def test_reading_a_missing_store_creates_nothing(url):
-    with pytest.raises(RecsysError, match=r"does not exist|holds no ratings store"):
-        read_ratings(url)
+    with (
+        closing(RatingStore(url)) as store,
+        pytest.raises(StoreError, match=r"not exist|holds no ratings store"),
+    ):
+        store.read()
     assert not Path(url).exists()
 
 
@@ -129,7 +180,7 @@ def test_a_deleted_rating_leaves_no_trace_in_the_file(tmp_path):
     store = RatingStore(str(tmp_path / "100% odd?name.db"))
     store.create()
     store.put({("1", "embarrassing-film"): 5.0, ("2", "other-film"): 1.0})
-    store.delete("1")
+    store.delete("1", "embarrassing-film")
     content = b"".join(file.read_bytes() for file in tmp_path.iterdir())
     assert b"other-film" in content
     assert b"embarrassing-film" not in content
@@ -148,39 +199,6 @@ def test_a_long_read_does_not_block_a_write(tmp_path):
     store.create()
     with closing(sqlite3.connect(tmp_path / "ratings.db")) as reader:
         reader.execute("BEGIN")
-        reader.execute("SELECT * FROM recsys_ratings").fetchall()
+        reader.execute("SELECT * FROM recsys_events").fetchall()
         store.put({("1", "a"): 1.0})
     assert len(store.read()) == 1
-
-
-@pytest.mark.parametrize(
-    "url",
-    [
-        "postgresql://me:hunter2@127.0.0.1:{port}/db",
-        "postgres://me@127.0.0.1:{port}/db?password=hunter2",
-        "postgresql://me:x@hunter2@127.0.0.1:{port}/db",
-        "postgresql://me:hunter2/db",
-        "postgresql:/me:hunter2@127.0.0.1:{port}/db",
-        "me:hunter2@127.0.0.1:{port}/db",
-        "mysql://me:hunter2@127.0.0.1:{port}/db",
-        "host=127.0.0.1 port={port} password=hunter2",
-    ],
-)
-def test_no_message_shows_the_password(url):
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        with pytest.raises(RecsysError) as refusal:
-            read_ratings(url.format(port=closed.getsockname()[1]))
-    assert "hunter2" not in str(refusal.value)
-
-
-@pytest.mark.parametrize("url", ["sqlite://", "sqlite:///:memory:", ":memory:", ""])
-def test_a_store_in_memory_is_refused(url):
-    with pytest.raises(StoreError, match="needs a file"):
-        RatingStore(url)
-
-
-def test_the_default_store_is_beside_the_run_however_that_is_spelt(tmp_path, monkeypatch):
-    (tmp_path / "v1.2").mkdir()
-    monkeypatch.chdir(tmp_path / "v1.2")
-    assert default_store(Path()) == default_store(Path("../v1.2/")) == tmp_path / "v1.2.ratings.db"

@@ -1,0 +1,91 @@
+"""Where a store is. No message here quotes an address, because a password may be anywhere in it."""
+
+import logging
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import unquote
+
+import sqlalchemy as sa
+
+from recsys.errors import RecsysError
+
+logger = logging.getLogger(__name__)
+
+_FORMS = "Give a SQLite file's path, or postgresql://USER:PASSWORD@HOST:PORT/DATABASE."
+_PASSWORD = r"(pass\w*|pwd)\s*="
+# Taken for a path, a mistyped address would start an empty store, perhaps with a password in its name.
+_NOT_A_PATH = re.compile(
+    rf"""://
+    | {_PASSWORD}
+    | (^|[;\s]) (host|hostaddr|server|service|data\ source|dbname|database|user|port) \s*=
+    | ^["'\s]* (postgres\w*|sqlite\w*|jdbc) (\+\w+)? (:|;|//)
+    | ^/* [^/\\]{{2,}} : .* @
+    | ^[^/\\]{{2,}} : \d+ (/|$)""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_POSTGRESQL = re.compile(
+    r"postgres(ql)?(\+\w+)?://(?P<login>[^:/@?]*(:[^@]*)?@)?(?P<hosts>[^/?]*)(?P<rest>.*)", re.IGNORECASE
+)
+_HOST = re.compile(r"(\[(?P<ipv6>[\w:.%]+)\]|(?P<name>[\w.%-]*))(:(?P<port>\d{0,5}))?")
+
+
+def default_store(run: Path) -> Path:
+    """The SQLite file beside a run folder. If the run is a link, it is beside the link, which stays put."""
+    target = run.resolve()
+    beside_target = target.with_name(f"{target.name}.ratings.db")
+    if not run.is_symlink():
+        return beside_target
+    beside_link = run.parent.resolve() / f"{run.name}.ratings.db"
+    if beside_target.exists():
+        if not beside_link.exists():
+            # A link to that store keeps it in use after the run's link is repointed.
+            with suppress(OSError):
+                beside_link.symlink_to(os.path.relpath(beside_target, beside_link.parent))
+            return beside_target
+        if not beside_link.samefile(beside_target):
+            logger.warning("The store of %s is %s, and not %s.", run, beside_link, beside_target)
+    return beside_link.resolve()
+
+
+def database_url(address: str) -> sa.URL:
+    """Reads a SQLite file's path, or a `sqlite:///` or `postgresql://` URL."""
+    if not _NOT_A_PATH.search(address):
+        return sa.URL.create("sqlite", database=address)
+    with suppress(sa.exc.ArgumentError):
+        if parts := _POSTGRESQL.fullmatch(address.strip()):
+            return _postgresql_url(parts["login"] or "", parts["hosts"], parts["rest"])
+        if re.match(r"sqlite(\+\w+)?://(/|$)", address):
+            return sa.make_url(address)
+    raise RecsysError(f"The database's address cannot be read. {_FORMS}")
+
+
+def without_secrets(url: sa.URL) -> str:
+    """A PostgreSQL URL for messages: only the hosts, the ports and the database."""
+    hosts, ports = (",".join(url.normalized_query.get(key, ())).split(",") for key in ("host", "port"))
+    ports = ports if len(ports) == len(hosts) else ports[:1] * len(hosts)
+    places = [f"{host}:{port}" if port else host for host, port in zip(hosts, ports, strict=True)]
+    return f"postgresql://{','.join(places)}/{url.database or ''}"
+
+
+def _postgresql_url(login: str, hosts: str, rest: str) -> sa.URL:
+    """SQLAlchemy takes several hosts, or a socket's folder, only in the query, so they are moved there."""
+    if "@" in hosts + rest.partition("?")[0] or re.search(rf"[?&]{_PASSWORD}", login):
+        raise RecsysError("The database's URL has an @ too many. In a password, write it as %40.")
+    url = sa.make_url(f"postgresql+psycopg://{login}{rest}")
+    places = [place for host in hosts.split(",") if (place := _HOST.fullmatch(host))]
+    public = [url.username or "", url.database or "", *url.query]
+    public += [str(value) for key, value in url.query.items() if "password" not in key]
+    if len(places) <= hosts.count(",") or re.search(_PASSWORD, " ".join(public), re.IGNORECASE):
+        raise RecsysError(f"The database's URL cannot be read. {_FORMS}")
+    given = {
+        "host": ",".join(unquote(place["ipv6"] or place["name"]) for place in places),
+        "port": ",".join(place["port"] or "" for place in places),
+    }
+    if given["port"].strip(",") == "" and len(places) > 1:
+        given["port"] = ",".join([str(url.query.get("port", ""))] * len(places))
+        url = url.difference_update_query(["port"])
+    unset = {key: value for key, value in given.items() if value and key not in url.query}
+    # Without an encoding, text arrives undecoded from a SQL_ASCII database.
+    return url.update_query_dict(unset | {"client_encoding": "utf8"})
