@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from recsys.data.ids import Ids, canonical_ids
+from recsys.data.ids import Ids, Vocabulary, canonical_ids
 
 
 def digests(key: str, ids: Iterable[str]) -> NDArray[np.int64]:
@@ -36,3 +36,25 @@ class Erasures:
             return np.full(len(user_ids), np.nan)
         wanted = digests(self.key, canonical_ids(user_ids).to_pylist())
         return pd.Series(self.by_digest).reindex(wanted).to_numpy(np.float64)
+
+
+class Roster:
+    """Finds the ids behind digests. They are digested beforehand, since a million take about a second."""
+
+    def __init__(self, key: str, vocabularies: Iterable[Vocabulary]) -> None:
+        self._key = key
+        self._known = [(known, digests(key, known.ids.to_pylist())) for known in vocabularies]
+        self._added: dict[int, str] = {}
+
+    def add(self, *vocabularies: Vocabulary) -> None:
+        ids = [id for vocabulary in vocabularies for id in vocabulary.ids.to_pylist()]
+        self._added.update(zip(digests(self._key, ids).tolist(), ids, strict=True))
+
+    def ids(self, wanted: Iterable[int]) -> dict[int, str]:
+        """The id behind each digest, if it is known."""
+        wanted = list(wanted)
+        found = {digest: self._added[digest] for digest in wanted if digest in self._added}
+        for vocabulary, known in self._known if wanted else ():
+            rows = np.flatnonzero(np.isin(known, wanted))
+            found.update(zip(known[rows].tolist(), vocabulary.labels(rows).to_pylist(), strict=True))
+        return found

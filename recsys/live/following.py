@@ -1,0 +1,144 @@
+"""Keeps a model up to date with a store."""
+
+import logging
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from threading import Lock
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from recsys.data.events import Events
+from recsys.data.ids import Vocabulary
+from recsys.store import Erasures, RatingStore, StoreError, default_store
+from recsys.store.erasures import Roster
+from recsys.store.reading import Changes, Cursor
+
+logger = logging.getLogger(__name__)
+
+
+class LiveModel(Protocol):
+    """What is needed of a `Recommender`."""
+
+    @property
+    def users(self) -> Vocabulary: ...
+    def observe(self, events: Events, /) -> Any: ...
+    def observed(self) -> Events: ...
+    def stored(self, user_id: str, /) -> pd.DataFrame: ...
+    def retract(self, user_ids: Any, item_ids: Any, /) -> Any: ...
+    def forget(self, user_ids: Any, times: Any = None, /) -> Any: ...
+    def update_items(self, items: list[dict[str, Any]], /) -> Any: ...
+
+
+class Following:
+    """Applies a store's changes to a model, and hands them all over to the next model. It is thread-safe."""
+
+    def __init__(self, store: RatingStore, model: LiveModel) -> None:
+        self.cursor: Cursor | None = None
+        """How far the store has been read, if at all."""
+        self._store = store
+        self._served = _Replica(model)
+        self._next: _Replica | None = None
+        self._backlog: list[Changes] | None = None
+        self._reading = Lock()  # changes are applied in the order in which they were read
+        self._applying = Lock()  # never held while waiting for the database
+
+    def catch_up(self) -> None:
+        with self._reading:
+            if (changes := self._store.changes(self.cursor)) is None:
+                return
+            with self._applying:
+                # In this order, because `switch` may run at any moment.
+                for replica in dict.fromkeys([self._next, self._served]):
+                    if replica is not None:
+                        replica.apply(changes)
+                if self._backlog is not None:
+                    self._backlog.append(changes)
+                self.cursor = changes.cursor
+
+    def prepare(self, model: LiveModel) -> None:
+        """Gives `model` all that the served one has been given. Both then get each change, until `switch`.
+
+        The copying may take seconds, so changes go on meanwhile, and are applied to `model` afterwards.
+        """
+        replica, backlog = _Replica(model), list[Changes]()
+        with self._applying:
+            self._backlog, cursor = backlog, self.cursor
+        try:
+            if cursor is not None:
+                replica.apply(self._served.everything(cursor))
+            with self._applying:
+                for changes in backlog:
+                    replica.apply(changes)
+                self._next = replica
+        finally:
+            with self._applying:
+                self._backlog = None
+
+    def switch(self) -> None:
+        """Lets go of the model that was served until now. It never waits."""
+        self._served, self._next = self._next or self._served, None
+
+
+class _Replica:
+    """A model, and what it cannot tell of the changes that it was given."""
+
+    def __init__(self, model: LiveModel) -> None:
+        self._model = model
+        self._items: dict[str, dict[str, Any]] = {}
+        self._erasures = Erasures()
+        self._roster = Roster("", [])
+
+    def everything(self, cursor: Cursor) -> Changes:
+        return Changes(cursor, True, self._model.observed(), list(self._items.values()), self._erasures)
+
+    def apply(self, changes: Changes) -> None:
+        events, erased = changes.events, changes.erasures
+        if changes.complete:
+            self._start_over(changes)
+        else:
+            self._roster.add(events.users, events.items)
+            if erased:
+                self._erasures = replace(erased, by_digest=self._erasures.by_digest | erased.by_digest)
+                self._model.forget(list(self._roster.ids(erased.by_digest).values()))
+        self._retract(changes.deletions)
+        if changes.items:
+            self._items.update({item["item_id"]: item for item in changes.items})
+            self._model.update_items(changes.items)
+        if len(events):
+            self._model.observe(events)
+
+    def _start_over(self, changes: Changes) -> None:
+        events, self._erasures, self._items = changes.events, changes.erasures, {}
+        self._roster = Roster(self._erasures.key, [self._model.users.extended(events.users), events.items])
+        if erased := self._roster.ids(self._erasures.by_digest):
+            self._model.forget(list(erased.values()), [self._erasures.by_digest[digest] for digest in erased])
+        if len(held := self._model.observed()):  # The store was restored from a backup.
+            gone = held.take(~held.pairs_in(events))
+            self._model.retract(gone.users.labels(gone.user_rows), gone.items.labels(gone.item_rows))
+
+    def _retract(self, deletions: list[tuple[str, int | None]]) -> None:
+        named = self._roster.ids(digest for _, digest in deletions if digest is not None)
+        for user_id, digest in deletions:
+            if digest is None:
+                item_ids = self._model.stored(user_id)["item_id"].tolist()
+            else:
+                item_ids = [named[digest]] if digest in named else []
+            if item_ids:
+                self._model.retract([user_id] * len(item_ids), item_ids)
+
+
+def forget_erased(model: LiveModel, run: Path) -> None:
+    """Makes strangers of the users who were erased in the run's default store, if there is one."""
+    if not (file := default_store(run)).exists():
+        return
+    try:
+        with closing(RatingStore(str(file))) as store:
+            times = store.erasures().times(model.users.ids)
+    except StoreError as error:
+        logger.warning("Users who were erased may still be known to this model. %s", error)
+        return
+    if len(rows := np.flatnonzero(~np.isnan(times))):
+        model.forget(model.users.labels(rows).to_pylist(), times[rows])
