@@ -3,14 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from recsys.errors import RecsysError
+from recsys.errors import RecsysError, RefusedError
 
 if TYPE_CHECKING:
     from recsys.config import Config
     from recsys.recommender import Recommender, load
     from recsys.releases.train import train
 
-__all__ = ["Config", "Recommender", "RecsysError", "load", "train"]
+__all__ = ["Config", "Recommender", "RecsysError", "RefusedError", "load", "train"]
 
 _HOMES = {
     "Config": "config",

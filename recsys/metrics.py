@@ -51,6 +51,10 @@ class Group(BaseModel):
     count: int
     rmse: float
     baseline_rmse: float
+    std: float | None = None
+    """The root mean square of the predicted `std`. It equals `rmse` if the model knows its own error."""
+    noise: float | None = None
+    """The standard error of the difference between the two RMSEs."""
 
 
 class Bin(BaseModel):
@@ -65,6 +69,13 @@ class RankingScores(BaseModel):
     ndcg_at_10: float
     recall_at_10: float
     coverage: float
+
+
+class RankingEvaluation(RankingScores):
+    """Over the users with a liked test rating, beside a list of the most rated items."""
+
+    ranked_users: int
+    popularity: RankingScores
 
 
 class Evaluation(Scores):

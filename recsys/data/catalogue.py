@@ -1,95 +1,141 @@
-"""The items as people know them: ids, titles and tags."""
+"""The items as people know them: ids, titles, tags, and whether they can be had."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from recsys.data.ids import Id, Vocabulary, contiguous
+from recsys.data.ids import Id, Ids, Vocabulary, canonical_id, canonical_ids
 from recsys.data.side import SideTable
 from recsys.errors import RecsysError
 
 Mask = NDArray[np.bool_]
+ITEM_FIELDS = ("item_id", "title", "tags", "features", "available")
 
 
-@dataclass(frozen=True)
 class Catalogue:
-    ids: Vocabulary
-    titles: pa.Array | None
-    tags: pa.Array | None
+    """The rows are the fitted items, then the row `unknown`, then each item that has been added since.
+
+    Any thread may read it while one changes it. `table` stays as it was in training, and is what is saved.
+    `updates` holds the latest fields of each item that was changed, and `revision` counts those changes.
+    """
+
+    def __init__(self, table: pa.Table) -> None:
+        self.table, self.fitted = table, Vocabulary(table["item_id"])
+        self.unknown = len(self.fitted)
+        self.ids: list[str] = [*self.fitted.ids.to_pylist(), ""]
+        self.titles: list[str | None] = [*self._column("title", None), None]
+        self.has_titles = "title" in table.column_names
+        self.available: Mask = np.array([*self._column("available", True), False])
+        self.updates: dict[str, dict[str, Any]] = {}
+        self.revision = 0
+        self._added: dict[str, int] = {}
+        self._by_tag: dict[str, set[int]] | None = None
 
     @classmethod
-    def of(cls, ids: Vocabulary, table: SideTable | None) -> "Catalogue":
-        if table is None:
-            return cls(ids, None, None)
-        rows = table.ids.rows(ids.ids)
-        index = pa.array(rows, mask=rows == len(table))
-        titles, tags = (
-            None if column is None else column.take(index) for column in (table.titles, table.tags)
-        )
-        return cls(ids, titles, tags)
+    def of(cls, ids: Vocabulary, described: SideTable | None) -> "Catalogue":
+        columns = {"item_id": ids.ids}
+        if described is not None:
+            rows = described.ids.rows(ids.ids)
+            index = pa.array(rows, mask=rows == len(described))
+            texts = {"title": described.titles, "tags": described.tags}
+            columns |= {name: column.take(index) for name, column in texts.items() if column is not None}
+            if described.available is not None:
+                columns["available"] = pa.array(described.available).take(index).fill_null(True)
+        return cls(pa.table(columns))
 
-    @classmethod
-    def from_table(cls, table: pa.Table) -> "Catalogue":
-        titles, tags = (contiguous(table[n]) if n in table.column_names else None for n in ("title", "tags"))
-        return cls(Vocabulary(table["item_id"]), titles, tags)
+    def __len__(self) -> int:
+        return len(self.ids)
 
-    def to_table(self) -> pa.Table:
-        columns = {"item_id": self.ids.ids, "title": self.titles, "tags": self.tags}
-        return pa.table({name: column for name, column in columns.items() if column is not None})
+    def row(self, id: Id) -> int:
+        row = self.fitted.row(id)
+        return self._added.get(canonical_id(id), row) if row == self.unknown else row
 
-    def describe(self, rows: NDArray[Any]) -> dict[str, pa.Array]:
-        """The columns that name these items in an answer."""
-        index = pa.array(rows)
-        titles = {} if self.titles is None else {"title": self.titles.take(index)}
-        return {"item_id": self.ids.ids.take(index), **titles}
-
-    def known_rows(self, ids: Iterable[Id]) -> NDArray[np.int64]:
-        rows = self.ids.rows([ids] if isinstance(ids, str) or not isinstance(ids, Iterable) else list(ids))
-        return rows[rows < len(self.ids)]
-
-    def among(self, ids: Iterable[Id]) -> Mask:
-        return self._mask(self.known_rows(ids))
-
-    def tagged(self, tag: str) -> Mask:
-        """The items with a genre or tag, in any letter case."""
-        if self.tags is None:
-            raise RecsysError("this model has no genres or tags; train it with an item table that has them")
-        if (rows := self._rows_by_tag.get(tag.strip().casefold())) is None:
-            raise RecsysError(
-                f"no item has the tag {tag!r}; some are: {', '.join(list(self._rows_by_tag)[:20])}"
-            )
-        return self._mask(rows)
-
-    def matching(self, query: str) -> Mask:
-        """The items whose title, or else id, has every word of the query, whatever its case and accents."""
-        found = np.ones(len(self.ids), bool)
-        for word in set(_plain(pa.array([query]))[0].as_py().split()):
-            found &= np.asarray(pc.match_substring(self._names, word))
-        return found
-
-    @cached_property
-    def _names(self) -> pa.Array:
-        return _plain(self.ids.ids if self.titles is None else pc.coalesce(self.titles, self.ids.ids))
-
-    @cached_property
-    def _rows_by_tag(self) -> dict[str, list[int]]:
-        rows: dict[str, list[int]] = {}
-        for row, tags in enumerate([] if self.tags is None else self.tags.to_pylist()):
-            for tag in tags or ():
-                rows.setdefault(tag.casefold(), []).append(row)
+    def rows(self, ids: Ids) -> NDArray[np.int64]:
+        rows = self.fitted.rows(ids)
+        if self._added and len(others := np.flatnonzero(rows == self.unknown)):
+            spellings = canonical_ids(ids).take(others).to_pylist()
+            rows[others] = [self._added.get(id, self.unknown) for id in spellings]
         return rows
 
-    def _mask(self, rows: NDArray[np.int64] | list[int]) -> Mask:
-        mask = np.zeros(len(self.ids), bool)
-        mask[rows] = True
-        return mask
+    def known_rows(self, ids: Iterable[Id] | Id) -> NDArray[np.int64]:
+        rows = self.rows([ids] if isinstance(ids, str) or not isinstance(ids, Iterable) else list(ids))
+        return rows[rows != self.unknown]
+
+    def describe(self, rows: NDArray[Any]) -> dict[str, list[Any]]:
+        """The columns that name these items in an answer."""
+        positions = rows.tolist()
+        titles = {"title": [self.titles[row] for row in positions]} if self.has_titles else {}
+        return {"item_id": [self.ids[row] for row in positions], **titles}
+
+    def tagged(self, tag: str) -> NDArray[np.int64]:
+        """The rows of the items with a genre or tag, in any letter case."""
+        if not (by_tag := self._tag_index()):
+            raise RecsysError("this model has no genres or tags; train it with an item table that has them")
+        if (rows := by_tag.get(_plain(tag))) is None:
+            raise RecsysError(f"no item has the tag {tag!r}; some are: {', '.join(list(by_tag)[:20])}")
+        return np.array(list(rows), np.int64)
+
+    def add(self, ids: list[str]) -> NDArray[np.int64]:
+        """The rows of distinct, canonical ids. Each id that is new gets a row."""
+        rows = self.rows(ids)
+        if len(new := np.flatnonzero(rows == self.unknown)):
+            rows[new] = len(self) + np.arange(len(new))
+            # A reader finds a row through `_added`, so that comes last.
+            self.available = np.pad(self.available, (0, len(new)), constant_values=True)
+            self.titles += [None] * len(new)
+            self.ids += [ids[position] for position in new]
+            self._added.update(zip(self.ids[-len(new) :], rows[new].tolist(), strict=True))
+        return rows
+
+    def update(self, changes: Iterable[Mapping[str, Any]]) -> NDArray[np.int64]:
+        """Adds or changes items, and returns their rows. A field that is left out, or None, stays as it is."""
+        merged: dict[str, dict[str, Any]] = {}
+        for change in changes:
+            if "item_id" not in change or not set(change) <= set(ITEM_FIELDS):
+                raise RecsysError(f"an item is a dict with item_id, and any of {', '.join(ITEM_FIELDS[1:])}")
+            id = canonical_id(change["item_id"])
+            given = {name: value for name, value in change.items() if value is not None}
+            merged[id] = merged.get(id, self.updates.get(id, {})) | given | {"item_id": id}
+        rows = self.add(list(merged))
+        for row, item in zip(rows.tolist(), merged.values(), strict=True):
+            self.titles[row] = item.get("title", self.titles[row])
+            self.has_titles |= "title" in item
+            self.available[row] = item.get("available", self.available[row])
+        tags = {
+            row: item["tags"]
+            for row, item in zip(rows.tolist(), merged.values(), strict=True)
+            if "tags" in item
+        }
+        if tags:
+            self._by_tag = _retagged(self._tag_index(), tags)
+        self.updates = self.updates | merged
+        self.revision += 1
+        return rows
+
+    def _tag_index(self) -> dict[str, set[int]]:
+        if self._by_tag is None:
+            fitted = _retagged({}, dict(enumerate(self._column("tags", None))))
+            self._by_tag = self._by_tag or fitted  # a change may have come meanwhile
+        return self._by_tag
+
+    def _column(self, name: str, absent: Any) -> list[Any]:
+        values = self.table[name].to_pylist() if name in self.table.column_names else [absent] * self.unknown
+        return list(values)
 
 
-def _plain(text: pa.Array) -> pa.Array:
-    return pc.replace_substring_regex(pc.utf8_lower(pc.utf8_normalize(text, "NFKD")), r"\p{Mn}", "")
+def _retagged(by_tag: dict[str, set[int]], tags: Mapping[int, Iterable[str] | None]) -> dict[str, set[int]]:
+    """A new index, in which these rows have these tags and no others."""
+    changed = set(tags)
+    index = {tag: rows if rows.isdisjoint(changed) else rows - changed for tag, rows in by_tag.items()}
+    additions: dict[str, set[int]] = {}
+    for row, own in tags.items():
+        for tag in [own] if isinstance(own, str) else own or ():
+            additions.setdefault(_plain(tag), set()).add(row)
+    return index | {tag: index.get(tag, set()) | rows for tag, rows in additions.items()}
+
+
+def _plain(tag: str) -> str:
+    return tag.strip().casefold()

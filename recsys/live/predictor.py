@@ -1,8 +1,7 @@
-"""Ids in, ratings out: the half of a recommender that predicts, for known users and for newcomers."""
+"""The part of a model that predicts: ids and moments in, ratings out."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
+import time
+from collections.abc import Mapping, Sequence, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,19 +11,42 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from recsys.answers import frame
-from recsys.data.catalogue import Catalogue
-from recsys.data.events import Events
-from recsys.data.ids import Id, Ids, Vocabulary, as_arrow, canonical_id, canonical_ids
+from recsys.data.dataset import read_pairs
+from recsys.data.ids import Id, Ids, as_arrow, canonical_ids
+from recsys.data.times import seconds
 from recsys.errors import RecsysError
-from recsys.model.fitted import Fitted, Tastes
+from recsys.live.biographer import Biographer
+from recsys.live.entries import Index, Mask
+from recsys.live.users import GivenEvents, GivenRatings, User
 from recsys.model.histories import Histories
-from recsys.model.rows import Rows
-from recsys.model.solver.fold_in import FoldIn
-from recsys.runs.record import Record
+from recsys.model.network import RatingNetwork
+from recsys.model.rater import Rater, Tastes
+from recsys.model.rows import row_starts
 
-GivenRatings = Mapping[Any, float] | Iterable[tuple[Id, float] | Mapping[str, Any]]
-"""`{item_id: rating}`, a list of such pairs, or records or a DataFrame with `item_id` and `rating`."""
+USERS_PER_FOLD_IN = 512  # keeps a pass in the cache, and lets other threads run between passes
+
+
+class Questions(NamedTuple):
+    """Pairs, with all that was known of them when they were asked. Later events do not change the answers.
+
+    `users` holds the user of each position whose history has changed since training.
+    """
+
+    user_rows: Index
+    item_rows: Index
+    moments: NDArray[np.float64]
+    news: NDArray[np.float32]
+    item_counts: Index
+    users: dict[int, User]
+
+    @classmethod
+    def joined(cls, parts: Sequence["Questions"]) -> "Questions":
+        *columns, _ = zip(*parts, strict=True)
+        firsts = np.cumsum([0, *(len(part.moments) for part in parts)]).tolist()
+        users = {
+            at + n: user for at, part in zip(firsts, parts, strict=False) for n, user in part.users.items()
+        }
+        return cls(*map(np.concatenate, columns), users=users)  # type: ignore[misc]
 
 
 class Estimates(NamedTuple):
@@ -33,175 +55,167 @@ class Estimates(NamedTuple):
     rating: NDArray[np.float64]
     std: NDArray[np.float64]
     probabilities: NDArray[np.float32]
-    user_known: NDArray[np.bool_]
-    item_known: NDArray[np.bool_]
+    user_known: Mask
+    item_known: Mask
 
 
-@dataclass(frozen=True)
-class User:
-    """One user as one model sees them, with any new ratings folded in. `Predictor.user` makes these."""
-
-    id: str | None
-    row: int
-    taste: Tastes
-    ratings: Rows
-    hidden: NDArray[np.int64]
-    unknown_items: list[str]
-
+class Predictor(Biographer):
     @property
-    def known(self) -> bool:
-        return len(self.ratings.values) > 0
-
-
-class Predictor:
-    """It never changes once built, so threads can share it."""
-
-    def __init__(self, fitted: Fitted, record: Record, users: Vocabulary, catalogue: Catalogue) -> None:
-        self.fitted, self.record, self.scale = fitted, record, record.scale
-        self.users, self.items, self.catalogue = users, catalogue.ids, catalogue
-        self.user_counts, self.item_counts = fitted.user_counts.numpy(), fitted.item_counts.numpy()
+    def rater(self) -> Rater:
+        if self.fitted.rater is None:
+            raise RecsysError(
+                "this model was trained without ratings, so it predicts none; ask it to recommend"
+            )
+        return self.fitted.rater
 
     @property
     def folds_in(self) -> bool:
-        return self.fitted.fold_in is not None
+        """Whether new ratings move a user's factors. With learned embeddings they move the bias and mood."""
+        return self.fitted.rater is not None and self.fitted.rater.fold_in is not None
+
+    def module(self) -> RatingNetwork:
+        """A plain `nn.Module` from rows of `users` and of `items` to the timeless rating, as it was trained."""
+        return self.rater.network
 
     def predict(
-        self, user_ids: "Ids | Id | None", item_ids: "Ids | Id", *,
-        ratings: GivenRatings | None = None, distribution: bool = False,
+        self, user_ids: "Ids | Id | pd.DataFrame | None", item_ids: "Ids | Id | None" = None, *, times: Any = None,
+        ratings: GivenRatings | None = None, events: GivenEvents | None = None, distribution: bool = False,
     ) -> pd.DataFrame:  # fmt: skip
-        """One row per pair, in order. A single id is paired with each id of the other side.
+        """One row per pair, in order: of a DataFrame, or of two lists. A single id or time goes with every pair.
 
-        `ratings` are folded into one user, who may be new. `distribution` adds a column for each level.
+        A pair without a time is asked about now. `ratings` and `events` are laid over the history of one user,
+        who may be new. `distribution` adds a column for each level.
         """
+        index = None
+        if isinstance(user_ids, pd.DataFrame) and item_ids is None:
+            index, (user_ids, item_ids, own_times) = user_ids.index, read_pairs(user_ids)
+            times = own_times if times is None else times
+        elif item_ids is None:
+            raise RecsysError("give user ids and item ids, or one DataFrame of both")
         users, items = map(as_arrow, _paired("" if user_ids is None else user_ids, item_ids))
-        folded, unknown_items = None, []
-        if ratings is not None:
+        given, unknown_items = None, []
+        if ratings is not None or events is not None:
             if len(ids := canonical_ids(users).unique().to_pylist()) > 1:
                 raise RecsysError("ratings belong to one user, but several user ids were given")
-            user = self.user(next(iter(ids), None), ratings)
-            folded, unknown_items = dict.fromkeys(range(len(users)), user), user.unknown_items
-        found = self.estimate(users, items, folded)
+            user = self.user(next(iter(ids), None), ratings, events)
+            given, unknown_items = dict.fromkeys(range(len(users)), user), user.unknown_items
+        found = self.estimate(users, items, None if times is None else seconds(times), given)
+
         columns: dict[str, Any] = {"user_id": _echoed(users), "item_id": _echoed(items)}
         columns |= {name: getattr(found, name) for name in ("rating", "std", "user_known", "item_known")}
         if distribution:
-            columns |= {
-                f"p_{level:g}": p for level, p in zip(self.scale.levels, found.probabilities.T, strict=True)
-            }
-        return frame(columns, unknown_items)
+            names = (np.format_float_positional(level, trim="-") for level in self.module().scale.levels)
+            columns |= {f"p_{name}": p for name, p in zip(names, found.probabilities.T, strict=True)}
+        answer = pd.DataFrame(columns, copy=False)
+        if index is not None and len(index) == len(answer):
+            answer.index = index
+        answer.attrs["unknown_items"] = unknown_items
+        return answer
 
-    @torch.inference_mode()
-    def estimate(self, user_ids: Ids, item_ids: Ids, users: Mapping[int, User] | None = None) -> Estimates:
-        """`predict` without pandas. `users` replaces the user at some positions with a folded-in one."""
-        user_rows, item_rows = self.users.rows(user_ids), self.items.rows(item_ids)
+    def estimate(
+        self, user_ids: Ids, item_ids: Ids, times: Any = None, users: Mapping[int, User] | None = None
+    ) -> Estimates:
+        """`predict` without pandas. `times` are in seconds. `users` replaces the user at some positions."""
+        return self.answer(self.ask(user_ids, item_ids, times, users))
+
+    def ask(
+        self, user_ids: Ids, item_ids: Ids, times: Any = None, users: Mapping[int, User] | None = None
+    ) -> Questions:
+        user_rows, item_rows = self.users.rows(user_ids), self.catalogue.rows(item_ids)
         if len(user_rows) != len(item_rows):
             raise RecsysError(f"there are {len(user_rows)} user ids but {len(item_rows)} item ids")
-        found = self.estimate_rows(user_rows, item_rows)
+        return self.ask_rows(
+            user_rows, item_rows, times, self._touched_users(user_ids, user_rows) | dict(users or {})
+        )
+
+    def ask_rows(
+        self, user_rows: Index, item_rows: Index, times: Any, users: Mapping[int, User]
+    ) -> Questions:
+        """`users` must have every position whose user is changed or forgotten, and replaces its row."""
+        moments = np.full(len(item_rows), time.time())
+        if times is not None:
+            if (times := np.asarray(times, np.float64)).size not in (1, len(moments)):
+                raise RecsysError(f"there are {times.size} times for {len(moments)} pairs")
+            moments = np.where(np.isnan(times), moments, times)
         if users:
-            positions = np.fromiter(users, np.int64)
-            distinct = {id(user): user for user in users.values()}
-            row_of = {key: row for row, key in enumerate(distinct)}
-            tastes = Tastes(*map(torch.cat, zip(*(user.taste for user in distinct.values()), strict=True)))
-            rows = torch.tensor([row_of[id(user)] for user in users.values()])
-            probabilities = self.fitted.probabilities(tastes, rows, torch.from_numpy(item_rows[positions]))
-            found.rating[positions], found.std[positions] = self.mean_and_std(probabilities)
-            found.probabilities[positions] = probabilities.T.numpy()
-            found.user_known[positions] = [user.known for user in users.values()]
-        return found
+            user_rows = user_rows.copy()
+            user_rows[list(users)] = [user.row for user in users.values()]
+        totals = self.totals
+        item_rows = np.where(item_rows < len(totals.events), item_rows, self.catalogue.unknown)
+        changed = {at: user for at, user in users.items() if user.changed or user.model is not self._token}
+        return Questions(
+            user_rows, item_rows, moments, totals.news(item_rows), totals.events[item_rows], changed
+        )
 
     @torch.inference_mode()
-    def estimate_rows(self, users: NDArray[np.int64], items: NDArray[np.int64]) -> Estimates:
-        probabilities = self.fitted.probabilities(
-            self.fitted.tastes, torch.from_numpy(users), torch.from_numpy(items)
-        )
-        known = self.user_counts[users] > 0, self.item_counts[items] > 0
-        return Estimates(*self.mean_and_std(probabilities), probabilities.numpy().T, *known)
+    def answer(self, questions: Questions) -> Estimates:
+        rater, users = self.rater, questions.users
+        owners, *pairs = map(torch.from_numpy, questions[:4])
+        user_known = self.user_counts[questions.user_rows] > 0
+        if len(users) < len(owners) or not users:
+            probabilities = rater.probabilities(rater.fitted_tastes(self.fitted.histories), owners, *pairs)
+        else:
+            probabilities = torch.empty(len(rater.network.head.levels), len(owners))
+        if users:
+            positions = torch.tensor(list(users))
+            distinct = {user: place for place, user in enumerate(dict.fromkeys(users.values()))}
+            owners = torch.tensor([distinct[user] for user in users.values()])
+            some_pairs = (part[positions] for part in pairs)
+            probabilities[:, positions] = rater.probabilities(
+                self._tastes(list(distinct)), owners, *some_pairs
+            )
+            user_known[positions.numpy()] = True
+        rating, std = self._mean_and_std(probabilities)
+        return Estimates(rating, std, probabilities.numpy().T, user_known, questions.item_counts > 0)
 
-    def mean_and_std(self, probabilities: Tensor) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    def _touched_users(self, user_ids: Ids, rows: Index) -> dict[int, User]:
+        """The users whose row of the tables may be out of date, by position."""
+        if not len(positions := np.flatnonzero(self._touched[rows])):
+            return {}
+        if isinstance(user_ids, list):
+            ids = [user_ids[position] for position in positions]
+        else:
+            ids = as_arrow(user_ids).take(positions).to_pylist()
+        by_id = {id: self.user(id) for id in set(ids)}
+        return dict(zip(positions.tolist(), map(by_id.__getitem__, ids), strict=True))
+
+    def _tastes(self, users: list[User]) -> Tastes:
+        """Folds in those who have not been yet, together."""
+        waiting = [user for user in users if user.taste is None or user.model is not self._token]
+        for first in range(0, len(waiting), USERS_PER_FOLD_IN):
+            self._fold_in(waiting[first : first + USERS_PER_FOLD_IN])
+        parts = list(zip(*(user.taste or () for user in users), strict=True))
+        starts = row_starts(torch.tensor([len(residuals) for residuals in parts[2]]))
+        embeddings, mean_residuals, residuals, *columns = (torch.from_numpy(np.concatenate(p)) for p in parts)
+        return Tastes(embeddings, mean_residuals, Histories(starts, *columns), residuals)
+
+    def _fold_in(self, users: list[User]) -> None:
+        histories = self.histories(users)
+        tastes = self.rater.folded_tastes(histories, torch.tensor([user.row for user in users]))
+        by_user = [tastes.embeddings.numpy(), tastes.mean_residuals.numpy()]
+        by_event = [column.numpy() for column in (tastes.residuals, *histories.columns)]
+        starts = histories.starts.tolist()
+        for n, user in enumerate(users):
+            events = slice(starts[n], starts[n + 1])
+            user.taste = (*(part[n : n + 1] for part in by_user), *(part[events] for part in by_event))
+
+    def _mean_and_std(self, probabilities: Tensor) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Of distributions [levels, pairs], in the user's units."""
-        mean, square = self._powers @ probabilities
-        std = square.addcmul_(mean, mean, value=-1).clamp_(min=0).sqrt_().double().mul_(self.scale.deviation)
-        return self.scale.restore(mean).numpy(), std.numpy()
-
-    @torch.inference_mode()
-    def user(
-        self, user_id: Id | None, ratings: GivenRatings | None = None, *, hidden: Iterable[Id] = ()
-    ) -> User:
-        """A user, with `ratings` laid over their history. `hidden` items are never recommended to them."""
-        name = None if user_id is None else canonical_id(user_id)
-        row = len(self.users) if name is None else self.users.row(name)
-        taste = Tastes(*(table[row : row + 1] for table in self.fitted.tastes))
-        user = User(name, row, taste, self.fitted.history.row(row), self.catalogue.known_rows(hidden), [])
-        return self._fold_in(user, given) if (given := _by_item(ratings)) else user
-
-    def check_ratings(self, values: Iterable[float]) -> None:
-        low, high = self.scale.low, self.scale.high
-        for value in values:
-            if not low <= value <= high:
-                raise RecsysError(f"the rating {value:g} is off this model's scale, {low:g} to {high:g}")
-
-    def solver_for(self, purpose: str) -> FoldIn:
-        if self.fitted.fold_in is None:
-            raise RecsysError(f"{purpose} needs solved embeddings, and this model's are learned")
-        return self.fitted.fold_in
-
-    def fitted_ratings(self) -> Events:
-        history = self.fitted.history
-        users, items = history.row_of_entries().numpy(), history.columns.numpy()
-        return Events(self.users, self.items, users, items, history.values.numpy())
-
-    def standardised(self, ratings: Rows) -> Rows:
-        return replace(ratings, values=self.scale.standardise(ratings.values))
-
-    def _fold_in(self, user: User, given: dict[str, float]) -> User:
-        solver = self.solver_for("folding in ratings")
-        self.check_ratings(given.values())
-        rows = self.items.rows(list(given))
-        known = rows < len(self.items)
-        user = replace(
-            user, unknown_items=[item for item, found in zip(given, known, strict=True) if not found]
-        )
-        old_rows, old_values = user.ratings.columns.numpy(), user.ratings.values.numpy()
-        rows, values = rows[known], np.array(list(given.values()), np.float32)[known]
-        # The first of each item wins, and the new ratings come first.
-        items, first = np.unique(np.concatenate([rows, old_rows]), return_index=True)
-        values = np.concatenate([values, old_values])[first]
-        if np.array_equal(values, old_values[old_rows.argsort()]):
-            return user
-        ratings = Rows.single(torch.from_numpy(items), torch.from_numpy(values))
-        neighbourhoods, anchors = self.fitted.neighbourhoods, self.fitted.mean_residuals.shape[1]
-        untimed, weights = torch.full((len(items),), torch.nan).double(), torch.ones(len(items))
-        history = Histories(ratings.starts, ratings.columns, ratings.values, untimed, weights)
-        taste = solver.embed(history, torch.tensor([user.row]), self.scale, neighbourhoods, anchors)[:2]
-        return replace(user, taste=Tastes(*taste), ratings=ratings)
-
-    @cached_property
-    def _powers(self) -> Tensor:
-        levels = self.fitted.network.head.levels
-        return torch.stack([levels, levels.square()])
+        levels, scale = self.rater.network.head.levels, self.rater.network.scale
+        mean = levels @ probabilities
+        variance = (levels.square() @ probabilities - mean.square()).clamp(min=0)
+        return scale.restore(mean).numpy(), variance.sqrt().double().numpy() * scale.deviation
 
 
-def _by_item(ratings: Any) -> dict[str, float]:
-    if isinstance(ratings, pd.DataFrame):
-        ratings = ratings.to_dict("records")
-    entries = (
-        ratings.items() if isinstance(ratings, Mapping | pd.Series) else () if ratings is None else ratings
-    )
-    try:
-        pairs = [(e["item_id"], e["rating"]) if isinstance(e, Mapping) else e for e in entries]
-        return {canonical_id(item): float(rating) for item, rating in pairs}
-    except (KeyError, TypeError, ValueError) as error:
-        raise RecsysError(
-            f"ratings must be like {{item_id: rating}}, with a number for each: {error}"
-        ) from None
-
-
-def _echoed(ids: pa.Array) -> pa.Array:
+def _echoed(ids: pa.Array) -> Any:
     """Integers stay integers, so that an answer joins with the table that it came from."""
-    as_given = pa.types.is_integer(ids.type) or ids.type in (pa.string(), pa.large_string())
-    return ids if as_given else canonical_ids(ids)
+    if pa.types.is_integer(ids.type):
+        return np.array(ids)
+    return pd.array(ids if ids.type in (pa.string(), pa.large_string()) else canonical_ids(ids), "str")
 
 
 def _paired(users: Any, items: Any) -> tuple[Any, Any]:
-    if np.isscalar(users):
-        users = [users] * (1 if np.isscalar(items) else len(items))
-    return users, [items] * len(users) if np.isscalar(items) else items
+    one_user, one_item = (isinstance(ids, str) or not isinstance(ids, Sized) for ids in (users, items))
+    if one_user:
+        users = [users] * (1 if one_item else len(items))
+    return users, [items] * len(users) if one_item else items

@@ -8,6 +8,14 @@ from torch import Tensor
 
 from recsys.model.rows import Rows, row_starts
 
+LONGEST_TIME = 2**34  # seconds on either side of 1970, about 500 years
+
+
+def timeline(owners: Tensor, times: Tensor) -> Tensor:
+    """Integers that sort by owner and then by time, and count whole seconds within one owner."""
+    seconds = times.nan_to_num(-LONGEST_TIME).clamp_(-LONGEST_TIME, LONGEST_TIME).floor_().long()
+    return seconds.add_(owners.long(), alpha=4 * LONGEST_TIME)
+
 
 @dataclass(frozen=True)
 class Histories:
@@ -31,14 +39,14 @@ class Histories:
         order = times.nan_to_num(-torch.inf).argsort(stable=True)
         order = order[users[order].argsort(stable=True)]
         starts = row_starts(users.bincount(minlength=count))
-        return cls(starts, items.int(), ratings, times, weights)._gather(starts, order)
+        return cls(starts, items.int(), ratings, times, weights).gather(starts, order)
 
     @classmethod
     def joined(cls, parts: Sequence["Histories"]) -> "Histories":
         if len(parts) == 1:
             return parts[0]
         starts = row_starts(torch.cat([part.lengths for part in parts]))
-        return cls(starts, *map(torch.cat, zip(*(part._columns for part in parts), strict=True)))
+        return cls(starts, *map(torch.cat, zip(*(part.columns for part in parts), strict=True)))
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -51,27 +59,31 @@ class Histories:
         """The history that each event belongs to."""
         return torch.repeat_interleave(self.lengths, output_size=len(self.items))
 
-    def take(self, histories: Tensor, lengths: Tensor | None = None) -> "Histories":
-        """These histories, in this order. With `lengths`, only the first so many events of each."""
+    def locate(self, histories: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The starts that `take` would give, and the position here of each event that it would take."""
         firsts = self.starts.index_select(0, histories)
         if lengths is None:
             lengths = self.starts.index_select(0, histories + 1) - firsts
         starts = row_starts(lengths)
         events = (firsts - starts[:-1]).repeat_interleave(lengths)
         events += torch.arange(len(events), dtype=events.dtype, device=events.device)
-        return self._gather(starts, events)
+        return starts, events
+
+    def take(self, histories: Tensor, lengths: Tensor | None = None) -> "Histories":
+        """These histories, in this order. With `lengths`, only the first so many events of each."""
+        return self.gather(*self.locate(histories, lengths))
 
     def where(self, keep: Tensor) -> "Histories":
         """The same histories, with only the events under a mask."""
         kept = keep.nonzero()[:, 0]
-        return self._gather(torch.searchsorted(kept, self.starts.long(), out_int32=True), kept)
+        return self.gather(torch.searchsorted(kept, self.starts.long(), out_int32=True), kept)
 
     def rows(self) -> Rows:
         return Rows(self.starts, self.items, self.ratings)
 
     @property
-    def _columns(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    def columns(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         return self.items, self.ratings, self.times, self.weights
 
-    def _gather(self, starts: Tensor, events: Tensor) -> "Histories":
-        return Histories(starts, *(column.index_select(0, events) for column in self._columns))
+    def gather(self, starts: Tensor, events: Tensor) -> "Histories":
+        return Histories(starts, *(column.index_select(0, events) for column in self.columns))

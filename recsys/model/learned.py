@@ -1,10 +1,14 @@
-"""An embedding table that is trained by back-propagation."""
+"""Embedding tables that are trained by back-propagation."""
 
 import torch
 from torch import Tensor, nn
 
 from recsys.config import Config
+from recsys.model.baseline import DAMPING
+from recsys.model.histories import Histories
 from recsys.model.mlp import Dropout, GaussianNoise
+from recsys.model.network import Head, Output, pair_inputs
+from recsys.model.scale import Scale
 
 START_DEVIATION = 0.02
 MASKED_SHARE = 0.02
@@ -36,3 +40,36 @@ class LearnedEmbedding(nn.Embedding):
             vectors = vectors.addmm(self.features[input], self.feature_weight)
         regularised: Tensor = self.regularise(vectors)
         return regularised
+
+    def table(self) -> Tensor:
+        """Every row, as it is at prediction."""
+        with torch.no_grad():
+            return self.eval().forward(torch.arange(self.num_embeddings, device=self.weight.device))
+
+
+class LearnedNetwork(nn.Module):
+    """The tables and the MLP while they are trained together."""
+
+    def __init__(self, users: LearnedEmbedding, items: LearnedEmbedding, head: Head) -> None:
+        super().__init__()
+        self.users, self.items, self.head = users, items, head
+
+    def forward(self, pairs: Tensor, moods: Tensor | None = None) -> Output:
+        """`pairs` [batch, 2] are a user's row and an item's row."""
+        users, items = self.users(pairs[:, 0]), self.items(pairs[:, 1])
+        inputs = pair_inputs(self.head.layout, users, items, local=users.new_zeros(len(users)))
+        output: Output = self.head(inputs, moods)
+        return output
+
+
+def bias_residuals(histories: Histories, item_biases: Tensor, scale: Scale) -> tuple[Tensor, Tensor]:
+    """Each history's bias, and each standardised rating less both biases: NaN for an unrated event.
+
+    Moods are measured from these, since learned tables know their own training ratings by heart.
+    """
+    owners, items = histories.owners(), histories.items.clamp(max=len(item_biases) - 1)
+    gaps = scale.standardise(histories.ratings) - item_biases[items]
+    zeros = gaps.new_zeros(len(histories))
+    counts = zeros.index_add(0, owners, gaps.isfinite().float())
+    biases = zeros.index_add(0, owners, gaps.nan_to_num()) / (counts + DAMPING)
+    return biases, gaps - biases[owners]

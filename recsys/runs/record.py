@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from recsys.config import Config
-from recsys.metrics import Curves, Evaluation, Scores
+from recsys.metrics import Curves, Evaluation, RankingEvaluation, Scores
 from recsys.model.scale import Scale
 
 
@@ -24,22 +24,37 @@ class Counts(BaseModel):
     """With the stored events, and without those of erased users. Format 1 does not record it."""
 
 
+class ListRecord(BaseModel):
+    """How the ranker of the lists was trained, and how well it does."""
+
+    curves: Curves
+    validation: RankingEvaluation | None = None
+    test: RankingEvaluation | None = None
+
+
 class Record(BaseModel):
-    """`train` and `validation` are from before the validation rows were fitted."""
+    """`train` and `validation` are from before the validation rows were fitted.
+
+    A model without ratings has no `scale`, and its scores are in `lists`.
+    """
 
     source: str
     counts: Counts
-    scale: Scale
+    scale: Scale | None
     options: dict[str, Any]
     dim: int
     hidden: tuple[int, ...]
     sweeps: int
     history: Curves
     blend: float
+    mood_blend: float = 1.0
     train: Scores | None
     validation: Scores | None
     validation_baseline: Scores | None
     test: Evaluation | None = None
+    lists: ListRecord | None = None
+    default_error: float | None = None
+    """The validation error of the default options on the same rows, if these options are others."""
     fit_seconds: float
     libraries: dict[str, str]
 

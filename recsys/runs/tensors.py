@@ -8,29 +8,27 @@ from typing import Any, TypeVar, get_args, get_type_hints
 import torch
 from torch import Tensor, nn
 
-from recsys.config import Config
 from recsys.model.baseline import Baseline
 from recsys.model.fitted import Fitted
-from recsys.model.lists.interest import Interest
+from recsys.model.histories import Histories
 from recsys.model.network import Head, RatingNetwork
-from recsys.model.rows import Rows
-from recsys.model.scale import Scale
+from recsys.model.rater import Rater
 from recsys.model.solver.fold_in import FoldIn
 from recsys.model.solver.neighbourhood import Neighbourhoods
 from recsys.model.solver.posterior import Posterior
 from recsys.model.solver.prior import Prior
 from recsys.model.solver.profiles import Normaliser
+from recsys.runs.record import Record
 
 Part = TypeVar("Part")
 
 # The name that each field is saved under, in the order of the class's fields. A tensor's full name is its
 # path through these. They are a released format: rename a field freely, but never a name here.
 SAVED_NAMES: dict[type, str] = {
-    Fitted: "network mean_residuals neighbourhoods history user_counts item_counts baseline interest fold_in",
-    Neighbourhoods: "anchors weights",
-    Rows: "starts columns values",
+    Fitted: "histories user_counts item_counts rater",
+    Histories: "starts items ratings times weights",
+    Rater: "network residuals baseline fold_in",
     Baseline: "users items",
-    Interest: "encoder decoder popularity",
     FoldIn: "items basis normaliser features prior axes to_axes noise balance",
     Posterior: "mean variance trust axes",
     Normaliser: "centre scale damping",
@@ -40,33 +38,51 @@ SAVED_NAMES: dict[type, str] = {
 
 def flatten(part: Any, prefix: str = "") -> Iterator[tuple[str, Tensor]]:
     if isinstance(part, Tensor):
-        yield prefix.removesuffix("."), part.contiguous()
+        # A column without times or weights is one value, repeated without taking memory.
+        yield prefix.removesuffix("."), part[:1].clone() if part.stride() == (0,) else part.contiguous()
     elif isinstance(part, nn.Module):
-        # Trained weights are views of one vector, which safetensors would take for a mistake.
-        yield from ((prefix + name, tensor.clone()) for name, tensor in part.state_dict().items())
+        for name, tensor in part.state_dict().items():
+            # Trained weights are views of one vector, which safetensors would take for a mistake.
+            is_view = tensor.untyped_storage().nbytes() > tensor.nbytes
+            yield prefix + name, tensor.clone() if is_view else tensor.contiguous()
     elif part is not None:
         for field, name in _saved_names(type(part)).items():
             yield from flatten(getattr(part, field), f"{prefix}{name}.")
 
 
-def rebuild(tensors: Mapping[str, Tensor], scale: Scale, config: Config) -> Fitted:
+def rebuild(tensors: Mapping[str, Tensor], record: Record) -> Fitted:
     """The inverse of `flatten`. It copies no table, so a memory-mapped file stays shared."""
-    users, items = tensors["network.users.weight"], tensors["network.items.weight"]
-    with torch.random.fork_rng(devices=[]):
-        head = Head(users.shape[1], scale, config)
-    head.load_state_dict({name: tensors[f"network.head.{name}"] for name in head.state_dict()})
-    network = RatingNetwork.frozen(users, items, head).eval().requires_grad_(False)
 
-    def build(kind: Any, name: str) -> Any:
+    def build(kind: Any, prefix: str) -> Any:
+        inside = {
+            name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)
+        }
         if NoneType in get_args(kind):
-            return build(get_args(kind)[0], name) if any(key.startswith(name) for key in tensors) else None
-        if kind not in SAVED_NAMES:
-            return network if kind is RatingNetwork else tensors[name.removesuffix(".")]
+            present = inside or prefix.removesuffix(".") in tensors
+            return build(get_args(kind)[0], prefix) if present else None
+        if kind is Tensor:
+            return tensors[prefix.removesuffix(".")]
+        if kind is RatingNetwork:
+            return _network(inside, record)
         hints = get_type_hints(kind)
-        return kind(*(build(hints[field], f"{name}{saved}.") for field, saved in _saved_names(kind).items()))
+        parts = [build(hints[field], f"{prefix}{saved}.") for field, saved in _saved_names(kind).items()]
+        if kind is Histories:
+            parts[1:] = [column.expand(len(inside["items"])) for column in parts[1:]]
+        return kind(*parts)
 
-    fitted: Fitted = build(Fitted, "")
+    with torch.random.fork_rng(devices=[]):  # a new module draws its starting weights
+        fitted: Fitted = build(Fitted, "")
     return fitted
+
+
+def _network(tensors: Mapping[str, Tensor], record: Record) -> RatingNetwork:
+    assert record.scale is not None
+    users, items = tensors["users.weight"], tensors["items.weight"]
+    head = Head(users.shape[1], record.scale, record.config, timed="head.mood_mlp.0.weight" in tensors)
+    head.load_state_dict({name: tensors[f"head.{name}"] for name in head.state_dict()})
+    head.blend, head.mood_blend = record.blend, record.mood_blend
+    near = Neighbourhoods(tensors["anchors"], tensors["anchor_weights"])
+    return RatingNetwork(users, items, tensors["mean_residuals"], near, head, record.scale)
 
 
 def on_cpu(part: Part) -> Part:

@@ -1,32 +1,54 @@
 """Fitting one set of rows, any number of times, and turning the chosen fit into a recommender."""
 
 import time
-from dataclasses import dataclass
-from functools import cache, lru_cache, partial
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, lru_cache, partial
 from importlib.metadata import version
+from typing import Protocol
 
-import torch
+from torch import Tensor, nn
 
-from recsys.config import Config
+from recsys.config import GRADIENT_OPTIONS, Config
 from recsys.data.catalogue import Catalogue
 from recsys.metrics import Curves, Scores
 from recsys.model import cluster
 from recsys.model.baseline import Baseline
 from recsys.model.fitted import Fitted
-from recsys.model.lists.interest import Interest
-from recsys.model.network import Head, RatingNetwork, layout_of
-from recsys.model.rows import Rows, row_starts
-from recsys.model.solver.neighbourhood import Neighbourhoods
+from recsys.model.histories import Histories
+from recsys.model.network import Head
+from recsys.model.rater import Rater
+from recsys.model.rows import row_starts
+from recsys.model.scale import Scale
 from recsys.recommender import Recommender
-from recsys.runs import tensors as storage
 from recsys.runs.record import Record
-from recsys.training import learned
+from recsys.runs.tensors import on_cpu
+from recsys.training.folds import is_timed
 from recsys.training.job import Job
-from recsys.training.loop import EpochCallback, fit, seeded
+from recsys.training.learned import Learned
+from recsys.training.loop import EpochCallback, plan, seeded
 from recsys.training.problem import Problem
 from recsys.training.sizes import Sizes
-from recsys.training.solved import SolvedEmbeddings
-from recsys.training.task import scores
+from recsys.training.solved import Solved
+from recsys.training.task import RatingTask, head_of, scores
+
+TIMED_EPOCHS = 7  # moods take longer to learn than the rest, unless there are many examples
+TIMED_UP_TO = 400_000  # ratings
+MODEL_OPTIONS = {"embeddings", "dim", "sweeps", "epochs", *GRADIENT_OPTIONS}
+COMPARED_UP_TO = 2_000_000  # events; a second fit, only for the verdict, would be too dear beyond that
+
+
+class Embeddings(Protocol):
+    """Where the tables come from. Solved and learned embeddings differ only behind this."""
+
+    scale: Scale
+    width: int
+    sweeps: int
+
+    def fit(self, config: Config, on_epoch: EpochCallback | None) -> tuple[nn.Module, Curves, RatingTask]:
+        """Trains a network on the training rows."""
+
+    def rater(self, network: nn.Module, curves: Curves, config: Config, baseline: Baseline) -> Rater:
+        """What is served. With `config.refit`, it has seen the validation rows too."""
 
 
 @dataclass(frozen=True)
@@ -35,10 +57,12 @@ class Trial:
 
     config: Config
     sizes: Sizes
-    network: RatingNetwork
+    network: nn.Module
     history: Curves
     train: Scores | None
     validation: Scores | None
+    error: float | None
+    """What selection minimises: the validation MSE or, without ratings, 1 − nDCG@10."""
     seconds: float
 
 
@@ -47,33 +71,49 @@ class Experiment:
 
     def __init__(self, job: Job) -> None:
         self.job, self.problem = job, Problem(job)
-        self._solved = lru_cache(maxsize=4)(partial(SolvedEmbeddings, self.problem))
+        self._timed = is_timed(self.problem)
+        self._made = lru_cache(maxsize=4)(partial(_embeddings, self.problem, self._timed))
 
     def mlp_inputs(self, config: Config) -> int:
-        width = layout_of(self.job.scale, config).habits + Sizes.of(self.problem, config).dim
+        embeddings = self._embeddings(config)
         with seeded(config.seed):
-            return Head(width, self.job.scale, config).inputs
+            return Head(embeddings.width, embeddings.scale, config).inputs
+
+    def epochs(self, config: Config) -> int:
+        """The most epochs that a fit will run."""
+        count = self.problem.rating_count
+        epochs, _ = plan(count, config)
+        longer = config.epochs is None and self._timed and count <= TIMED_UP_TO
+        return max(epochs, TIMED_EPOCHS) if longer else epochs
 
     def fit(self, config: Config, on_epoch: EpochCallback | None = None) -> Trial:
         began, sizes = time.perf_counter(), Sizes.of(self.problem, config)
         with seeded(config.seed):
-            if config.embeddings == "solved":
-                network, task = self._solved(sizes, config.sweeps, config.seed).setup(config)
-            else:
-                network, task = learned.setup(self.problem, sizes.dim, config)
-            history = fit(network, task, config, on_epoch)
-        if config.embeddings == "solved":
-            network.head.blend.fill_(task.best_blend(network) if history.epochs else 0.0)
-        return Trial(config, sizes, network, history, *task.scores(network), time.perf_counter() - began)
+            planned = config.replace(epochs=self.epochs(config))
+            network, curves, task = self._embeddings(config).fit(planned, on_epoch)
+        train, validation = task.scores(network)
+        error = validation.mse if validation else None
+        return Trial(config, sizes, network, curves, train, validation, error, time.perf_counter() - began)
+
+    def default_error(self, config: Config) -> float | None:
+        """What the default options reach on these validation rows, to judge other options by."""
+        defaults = Config(**config.model_dump(exclude_unset=True, exclude=MODEL_OPTIONS))
+        if config.options() == defaults.options() or config.epochs == 0 or self.problem.size > COMPARED_UP_TO:
+            return None
+        return self._default_trial.error
 
     def finish(self, trial: Trial) -> Recommender:
         """With `refit`, the validation rows are fitted too. Only the first process gets all of the users."""
         began, job, problem, config = time.perf_counter(), self.job, self.problem, trial.config
-        held = problem.examples(problem.validation)
-        baseline = scores(problem.baseline.predict(held.users, held.items), held.targets, job.scale)
-        solved = config.embeddings == "solved"
+        embeddings, head = self._embeddings(config), head_of(trial.network)
+        fitted_events = problem.training | config.refit
         with seeded(config.seed):
-            fitted = storage.on_cpu(self._assemble(trial))
+            baseline = (
+                Baseline.fit(problem.matrices(fitted_events).rated) if config.refit else problem.baseline
+            )
+            rater = embeddings.rater(trial.network, trial.history, config, baseline)
+        rater = replace(rater, baseline=Baseline(cluster.gathered(baseline.users), baseline.items))
+        fitted = Fitted(_gathered(problem.histories), *self._counts(fitted_events), rater)
         record = Record(
             source=job.dataset.name,
             counts=job.counts,
@@ -81,47 +121,54 @@ class Experiment:
             options=config.options(),
             dim=trial.sizes.dim,
             hidden=config.hidden,
-            sweeps=self._solved(trial.sizes, config.sweeps, config.seed).sweeps if solved else 0,
+            sweeps=embeddings.sweeps,
             history=trial.history,
-            blend=float(fitted.network.head.blend),
+            blend=head.blend,
+            mood_blend=head.mood_blend,
             train=trial.train,
             validation=trial.validation,
-            validation_baseline=baseline,
+            validation_baseline=self._baseline_scores(embeddings.scale),
             fit_seconds=trial.seconds + time.perf_counter() - began,
             libraries=_library_versions(),
         )
-        return Recommender(fitted, record, job.known.users, Catalogue.of(job.known.items, job.dataset.items))
-
-    def _assemble(self, trial: Trial) -> Fitted:
-        problem, config, network = self.problem, trial.config, trial.network
-        matrix = problem.sorted.whole
-        if config.embeddings == "solved":
-            solved = self._solved(trial.sizes, config.sweeps, config.seed)
-            tables, fold_in = solved.final(config.refit)
-            users, items = cluster.gathered(tables.users), tables.items
-            mean_residuals, neighbourhoods = cluster.gathered(tables.mean_residuals), tables.neighbourhoods
-        else:
-            if config.refit:
-                network, task = learned.setup(problem, trial.sizes.dim, config, all_rows=True)
-                same_schedule = config.replace(epochs=trial.history.epochs[-1].planned)
-                fit(network, task, same_schedule, stop_after=trial.history.kept_epoch)
-            (users, items), fold_in = learned.tables(network), None
-            mean_residuals, neighbourhoods = torch.zeros(len(users), 1), Neighbourhoods.none(len(items))
-
-        fitted_rows = problem.sorted.where(problem.rated) if config.refit else problem.training_matrices.rated
-        baseline = Baseline.fit(fitted_rows) if config.refit else problem.baseline
-        entries = problem.histories.items, problem.histories.ratings
-        return Fitted(
-            RatingNetwork.frozen(users, items, network.head).eval().requires_grad_(False),
-            mean_residuals,
-            neighbourhoods,
-            Rows(row_starts(cluster.gathered(matrix.users.starts.diff())), *map(cluster.gathered, entries)),
-            cluster.gathered(fitted_rows.users.starts.diff()),
-            fitted_rows.items.counts[:, 0].int(),
-            Baseline(cluster.gathered(baseline.users), baseline.items),
-            Interest.fit(matrix, trial.sizes.rank),
-            fold_in,
+        return Recommender(
+            on_cpu(fitted), record, job.known.users, Catalogue.of(job.known.items, job.dataset.items)
         )
+
+    @cached_property
+    def _default_trial(self) -> Trial:
+        return self.fit(Config(**self.job.config.model_dump(exclude_unset=True, exclude=MODEL_OPTIONS)))
+
+    def _embeddings(self, config: Config) -> Embeddings:
+        return self._made(config.embeddings, Sizes.of(self.problem, config), config.sweeps, config.seed)
+
+    def _counts(self, events: Tensor) -> tuple[Tensor, Tensor]:
+        """Each user's and each item's events under a mask."""
+        problem = self.problem
+        users = problem.users[events].bincount(minlength=len(problem.histories))
+        items = problem.items[events].bincount(minlength=len(problem.item_features))
+        return cluster.gathered(users.int()), cluster.total(items.int())
+
+    def _baseline_scores(self, scale: Scale) -> Scores | None:
+        problem = self.problem
+        held = problem.validation[problem.rated[problem.validation]]
+        predicted = problem.baseline.predict(problem.users[held], problem.items[held])
+        return scores(predicted, problem.targets[held], scale)
+
+
+def _embeddings(
+    problem: Problem, timed: bool, mode: str, sizes: Sizes, sweeps: int | None, seed: int
+) -> Embeddings:
+    if mode == "solved":
+        return Solved(problem, sizes, sweeps, seed, timed)
+    return Learned(problem, sizes.dim, seed, timed)
+
+
+def _gathered(histories: Histories) -> Histories:
+    """On the first process, every process's users."""
+    return Histories(
+        row_starts(cluster.gathered(histories.lengths)), *map(cluster.gathered, histories.columns)
+    )
 
 
 @cache

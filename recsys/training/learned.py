@@ -1,45 +1,89 @@
 """Learned embeddings: the tables start at random and are trained together with the MLP."""
 
+from dataclasses import replace
+from functools import cached_property
+
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from recsys.config import Config
+from recsys.metrics import Curves
 from recsys.model import cluster
-from recsys.model.learned import LearnedEmbedding
+from recsys.model.baseline import Baseline
+from recsys.model.histories import Histories
+from recsys.model.learned import LearnedEmbedding, LearnedNetwork, bias_residuals
 from recsys.model.network import Head, RatingNetwork
+from recsys.model.rater import Rater
+from recsys.model.solver.neighbourhood import Neighbourhoods
+from recsys.training.folds import draw_folds, moods_of
+from recsys.training.loop import EpochCallback, fit
 from recsys.training.problem import Problem
 from recsys.training.task import Examples, RatingTask
 
 
-def setup(
-    problem: Problem, dim: int, config: Config, *, all_rows: bool = False
-) -> tuple[RatingNetwork, RatingTask]:
-    """A fresh network and its task. With `all_rows`, the validation rows are trained on too."""
-    training = problem.training | all_rows
-    train, validation = (_examples(problem, rows) for rows in (training, ~training))
-    network = RatingNetwork(
-        LearnedEmbedding(_rated(train.users, problem.user_features), problem.user_features, dim, config),
-        LearnedEmbedding(_rated(train.items, problem.item_features), problem.item_features, dim, config),
-        Head(dim, problem.scale, config),
-    )
-    return network.to(problem.device), RatingTask(train, validation, problem.scale, config.loss)
+class Learned:
+    sweeps = 0
 
+    def __init__(self, problem: Problem, dim: int, seed: int, timed: bool) -> None:
+        assert problem.scale is not None
+        self.problem, self.width, self.seed, self.timed, self.scale = problem, dim, seed, timed, problem.scale
 
-def tables(network: RatingNetwork) -> tuple[Tensor, Tensor]:
-    """Every user's and every item's row as it is at prediction."""
-    with torch.no_grad():
-        users, items = (
-            table(torch.arange(table.num_embeddings, device=table.weight.device))
-            for table in (network.users, network.items)
-        )
-    return users, items
+    def fit(self, config: Config, on_epoch: EpochCallback | None) -> tuple[nn.Module, Curves, RatingTask]:
+        network, task = self._start(self._train, self._validation, config)
+        return network, fit(network, task, config, on_epoch), task
 
+    def rater(self, network: nn.Module, curves: Curves, config: Config, baseline: Baseline) -> Rater:
+        """With `refit`, it trains afresh on the validation rows too, for the epochs that were kept."""
+        if config.refit:
+            nothing = Examples(*(part[:0] for part in self._validation))
+            network, task = self._start(Examples.joined([self._train, self._validation]), nothing, config)
+            same_schedule = config.replace(epochs=curves.epochs[-1].planned)
+            fit(network, task, same_schedule, stop_after=curves.kept_epoch)
+        assert isinstance(network, LearnedNetwork)
+        users, items = network.users.table(), network.items.table()
+        no_local_taste = torch.zeros(len(users), 1), Neighbourhoods.none(len(items))
+        _, residuals = bias_residuals(self.problem.histories, baseline.items, self.scale)
+        served = RatingNetwork(users, items, *no_local_taste, network.head, self.scale)
+        return Rater(served, cluster.gathered(residuals), baseline, fold_in=None)
 
-def _examples(problem: Problem, mask: Tensor) -> Examples:
-    """Every process holds the whole user table here, so users count from its first row."""
-    examples = problem.examples(mask.nonzero()[:, 0])
-    return examples._replace(users=examples.users + problem.own_users.start)
+    def _start(self, train: Examples, validation: Examples, config: Config) -> tuple[nn.Module, RatingTask]:
+        problem, tables = self.problem, []
+        for rows, features in zip(
+            train.inputs.T, (problem.user_features, problem.item_features), strict=True
+        ):
+            rated = cluster.total(rows.bincount(minlength=len(features))) > 0
+            tables.append(LearnedEmbedding(rated, features, self.width, config))
+        network = LearnedNetwork(tables[0], tables[1], Head(self.width, self.scale, config, self.timed))
+        return network.to(problem.device), RatingTask(train, validation, self.scale, config.loss)
 
+    @cached_property
+    def _validation(self) -> Examples:
+        problem = self.problem
+        return self._seeing(problem.training, problem.validation[problem.rated[problem.validation]])
 
-def _rated(rows: Tensor, features: Tensor) -> Tensor:
-    return cluster.total(rows.bincount(minlength=len(features))) > 0
+    @cached_property
+    def _train(self) -> Examples:
+        """A rating's mood comes from the other folds, or it would hold the rating itself."""
+        problem, examples = self.problem, []
+        if not self.timed:
+            return self._seeing(problem.training, (problem.training & problem.rated).nonzero()[:, 0])
+        for fold in draw_folds(problem, self.seed, cover_all=True):
+            each = torch.arange(len(fold.replayed), device=problem.device)
+            examples += [
+                self._seeing(fold.rest, fold.whole),
+                self._examples(fold.earlier, each, fold.replayed),
+            ]
+        return Examples.joined(examples)
+
+    def _seeing(self, visible: Tensor, events: Tensor) -> Examples:
+        histories = self.problem.histories
+        histories = replace(histories, ratings=histories.ratings.where(visible, torch.nan))
+        return self._examples(histories, self.problem.users[events], events)
+
+    def _examples(self, histories: Histories, owners: Tensor, events: Tensor) -> Examples:
+        problem = self.problem
+        # Every process holds the whole user table here, so users count from its first row.
+        pairs = torch.stack([problem.users[events] + problem.own_users.start, problem.items[events]], 1)
+        _, residuals = bias_residuals(histories, problem.baseline.items, self.scale)
+        moods = moods_of(problem, self.scale if self.timed else None, events, histories, residuals, owners)
+        return Examples(pairs, moods, problem.targets[events])

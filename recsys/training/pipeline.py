@@ -27,6 +27,7 @@ def fit(job: Job, on_epoch: EpochCallback | None = None) -> Recommender:
 def conclude(job: Job, experiment: Experiment, trial: Trial) -> Recommender:
     """Finishes the chosen trial. This is the one place where the test rows are scored."""
     model = experiment.finish(trial)
+    model.record.default_error = experiment.default_error(trial.config)
     if job.test is not None:
         _score(model, job.test)
     if job.whole is None:
@@ -40,7 +41,12 @@ def conclude(job: Job, experiment: Experiment, trial: Trial) -> Recommender:
     model = experiment.finish(experiment.fit(trial.config.replace(refit=True)))
     seconds = tested.fit_seconds + model.record.fit_seconds
     model.record = model.record.model_copy(
-        update={"test": tested.test, "options": tested.options, "fit_seconds": seconds}
+        update={
+            "test": tested.test,
+            "options": tested.options,
+            "default_error": tested.default_error,
+            "fit_seconds": seconds,
+        }
     )
     model.scored = answers
     return model

@@ -17,7 +17,6 @@ from recsys.model.histories import Histories
 from recsys.model.rows import row_starts
 from recsys.model.solver.matrix import Matrices, SortedEvents
 from recsys.training.job import Job
-from recsys.training.task import Examples
 
 FEATURE_SCALE = 0.5
 
@@ -67,14 +66,6 @@ class Problem:
     def baseline(self) -> Baseline:
         """Fitted on the training rows alone."""
         return Baseline.fit(self.training_matrices.rated)
-
-    def examples(self, index: Tensor) -> Examples:
-        """The rated events among these."""
-        rated = index[self.rated[index]]
-        users, items, targets = (
-            part.index_select(0, rated) for part in (self.users, self.items, self.targets)
-        )
-        return Examples(users, items, torch.zeros_like(targets), targets)
 
 
 def _histories(job: Job, device: torch.device) -> tuple[Histories, Tensor]:

@@ -39,8 +39,8 @@ class Sweeping:
     def __init__(self, problem: Problem, sizes: Sizes, sweeps: int | None, seed: int) -> None:
         assert problem.scale is not None
         self.problem, self.sizes, self.scale = problem, sizes, problem.scale
-        self._validation = problem.examples(problem.validation)
-        self._validation_count = cluster.count(len(self._validation.targets))
+        self._validation = problem.validation[problem.rated[problem.validation]]
+        self._validation_count = cluster.count(len(self._validation))
         seen, rated = problem.training_matrices
         with seeded(seed):
             self._spectrum = Spectrum.of(seen, sizes.rank, POWER_STEPS)
@@ -124,6 +124,8 @@ class Sweeping:
     def _error(self, solution: Solution) -> float:
         """The dot product's mean squared error on the validation ratings, standardised."""
         held, levels = self._validation, self.scale.standard_levels().tolist()
-        predicted = solution.predict(held.users, held.items).clamp(levels[0], levels[-1])
-        squares = cluster.total(torch.square(predicted - held.targets).sum(dtype=torch.float64))
+        predicted = solution.predict(self.problem.users[held], self.problem.items[held]).clamp(
+            levels[0], levels[-1]
+        )
+        squares = cluster.total(torch.square(predicted - self.problem.targets[held]).sum(dtype=torch.float64))
         return float(squares) / max(self._validation_count, 1)

@@ -1,16 +1,16 @@
 """Rating prediction as a task for the training loop."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from recsys.metrics import ENOUGH_VALIDATION, Scores
 from recsys.model import cluster
-from recsys.model.fitted import PAIRS_PER_PASS
-from recsys.model.network import RatingNetwork
+from recsys.model.network import Head, Output
+from recsys.model.rater import PAIRS_PER_PASS
 from recsys.model.scale import Scale, interpolate
 
 POINT_LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
@@ -18,19 +18,30 @@ POINT_LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "mae": F.l1_loss,
     "huber": F.huber_loss,
 }
-TRAINING_SAMPLE = 20_000  # enough to draw the training curve
+TRAINING_SAMPLE = 10_000  # enough to draw the training curve
+MOOD_BELIEF = 3.0  # in squared standardised ratings: validation must show this much to overrule the mood
 
 
 class Examples(NamedTuple):
-    """The network's inputs, and standardised ratings."""
+    """What the network is given, and standardised ratings. Without times, `moods` has no columns."""
 
-    users: Tensor
-    items: Tensor
-    local: Tensor
+    inputs: Tensor
+    moods: Tensor
     targets: Tensor
+
+    @classmethod
+    def joined(cls, parts: Sequence["Examples"]) -> "Examples":
+        return cls(*map(torch.cat, zip(*parts, strict=True)))
 
     def take(self, index: Tensor) -> "Examples":
         return Examples(*(part.index_select(0, index) for part in self))
+
+    def through(self, network: nn.Module) -> Output:
+        output: Output = network(self.inputs, self.moods if self.moods.shape[1] else None)
+        return output
+
+    def passes(self) -> Iterator["Examples"]:
+        return map(Examples, *(part.split(PAIRS_PER_PASS) for part in self))
 
 
 def scores(predicted: Tensor, targets: Tensor, scale: Scale) -> Scores | None:
@@ -41,58 +52,70 @@ def scores(predicted: Tensor, targets: Tensor, scale: Scale) -> Scores | None:
     return Scores.from_sums(int(count), squared, absolute) if count else None
 
 
+def head_of(network: nn.Module) -> Head:
+    """The network in training is the head alone if the tables are solved, and holds it if they are learned."""
+    return next(module for module in network.modules() if isinstance(module, Head))
+
+
 class RatingTask:
     def __init__(self, train: Examples, validation: Examples, scale: Scale, loss: str) -> None:
         self.train, self.validation, self.scale, self.terms = train, validation, scale, loss.split("+")
         every = len(train.targets) // TRAINING_SAMPLE + 1
         self.sample = Examples(*(part[::every] for part in train))
-        levels = scale.standard_levels().to(train.targets)
-        self.level_numbers = torch.arange(len(levels)).to(levels)[:, None]
-        self.positions = interpolate(levels, self.level_numbers, train.targets)[:, 0]
+        self.levels = scale.standard_levels().to(train.targets)
+        self.level_numbers = torch.arange(len(self.levels)).to(self.levels)[:, None]
+        self.positions = interpolate(self.levels, self.level_numbers, train.targets)[:, 0]
 
     def __len__(self) -> int:
         return len(self.train.targets)
 
-    def loss(self, network: RatingNetwork, examples: Tensor) -> Tensor:
-        *inputs, targets = self.train.take(examples)
-        log_probabilities = network(*inputs).logits.log_softmax(0)
-        loss = targets.new_zeros(())
+    def labels(self, examples: Tensor) -> Tensor:
+        """The wanted distribution [levels, examples]. A rating between two levels is split between them."""
+        return (1 - (self.positions[examples] - self.level_numbers).abs()).clamp(min=0)
+
+    def loss(self, network: nn.Module, examples: Tensor) -> Tensor:
+        """With times it covers the answers with and without the mood, as both are asked for in service."""
+        batch = self.train.take(examples)
+        _, timeless, timely = batch.through(network)
+        logits = timeless[None] if timely is None else torch.stack([timeless, timely])
+        log_probabilities = logits.log_softmax(1)
+        loss = logits.new_zeros(())
         for term in self.terms:
             if term in POINT_LOSSES:
-                loss = loss + POINT_LOSSES[term](network.head.levels @ log_probabilities.exp(), targets)
-            else:  # a rating between two levels is split between them
-                labels = (1 - (self.positions[examples] - self.level_numbers).abs_()).clamp_(min=0)
-                loss = loss + (labels.div_(-len(targets)) * log_probabilities).sum()
+                means = (self.levels[:, None] * log_probabilities.exp()).sum(1)
+                loss = loss + POINT_LOSSES[term](means, batch.targets.expand_as(means))
+            else:
+                loss = loss - (self.labels(examples) * log_probabilities).sum(1).mean()
         return loss
 
-    def errors(self, network: RatingNetwork) -> tuple[float, float | None]:
+    def errors(self, network: nn.Module) -> tuple[float, float | None]:
         train, validation = self.scores(network)
         return train.mse if train else 0.0, validation.mse if validation else None
 
-    def scores(self, network: RatingNetwork) -> tuple[Scores | None, Scores | None]:
+    @torch.no_grad()
+    def scores(self, network: nn.Module) -> tuple[Scores | None, Scores | None]:
         """On a sample of the training examples, and on the validation rows."""
-        train, validation = (
-            scores(_predict(network, examples)[1], examples.targets, self.scale)
-            for examples in (self.sample, self.validation)
-        )
-        return train, validation
 
-    def best_blend(self, network: RatingNetwork) -> float:
-        """The MLP's share, from 0 to 1, in the mix with the dot product that is best on validation."""
+        def score(examples: Examples) -> Scores | None:
+            passes = [head_of(network).probabilities(part.through(network)) for part in examples.passes()]
+            return scores(self.levels @ torch.cat(passes, 1), examples.targets, self.scale)
+
+        return score(self.sample), score(self.validation)
+
+    @torch.no_grad()
+    def best_blends(self, head: Head) -> tuple[float, float]:
+        """The share, from 0 to 1, of the first MLP's change and of the mood's that is best on validation."""
         if cluster.count(len(self.validation.targets)) < ENOUGH_VALIDATION:
-            return 0.0
-        dot, rating = _predict(network, self.validation)
-        step, error = rating - dot, self.validation.targets - dot
-        agreement, size = cluster.total(torch.stack([step @ error, step @ step])).tolist()
-        return min(max(agreement / size, 0.0), 1.0) if size else 0.0
+            return 0.0, 0.0
+        passes = [head.means(part.through(head)) for part in self.validation.passes()]
+        dot, timeless, timely = map(torch.cat, zip(*passes, strict=True))
+        blend = _best_share(timeless - dot, self.validation.targets - dot, belief=1e-12)
+        errors = self.validation.targets - dot.lerp(timeless, blend)
+        # Under a time split few validation rows have a mood, though every question in service will.
+        return blend, _best_share(timely - timeless, errors, MOOD_BELIEF)
 
 
-@torch.no_grad()
-def _predict(network: RatingNetwork, examples: Examples) -> tuple[Tensor, Tensor]:
-    """The dot product, held inside the scale, and the predicted rating."""
-    head, dots, ratings = network.head, [], []
-    for inputs in zip(*(part.split(PAIRS_PER_PASS) for part in examples[:3]), strict=True):
-        output = network(*inputs)
-        dots.append(output.dot.clamp(head.levels[0], head.levels[-1]))
-        ratings.append(head.levels @ head.probabilities(output))
-    return torch.cat(dots), torch.cat(ratings)
+def _best_share(steps: Tensor, errors: Tensor, belief: float) -> float:
+    """How much of each step removes the most error, with `belief` in favour of the whole step."""
+    agreement, size = cluster.total(torch.stack([steps @ errors, steps @ steps])).tolist()
+    return min(max(float(agreement + belief) / float(size + belief), 0.0), 1.0)

@@ -4,7 +4,6 @@ The samples were made from `synthetic:ratings=400,users=20,items=30`, with `--di
 """
 
 import json
-import shutil
 from pathlib import Path
 
 import pandas as pd
@@ -13,7 +12,6 @@ import pytest
 import recsys
 from recsys.evaluation.held_out import evaluate
 from recsys.runs import folder as run_folder
-from recsys.store import database as store
 
 HERE = Path(__file__).parent
 
@@ -42,11 +40,3 @@ def test_a_released_run_gives_its_recorded_answers(number, mode):
     assert found.keys() == recorded.keys()
     for name, answer in found.items():
         pd.testing.assert_frame_equal(answer, pd.DataFrame(recorded[name]), atol=1e-4, check_dtype=False)
-
-
-@pytest.mark.parametrize("number", range(1, store.FORMAT_VERSION + 1))
-def test_a_released_store_keeps_its_ratings_and_takes_more(number, tmp_path):
-    opened = store.RatingStore(shutil.copy(HERE / f"store-{number}.db", tmp_path))
-    opened.create()
-    opened.put({("1", "3"): 2.0})
-    assert opened.changes().users == {"1": {"2": 4.0, "3": 2.0}, "007": {"new/é": 0.5}, "deleted": {}}

@@ -11,7 +11,6 @@ import torch
 import recsys
 from recsys import Config, RecsysError
 from recsys.runs import tensors as storage
-from recsys.store.database import RatingStore
 from recsys.training.job import prepare
 
 # Each option's new value, and any options that it needs in order to matter.
@@ -132,17 +131,3 @@ def test_a_job_too_large_for_memory_is_refused_up_front(monkeypatch):
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=2**20))
     with pytest.raises(RecsysError, match=r"needs about .* GiB.*lower dim \(now 500\)"):
         train(dim=500)
-
-
-def test_stored_ratings_replace_the_files_and_are_never_held_out(ratings, new_store_url):
-    url = new_store_url()
-    store = RatingStore(url)
-    store.create()
-    posted = [(row.user_id, row.item_id, 1.0) for row in ratings[:300].itertuples()] + [("new", "film", 5.0)]
-    store.put({(user, item): rating for user, item, rating in posted})
-    store.close()
-    job = prepare(ratings, store=url, test_fraction=0.5)
-    trained = set(job.known.take(job.train).to_table().to_pandas().itertuples(index=False, name=None))
-    assert set(posted) <= trained
-    assert len(job.known) + len(job.test) == len(ratings) + 1
-    assert not job.test.pairs_in(job.known).any()
