@@ -42,14 +42,17 @@ def announce(release: "Release", result: dict[str, Any], lines: list[str], as_js
     outcome = {
         "model": folder and folder.name,
         "current": release.current,
-        "passed": not release.objections,
-        "objections": release.objections,
         "against": comparison and comparison.model_dump(),
     }
-    for objection in release.objections:
+    conclude(result | outcome, [*lines, str(release)], release.objections, as_json)
+
+
+def conclude(result: dict[str, Any], lines: list[str], objections: list[str], as_json: bool) -> None:
+    """Prints a result, and exits 1 if it failed a check."""
+    emit(result | {"passed": not objections, "objections": objections}, "\n".join(lines), as_json)
+    for objection in objections:
         log.error("FAILED: %s", objection)
-    emit(result | outcome, "\n".join([*lines, str(release)]), as_json)
-    if release.objections:
+    if objections:
         raise click.exceptions.Exit(1)
 
 

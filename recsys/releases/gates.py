@@ -16,20 +16,6 @@ SCALE_SLACK = 0.05  # of the scale's span: the ends of a continuous scale creep 
 NOISE = 0.01  # of a score. On large data, two seeds differ by more than the interval, which counts only users
 
 
-def missed_limits(record: Record, max_mse: float | None, min_ndcg: float | None) -> Iterator[str]:
-    """NaN, or no score at all, never passes."""
-    if max_mse is not None:
-        if record.validation is None:
-            yield "there are no validation ratings"
-        elif not record.validation.mse <= max_mse:
-            yield f"validation MSE {record.validation.mse:.4f} is above {max_mse}"
-    if min_ndcg is not None:
-        if record.lists is None or record.lists.validation is None:
-            yield "there are no validation rows to score the lists on"
-        elif not record.lists.validation.ndcg_at_10 >= min_ndcg:
-            yield f"validation nDCG@10 {record.lists.validation.ndcg_at_10:.4f} is below {min_ndcg}"
-
-
 def large_changes(model: Recommender, current: Path) -> Iterator[str]:
     """The signs of a cut-off or a wrong export. They need none of the current version's tensors."""
     record, users = run_files.read_record(current), run_files.read_users(current)

@@ -14,10 +14,11 @@ from recsys.evaluation.comparison import Comparison
 from recsys.model import cluster
 from recsys.recommender import Recommender, load
 from recsys.releases import gates
-from recsys.releases.rules import Rules
+from recsys.releases.rules import Rules, missed_limits
 from recsys.runs import folder as run_folder
 from recsys.runs.folder import RunPath
 from recsys.training.job import Job, prepare
+from recsys.training.stored import Stored
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +55,8 @@ class Release:
 def prepare_release(data: Source, run: RunPath, rules: Rules, **options: Any) -> Job:
     """As `prepare`, but what would stop the release is refused now, and not after the training."""
     run_folder.check_destination(run)
+    if options.get("store") is None:
+        options["store"] = _erasures_beside(run)
     job = prepare(data, **options)
     if rules.max_mse is not None and job.scale is None:
         raise RecsysError("--max-mse does not apply: there are no ratings. Gate the lists with --min-ndcg")
@@ -66,7 +69,10 @@ def prepare_release(data: Source, run: RunPath, rules: Rules, **options: Any) ->
 
 def release(model: Recommender, job: Job, run: RunPath, rules: Rules, files: Mapping[str, str]) -> Release:
     """Saves the model with its config file and these others, and makes it current if nothing objects."""
-    if missed := list(gates.missed_limits(model.record, rules.max_mse, rules.min_ndcg)):
+    scores, lists = model.record.validation, getattr(model.record, "lists", None)
+    mse = scores.mse if scores else None
+    ndcg = lists.validation.ndcg_at_10 if lists and lists.validation else None
+    if missed := list(missed_limits("validation", mse, rules.max_mse, ndcg, rules.min_ndcg)):
         return Release(model, run, None, False, missed)
 
     comparison, objections = None, list[str]()
@@ -82,6 +88,16 @@ def release(model: Recommender, job: Job, run: RunPath, rules: Rules, files: Map
     serve = not (rules.stage or objections)
     folder = model.save(run, {**files, CONFIG_FILE: _config_file(model, job)}, stage=not serve)
     return Release(model, run, folder, serve, objections, comparison)
+
+
+def _erasures_beside(run: RunPath) -> Stored | None:
+    """A training that is given no store still must not bring back a user whom `forget` has erased."""
+    if not Path(run).exists():
+        return None
+    from recsys.store import default_store  # SQLAlchemy is slow to import
+
+    file = default_store(Path(run))
+    return Stored.read(str(file), only_erasures=True) if file.exists() else None
 
 
 def _current(run: RunPath, rules: Rules) -> Path | None:

@@ -1,5 +1,6 @@
 """The options of a release, declared once. The command line derives its flags from here."""
 
+from collections.abc import Iterator
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -34,3 +35,17 @@ class Rules(BaseModel):
         if self.stage and self.replace:
             raise ValueError("replace does not apply: a staged version replaces none")
         return self
+
+
+def missed_limits(
+    rows: str, mse: float | None, max_mse: float | None, ndcg: float | None, min_ndcg: float | None
+) -> Iterator[str]:
+    """Why the scores on some `rows` miss their limits. NaN, or no score at all, never passes."""
+    if max_mse is not None and not (mse is not None and mse <= max_mse):
+        yield f"there is no {rows} MSE" if mse is None else f"{rows} MSE {mse:.4f} is above {max_mse}"
+    if min_ndcg is not None and not (ndcg is not None and ndcg >= min_ndcg):
+        yield (
+            f"there is no {rows} nDCG@10"
+            if ndcg is None
+            else f"{rows} nDCG@10 {ndcg:.4f} is below {min_ndcg}"
+        )

@@ -23,7 +23,7 @@ def versions(run: RunPath) -> list[dict[str, Any]]:
 def forget(run: RunPath, user: str | int, *, store: str | None = None) -> str:
     """Erases a user in the store, by default the one beside the run, and returns the store's name."""
     from recsys.data.ids import canonical_id
-    from recsys.store.database import RatingStore, default_store
+    from recsys.store import RatingStore, default_store
 
     run_folder.versions(run)  # a mistyped run would get a store of its own, and nobody would be erased
     with closing(RatingStore(store or str(default_store(Path(run))))) as opened:

@@ -1,14 +1,13 @@
 """A job is the data and the options of one training, with the test rows set apart."""
 
 import logging
-import os
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from recsys.config import Config, validated
+from recsys.config import Config
 from recsys.data.dataset import Dataset, Source, load_dataset
 from recsys.data.events import Events
 from recsys.data.options import ReadOptions
@@ -18,8 +17,8 @@ from recsys.evaluation.held_out import unseen
 from recsys.model import cluster
 from recsys.model.scale import Scale
 from recsys.runs.record import Counts
-from recsys.training.options import FILES, ConfigSource, given_options
-from recsys.training.stored import stored_events
+from recsys.training.options import ConfigSource, Options
+from recsys.training.stored import Stored
 
 log = logging.getLogger(__name__)
 
@@ -53,66 +52,59 @@ class Job:
 
 
 def prepare(
-    data: Source, config: ConfigSource | None = None, *, store: str | None = None, **keywords: Any
+    data: Source, config: ConfigSource | None = None, *, store: str | Stored | None = None, **keywords: Any
 ) -> Job:
     """Reads and splits the data. The keywords are the options of `recsys train`, and win over `config`."""
-    options = given_options(config, keywords)
-    sources = {name: options.pop(name, None) for name in FILES}
-    drop_seen = options.pop("drop_seen", False)
-    reading = validated(ReadOptions, {n: options.pop(n) for n in ReadOptions.model_fields if n in options})
-    config = validated(Config, options)
-    if sources["test"] is not None:
-        if options.get("test_fraction"):
-            raise RecsysError("test_fraction does not apply: the test rows come from the test file")
-        config = config.replace(test_fraction=0)
-    elif drop_seen:
-        raise RecsysError("drop_seen does not apply: there is no test file")
-    files: dict[str, Any] = {n: os.fspath(s) for n, s in sources.items() if isinstance(s, str | os.PathLike)}
-    if drop_seen and "test" in files:
-        files["drop_seen"] = True
-
-    dataset = load_dataset(data, reading, items=sources["items"], users=sources["users"])
+    options = Options.of(config, keywords)
+    config, reading = options.config, options.reading
+    dataset = load_dataset(data, reading, items=options.items, users=options.users)
     pa.default_memory_pool().release_unused()  # the text of a large file, before training needs the room
     if config.split != "random" and dataset.unread_times:
         raise RecsysError(dataset.unread_times)
-    stored = None if store is None else stored_events(store, dataset.events, reading)
-    log.info("%s", dataset.summary())
-    events = dataset.events.overlaid(stored) if stored else dataset.events
-    counts = _counts(dataset, events, len(stored or ()))
+
+    stored = store if isinstance(store, Stored) else Stored() if store is None else Stored.read(store)
+    stored = stored.checked(dataset.events, reading)
+    log.info("%s", dataset.summary() + stored.summary())
+    counts, dataset = _counts(dataset, stored), stored.applied_to(dataset)
+    events = dataset.events
+    counts.events = len(events)
 
     parts = split(events, config.split, config.validation_fraction, config.test_fraction, config.split_seed)
-    if sources["test"] is not None:
-        test = unseen(load_dataset(sources["test"], reading).events, events, drop_seen)
-    else:
+    if options.test is None:
         test = events.take(parts.test).compact()
+    else:
+        test = stored.without_erased(load_dataset(options.test, reading).events)
+        test = unseen(test, events, options.drop_seen)
 
-    def job_of(known: Events, validating: Mask) -> Job:
-        if len(known) > MOST_EVENTS:
-            raise RecsysError(f"a model holds at most {MOST_EVENTS:,} events, and there are {len(known):,}")
-        known, scale = _with_described_ids(known.compact(), dataset), _scale(known, config, reading)
-        own_users = _own_users(known)
-        if cluster.size() > 1:
-            mine = (known.user_rows >= own_users.start) & (known.user_rows < own_users.stop)
-            log.warning("Process %d holds %d of %d ratings", cluster.rank(), mine.sum(), len(known))
-            known, validating = known.take(mine), validating[mine]
-        rows = np.flatnonzero(~validating), np.flatnonzero(validating)
-        return Job(
-            config, reading, files, replace(dataset, events=known), counts, scale, known, *rows, own_users
-        )
-
-    job = job_of(events.take(~parts.test), parts.validation[~parts.test])
+    job = _job(options, dataset, counts, events.take(~parts.test), parts.validation[~parts.test])
     if config.fit_test and len(test):
-        events = events if sources["test"] is None else events.overlaid(test)
+        events = events if options.test is None else events.overlaid(test)
         parts = split(events, config.split, config.validation_fraction, 0, config.split_seed)
-        job = replace(job, whole=job_of(events, parts.validation))
+        job = replace(job, whole=_job(options, dataset, counts, events, parts.validation))
     return replace(job, test=test) if len(test) and cluster.rank() == 0 else job
 
 
-def _counts(dataset: Dataset, events: Events, stored: int) -> Counts:
+def _job(options: Options, dataset: Dataset, counts: Counts, known: Events, validating: Mask) -> Job:
+    if len(known) > MOST_EVENTS:
+        raise RecsysError(f"a model holds at most {MOST_EVENTS:,} events, and there are {len(known):,}")
+    known = _with_described_ids(known.compact(), dataset)
+    scale, own_users = _scale(known, options.config, options.reading), _own_users(known)
+    if cluster.size() > 1:
+        mine = (known.user_rows >= own_users.start) & (known.user_rows < own_users.stop)
+        log.warning("Process %d holds %d of %d ratings", cluster.rank(), mine.sum(), len(known))
+        known, validating = known.take(mine), validating[mine]
+    return Job(
+        options.config, options.reading, options.paths(), replace(dataset, events=known), counts, scale,
+        known, np.flatnonzero(~validating), np.flatnonzero(validating), own_users,
+    )  # fmt: skip
+
+
+def _counts(dataset: Dataset, stored: Stored) -> Counts:
     read, rated = dataset.events, int(dataset.events.rated.sum())
     return Counts(
         ratings=rated, unrated=len(read) - rated, users=len(read.users), items=len(read.items),
-        duplicates=dataset.duplicates, skipped=dataset.skipped, stored=stored, events=len(events),
+        duplicates=dataset.duplicates, skipped=dataset.skipped,
+        stored=len(stored.events or ()), erasures=len(stored.erasures or ()),
     )  # fmt: skip
 
 

@@ -4,12 +4,16 @@ import logging
 import os
 import tomllib
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from recsys.config import Config, validated
 from recsys.data.options import ReadOptions
 from recsys.errors import RecsysError
+
+if TYPE_CHECKING:
+    from recsys.data.dataset import Source
 
 log = logging.getLogger(__name__)
 
@@ -17,6 +21,39 @@ FILES = ("test", "items", "users")
 NAMES = (*FILES, "drop_seen", *Config.model_fields, *ReadOptions.model_fields)
 
 ConfigSource = Config | str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Options:
+    """All that a training is told besides its data and its store, checked and sorted by kind."""
+
+    config: Config
+    reading: ReadOptions
+    test: "Source | None"
+    items: "Source | None"
+    users: "Source | None"
+    drop_seen: bool
+
+    @classmethod
+    def of(cls, config: ConfigSource | None, keywords: Mapping[str, Any]) -> "Options":
+        given = given_options(config, keywords)
+        test, items, users = (given.pop(name, None) for name in FILES)
+        drop_seen = bool(given.pop("drop_seen", False))
+        if test is None and drop_seen:
+            raise RecsysError("drop_seen does not apply: there is no test file")
+        if test is not None:
+            if given.get("test_fraction"):
+                raise RecsysError("test_fraction does not apply: the test rows come from the test file")
+            given["test_fraction"] = 0
+        reading = {name: given.pop(name) for name in ReadOptions.model_fields if name in given}
+        return cls(validated(Config, given), validated(ReadOptions, reading), test, items, users, drop_seen)
+
+    def paths(self) -> dict[str, Any]:
+        """The other tables, for a config file. A URL may have a password, so it is left out."""
+        sources = {name: getattr(self, name) for name in FILES}
+        paths = {name: os.fspath(s) for name, s in sources.items() if isinstance(s, str | os.PathLike)}
+        paths = {name: path for name, path in paths.items() if "://" not in path}
+        return paths | ({"drop_seen": True} if self.drop_seen and "test" in paths else {})
 
 
 def given_options(config: ConfigSource | None, keywords: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,18 +1,82 @@
 """What the store adds to a training, and what it takes away."""
 
-import numpy as np
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
+import pandas as pd
+
+from recsys.data.dataset import Dataset
 from recsys.data.events import Events
 from recsys.data.odd_ratings import check_ratings
 from recsys.data.options import ReadOptions
+from recsys.data.reader.table import counted
 from recsys.model import cluster
 
+if TYPE_CHECKING:
+    from recsys.store import Erasures
 
-def stored_events(store: str, beside: Events, reading: ReadOptions) -> Events:
-    from recsys.store.database import read_ratings  # SQLAlchemy is slow to import
 
-    frame = cluster.from_first(lambda: read_ratings(store))
-    stored = Events.from_ids(frame["user_id"], frame["item_id"], frame["rating"])
-    return stored.take(
-        check_ratings(np.append(stored.ratings, beside.ratings), reading, "the store")[: len(stored)]
-    )
+@dataclass(frozen=True)
+class Stored:
+    """The contents of a store at one moment. The default is that of no store."""
+
+    events: Events | None = None
+    items: list[dict[str, Any]] = field(default_factory=list)
+    erasures: "Erasures | None" = None
+
+    @classmethod
+    def read(cls, url: str, *, only_erasures: bool = False) -> "Stored":
+        from recsys.store import RatingStore  # SQLAlchemy is slow to import
+
+        def contents() -> Stored:
+            with closing(RatingStore(url)) as store:
+                if only_erasures:
+                    return cls(erasures=store.erasures())
+                return cls(store.read(), store.items(), store.erasures())
+
+        return cluster.from_first(contents)
+
+    def checked(self, data: Events, reading: ReadOptions) -> "Stored":
+        """Treats the stored ratings as the reader treats a file's. What is odd is judged beside the data."""
+        if not self.events:
+            return self
+        ratings = self.events.ratings.copy()
+        if not reading.ratings:
+            ratings[:] = np.nan
+        elif reading.unrated is not None:
+            ratings[ratings == np.float32(pd.to_numeric(reading.unrated, errors="coerce"))] = np.nan
+        kept = check_ratings(np.append(ratings, data.ratings), reading, "the store")[: len(ratings)]
+        return replace(self, events=replace(self.events, ratings=ratings).take(kept))
+
+    def summary(self) -> str:
+        """A line to follow the data's own summary."""
+        if self.events is None and not self.erasures:
+            return ""
+        counts = {"event": self.events, "changed item": self.items, "erased user": self.erasures}
+        return "\n  store: " + ", ".join(counted(len(found or ()), noun) for noun, found in counts.items())
+
+    def applied_to(self, dataset: Dataset) -> Dataset:
+        """The data without what was erased, and with the stored events and changes to the catalogue."""
+        events, users, items = self.without_erased(dataset.events), dataset.users, dataset.items
+        if self.events:
+            events = events.overlaid(self.events)
+        if users and self.erasures:
+            users = users.take(np.isnan(self.erasures.times(users.ids.ids))) or None
+        if self.items:
+            from recsys.data.side import with_changes
+
+            items = with_changes(items, self.items)
+        return replace(dataset, events=events, users=users, items=items)
+
+    def without_erased(self, events: Events) -> Events:
+        """Of an erased user's rows, only those that are dated after the erasure stay."""
+        if not self.erasures:
+            return events
+        erased_at = self.erasures.times(events.users.ids)
+        kept = np.isnan(erased_at)[events.user_rows]
+        if events.times is not None:
+            theirs = np.flatnonzero(~kept)
+            kept[theirs] = events.times[theirs] > erased_at[events.user_rows[theirs]]
+        return events if kept.all() else events.take(kept).compact()

@@ -1,0 +1,245 @@
+import json
+import tomllib
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow.parquet as pq
+import pytest
+from click.testing import CliRunner
+
+import recsys
+from recsys import releases
+from recsys.cli import main
+from recsys.data.synthetic import synthetic
+from recsys.errors import RecsysError, RefusedError
+from recsys.store import RatingStore
+
+QUICK = {"epochs": 0, "lists": False, "dim": 8}
+FLAGS = "--epochs", 0, "--no-lists", "--dim", 8
+
+
+def run(*arguments, status=0):
+    result = CliRunner().invoke(main, [*map(str, arguments), "--json"], catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result.stderr if status == 2 else json.loads(result.stdout)
+
+
+def train(data, **options):
+    return recsys.train(data, out="run", **QUICK | options)
+
+
+def current():
+    return recsys.load("run").version
+
+
+def post(frame):
+    with closing(RatingStore("run.ratings.db")) as store:
+        store.create()
+        store.put({(row.user_id, row.item_id): row.rating for row in frame.itertuples()})
+    return store.name
+
+
+@pytest.fixture(scope="module")
+def data():
+    """20,000 ratings in the order of their times."""
+    frame = synthetic(20_000, users=400, items=200).events.to_table().to_pandas()
+    frame = frame[["user_id", "item_id", "rating"]].astype({"user_id": str, "item_id": str})
+    return frame.sample(frac=1, random_state=0, ignore_index=True).assign(time=1e9 + np.arange(20_000) * 600)
+
+
+@pytest.fixture(autouse=True)
+def _workspace(tmp_path, monkeypatch, data):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("RECSYS_STORE", raising=False)
+    data.to_csv("data.csv", index=False)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "objection"),
+    [
+        (lambda data: data[:3000], "only 3,000 events, and the current version has 20,000"),
+        (
+            lambda data: data.assign(user_id="u" + data["user_id"]),
+            "only 0 of the current version's 400 users",
+        ),
+        (lambda data: data.assign(rating=data["rating"] * 2), "a scale of 2 to 10, and .* 1 to 5"),
+    ],
+)
+def test_a_broken_export_is_saved_but_not_served(data, spoil, objection):
+    first = train(data).version
+    with pytest.raises(RefusedError, match=objection):
+        train(spoil(data), max_mse=99)
+    assert [version["current"] for version in releases.versions("run")] == [False, True]
+    assert current() == first
+    assert train(spoil(data), replace=True).version == current() != first
+
+
+def test_the_command_says_why_and_exits_1(data):
+    first = train(data).version
+    data[:3000].to_csv("cut.csv", index=False)
+    refused = run("train", "cut.csv", "--out", "run", *FLAGS, status=1)
+    assert (refused["passed"], refused["current"], current()) == (False, False, first)
+    assert "--replace" in refused["objections"][0]
+    assert run("promote", "run", refused["model"])["model"] == current() == refused["model"]
+
+
+def test_tune_has_the_same_guards(data):
+    first = train(data).version
+    data[:3000].to_csv("cut.csv", index=False)
+    assert run("tune", "cut.csv", "--out", "run", "--trials", 1, "--epochs", 0, "--no-lists", status=1)[
+        "objections"
+    ]
+    assert current() == first
+
+
+def test_a_continuous_scale_may_creep(data):
+    noisy = data.assign(rating=data["rating"] + np.random.default_rng(0).uniform(-0.5, 0.5, len(data)))
+    train(noisy[:12_000].query("0.6 < rating < 5.4"))
+    assert train(noisy).version == current()
+
+
+def test_training_mends_a_damaged_version(data):
+    Path("run/versions", train(data).version, "record.json").write_text("{}")
+    assert "damaged" in releases.versions("run")[0]["fault"]
+    assert train(data, if_better=True).version == current()
+
+
+def test_a_staged_version_can_be_scored_and_compared_before_it_is_served(data):
+    first = train(data, dim=2).version
+    staged = run("train", "data.csv", "--out", "run", "--stage", *FLAGS)
+    listed = run("versions", "run")["versions"]
+    assert [(v["version"], v["current"]) for v in listed] == [(staged["model"], False), (first, True)]
+    scores = run("evaluate", "run", "--version", staged["model"], "--against", first)
+    against = scores["against"]
+    assert scores["mse"] == pytest.approx(staged["test"]["mse"]) == against["score"]
+    assert against["against_score"] == pytest.approx(listed[1]["test_mse"])
+    assert against["interval"][0] < against["difference"] < against["interval"][1] < 0
+    assert against["verdict"] == "better"
+    assert run("evaluate", "run", "--against", staged["model"])["against"]["verdict"] == "worse"
+    assert run("evaluate", "run", "--against", first)["against"]["verdict"] == "tie"
+
+
+def test_a_comparison_leaves_out_rows_that_either_was_fitted_on(data):
+    first, second = train(data, test_fraction=0.5), train(data, test_fraction=0.5, split_seed=1)
+    shared = first.test_ratings.pairs_in(second.test_ratings).sum()
+    assert run("evaluate", "run", "--against", first.version)["against"]["count"] == shared
+    assert (
+        run("evaluate", "run", "data.csv", "--drop-seen", "--against", first.version)["against"]["count"]
+        == shared
+    )
+
+
+def test_with_the_same_data_only_a_better_model_is_served(data):
+    train(data, dim=3, if_better=True)
+    for dim, objection in {2: "is worse", 3: "no new events"}.items():
+        with pytest.raises(RefusedError, match=objection):
+            train(data, dim=dim, if_better=True)
+    assert train(data, if_better=True).version == current()
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"fit_test": True}, {"split": "time"}, {"split": "time", "fit_test": True}], ids=str
+)
+def test_honest_nights_pass_and_inverted_ratings_do_not(data, options):
+    train(data[:16_000], **options)
+    for night in (16_050, 17_000):
+        served = train(data[:night], if_better=True, **options).version
+    inverted = data[17_000:].assign(rating=6 - data["rating"])
+    with pytest.raises(RefusedError, match="contradict"):
+        train(data[:17_000], store=post(inverted), if_better=True, **options)
+    assert current() == served
+
+
+@pytest.mark.parametrize("fit_test", [False, True])
+def test_inverted_ratings_among_more_honest_ones_are_stopped_by_their_harm(data, fit_test):
+    train(data[:14_000], fit_test=fit_test)
+    old = data[:14_000].sample(2500, random_state=0)
+    with pytest.raises(RefusedError, match="is worse"):
+        train(data, store=post(old.assign(rating=6 - old["rating"])), if_better=True, fit_test=fit_test)
+
+
+def test_fit_test_scores_the_test_rows_first_and_then_fits_them(data):
+    plain, whole = train(data, split="time"), train(data, split="time", fit_test=True)
+    assert whole.record.test == plain.record.test
+    assert sum(
+        len(whole.history(user).query("source == 'fitted'")) for user in data["user_id"].unique()
+    ) == len(data)
+    assert run("evaluate", "run")["mse"] == plain.record.test.mse
+    assert run("evaluate", "run", "--against", plain.version)["against"]["difference"] == pytest.approx(
+        0, abs=1e-6
+    )
+    assert "--fit-test" in run("evaluate", "run", "--replay", status=2)
+
+
+def test_without_ratings_the_gates_go_by_ndcg(data):
+    clicks = data.query("rating >= 4")[["user_id", "item_id"]]
+    first = recsys.train(clicks, out="run", min_ndcg=0.01)
+    with pytest.raises(RefusedError, match=r"nDCG@10 .* is below 0.99"):
+        recsys.train(clicks, out="run", min_ndcg=0.99)
+    with pytest.raises(RecsysError, match="min_ndcg"):
+        recsys.train(clicks, out="run", max_mse=1)
+    same = run("evaluate", "run", "--against", first.version)
+    assert same["against"]["score"] == pytest.approx(same["ndcg_at_10"]) == first.record.lists.test.ndcg_at_10
+    kept = first.test_ratings.to_table().to_pandas()[["user_id", "item_id"]].astype(str)
+    shuffled = clicks.assign(item_id=np.random.default_rng(0).choice(data["item_id"].unique(), len(clicks)))
+    with pytest.raises(RefusedError, match=r"is worse.*nDCG@10"):
+        recsys.train(pd.concat([shuffled, kept]), out="run", if_better=True)
+
+
+def test_the_config_file_trains_the_same_model(data, titles):
+    titles.to_csv("items.csv", index=False)
+    first = run(
+        "train", "data.csv", "--out", "run", "--items", "items.csv", "--scale", "0,5", "--seed", 3, *FLAGS
+    )
+    config = Path("run/versions", first["model"], "config.toml")
+    assert tomllib.loads(config.read_text())["scale"] == [0, 5]
+    assert run("train", "data.csv", "--out", "run", "--config", config)["test"] == first["test"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"stage": True}, "give `out`"),
+        ({"out": "run", "stage": True, "replace": True}, "does not apply"),
+        ({"out": "run", "if_better": True, "test_fraction": 0}, "needs test rows"),
+        ({"out": "run", "min_ndcg": 0.1}, "no lists"),
+    ],
+)
+def test_a_rule_that_cannot_apply_is_refused_before_training(data, options, message):
+    with pytest.raises(RecsysError, match=message):
+        recsys.train(data, **QUICK | options)
+    assert not Path("run").exists()
+
+
+def files_that_hold(text):
+    def content(file):
+        return (
+            str(pq.read_table(file).to_pydict()).encode() if file.suffix == ".parquet" else file.read_bytes()
+        )
+
+    files = [*Path("run").rglob("*"), *Path().glob("run.ratings.db*")]
+    return [file.name for file in files if file.is_file() and text.encode() in content(file)]
+
+
+@pytest.mark.parametrize("flags", [["--store", "run.ratings.db", "--if-better"], ["--fit-test"]], ids=str)
+def test_after_a_training_and_a_prune_an_erased_id_is_in_no_file(data, flags):
+    data.replace({"user_id": {"5": "ann@example.org"}}).to_csv("data.csv", index=False)
+    pd.DataFrame({"user_id": ["ann@example.org", "6", "7"], "age": [30, 40, 50]}).to_csv(
+        "users.csv", index=False
+    )
+    post(pd.DataFrame({"user_id": ["ann@example.org"], "item_id": "3", "rating": 4}))
+    common = "data.csv", "--users", "users.csv", "--out", "run", "--epochs", 0, "--no-lists", *flags
+    run("tune", *common, "--trials", 1)
+    assert {"users.parquet", "run.ratings.db"} <= set(files_that_hold("ann@example.org"))
+
+    run("forget", "run", "--user", "ann@example.org")
+    run("train", *common)
+    assert len(run("prune", "run", "--keep", 1)["deleted"]) == 1
+    assert files_that_hold("ann@example.org") == []
+
+
+def test_forget_refuses_a_mistyped_run():
+    assert "not a run folder" in run("forget", "rnu", "--user", 5, status=2)
+    assert not Path("rnu.ratings.db").exists()
