@@ -11,7 +11,7 @@ from recsys.live.following import Following
 from recsys.recommender import Recommender
 from recsys.store import RatingStore, StoreError
 
-from . import metrics, threads
+from . import threads
 from .errors import Refusal
 
 logger = logging.getLogger(__name__)
@@ -143,7 +143,6 @@ class Follower:
         elif self.up and not self._was_up:
             logger.info("The ratings store is back.")
         self._was_up = self.up
-        metrics.store_up.set(self.up)
 
 
 def _bounds(model: Recommender) -> tuple[float, float] | None:

@@ -22,7 +22,7 @@ _NOT_A_PATH = re.compile(
     | (^|[;\s]) (host|hostaddr|server|service|data\ source|dbname|database|user|port) \s*=
     | ^["'\s]* (postgres\w*|sqlite\w*|jdbc) (\+\w+)? (:|;|//)
     | ^/* [^/\\]{{2,}} : .* @
-    | ^[^/\\]{{2,}} : \d+ (/|$)""",
+    | (^|@) [\w.@-]{{2,}} : \d+ (/|$)""",
     re.IGNORECASE | re.VERBOSE,
 )
 _POSTGRESQL = re.compile(
@@ -71,8 +71,10 @@ def without_secrets(url: sa.URL) -> str:
 
 def _postgresql_url(login: str, hosts: str, rest: str) -> sa.URL:
     """SQLAlchemy takes several hosts, or a socket's folder, only in the query, so they are moved there."""
-    if "@" in hosts + rest.partition("?")[0] or re.search(rf"[?&]{_PASSWORD}", login):
-        raise RecsysError("The database's URL has an @ too many. In a password, write it as %40.")
+    # Each of these would take a part of the password for a host or a database, which messages name.
+    place = hosts + rest if ":" in login else hosts + rest.partition("?")[0]
+    if "@" in place or re.search(rf"[?&]{_PASSWORD}|:\d+/", login):
+        raise RecsysError("The database's URL is ambiguous. In a password, write @ as %40, and / as %2F.")
     url = sa.make_url(f"postgresql+psycopg://{login}{rest}")
     places = [place for host in hosts.split(",") if (place := _HOST.fullmatch(host))]
     public = [url.username or "", url.database or "", *url.query]

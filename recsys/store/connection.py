@@ -28,6 +28,10 @@ class StoreError(RecsysError):
     """The database cannot be reached, or is not a ratings store that this version can use."""
 
 
+class MissingError(StoreError):
+    """The database has no store's tables."""
+
+
 class BusyError(StoreError):
     """Another writer has held the store for `LOCK_SECONDS`."""
 
@@ -51,7 +55,10 @@ _SQLITE = _Dialect(
 _READ_COMMITTED = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED"
 _POSTGRESQL = _Dialect(
     {
-        "read": ("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY",),
+        "read": (
+            "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY; "
+            "LOCK TABLE recsys_store IN ACCESS SHARE MODE",  # The moment is then after any migration.
+        ),
         "write": (
             f"{_READ_COMMITTED}; SET LOCAL lock_timeout = '{LOCK_SECONDS}s'; "
             # A replica that freezes during its turn must not block the others for good.
@@ -156,8 +163,10 @@ class Database:
             cause = str(error.orig).partition("\n")[0]
             if isinstance(error, sa.exc.DataError):
                 raise RecsysError(f"The ratings store cannot hold one of these values: {cause}") from None
-            busy = cause == "database is locked" or getattr(error.orig, "sqlstate", None) == "55P03"
-            kind = BusyError if busy else StoreError
+            code = getattr(error.orig, "sqlstate", None)
+            if "recsys_store" in cause and (code == "42P01" or cause.startswith("no such table")):
+                raise MissingError(f"{self.name} holds no ratings store. `recsys serve` makes one.") from None
+            kind = BusyError if code == "55P03" or cause == "database is locked" else StoreError
             raise kind(f"Cannot use the ratings store {self.name}: {cause}") from None
 
 

@@ -7,7 +7,7 @@ after revision r" misses nothing.
 
 import secrets
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from time import monotonic, sleep
 from typing import Any, TypeVar
 
@@ -20,7 +20,7 @@ from recsys.data.ids import Id, canonical_id
 from recsys.errors import RecsysError
 from recsys.store import reading
 from recsys.store.address import database_url, default_store  # noqa: F401
-from recsys.store.connection import BusyError, Database, StoreError, Transaction
+from recsys.store.connection import BusyError, Database, MissingError, StoreError, Transaction
 from recsys.store.erasures import Erasures
 from recsys.store.reading import Changes, Cursor, State
 from recsys.store.schema import FORMAT_VERSION, Bounds, tables
@@ -122,9 +122,7 @@ class RatingStore:
 
     def _read(self, query: Callable[[Transaction, State], Result]) -> Result:
         with self._database.transaction("read") as transaction:
-            if (state := self._state(transaction)) is None:
-                raise StoreError(f"{self.name} holds no ratings store. `recsys serve` makes one.")
-            return query(transaction, state)
+            return query(transaction, self._state(transaction))
 
     def _write(self, change: Callable[[Writer], Result]) -> Result:
         """Waits for its turn for as long as the writers ahead of it keep committing."""
@@ -134,7 +132,7 @@ class RatingStore:
                 with self._database.transaction("write") as transaction:
                     transaction.execute("UPDATE recsys_store SET revision = revision + 1")
                     state = self._state(transaction)
-                    if state and state.format_version == FORMAT_VERSION:
+                    if state.format_version == FORMAT_VERSION:
                         writer = Writer(transaction, state.revision, state.digest_key)
                         writer.log_revision()
                         return change(writer)
@@ -146,19 +144,17 @@ class RatingStore:
                 waited_at = revision
 
     def _create(self) -> None:
-        with self._database.transaction("read") as transaction:
-            if (state := self._state(transaction)) and state.format_version == FORMAT_VERSION:
+        with suppress(MissingError):
+            if self._read(lambda _, state: state.format_version) == FORMAT_VERSION:
                 return
         # One transaction: whenever this is killed, the store is whole in one format or the other.
         with self._database.transaction("create") as transaction:
-            if (state := self._state(transaction)) is None:
+            if not sa.inspect(transaction.connection).has_table("recsys_store"):
                 _make_tables(transaction)
-            elif state.format_version == 1:
+            elif (state := self._state(transaction)).format_version == 1:
                 _migrate(transaction, state)
 
-    def _state(self, transaction: Transaction) -> State | None:
-        if not sa.inspect(transaction.connection).has_table("recsys_store"):
-            return None
+    def _state(self, transaction: Transaction) -> State:
         row = transaction.execute("SELECT * FROM recsys_store").first()
         if row is None:
             raise StoreError(f"The ratings store {self.name} is damaged: recsys_store is empty.")
