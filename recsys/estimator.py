@@ -1,0 +1,65 @@
+"""The rating model as a scikit-learn regressor. It needs the extra `sklearn`."""
+
+from dataclasses import make_dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
+
+from recsys.config import Config
+from recsys.data.reader.names import TIERS, Role, normal
+from recsys.errors import RecsysError
+from recsys.training.pipeline import train
+
+# scikit-learn holds out the test rows, and asks for no lists.
+_FIXED = {"test_fraction": 0, "fit_test": False, "lists": False}
+_OPTIONS = [name for name in (*Config.model_fields, "scale", "items", "users") if name not in _FIXED]
+_COLUMNS: dict[Role, str] = {"user": "user_id", "item": "item_id", "time": "time"}
+
+# scikit-learn reads an estimator's parameters from the signature of its __init__.
+_Parameters: Any = make_dataclass(
+    "_Parameters", [(name, Any, None) for name in _OPTIONS], kw_only=True, repr=False, eq=False
+)
+
+
+class RatingRegressor(RegressorMixin, BaseEstimator, _Parameters):  # type: ignore[misc]  # untyped bases
+    """Predicts ratings from X, a DataFrame or an array with the columns user, item and optionally time.
+
+    The parameters are the options of `recsys.Config`, and `scale`, `items` and `users` as `recsys.train`
+    takes them. None leaves an option at its default. After `fit`, `model_` is the `Recommender`.
+    """
+
+    def fit(self, X: pd.DataFrame | ArrayLike, y: ArrayLike) -> Self:
+        events, ratings = _pairs(X), column_or_1d(y, dtype=np.float64)
+        check_consistent_length(events, ratings)
+        options = {name: value for name, value in self.get_params(deep=False).items() if value is not None}
+        self.model_ = train(events.assign(rating=ratings), **options, **_FIXED)
+        self.n_features_in_ = events.shape[1]
+        return self
+
+    def predict(self, X: pd.DataFrame | ArrayLike) -> NDArray[np.float64]:
+        check_is_fitted(self)
+        return self.model_.predict(_pairs(X))["rating"].to_numpy(np.float64)
+
+
+def _pairs(X: Any) -> pd.DataFrame:
+    """A column with a usual name, such as `movieId`, has that role. The others go by their order."""
+    frame = pd.DataFrame(X).infer_objects()
+    if frame.shape[1] not in (2, 3):
+        raise RecsysError(f"X has {frame.shape[1]} column(s); it needs user, item and optionally time")
+    named = [_role(str(column)) for column in frame.columns]
+    if "rating" in named:
+        raise RecsysError("X holds the ratings, which belong in y")
+    free = (role for role in _COLUMNS if role not in named)
+    roles = [role or next(free) for role in named]
+    if set(roles) != set(list(_COLUMNS)[: len(roles)]):
+        raise RecsysError(f"X needs user, item and optionally time, but its columns are {', '.join(roles)}")
+    return frame.set_axis([_COLUMNS[role] for role in roles], axis="columns")
+
+
+def _role(column: str) -> Role | None:
+    usual = (role for role, tiers in TIERS.items() if any(normal(column) in tier for tier in tiers))
+    return next(usual, None)
