@@ -37,7 +37,8 @@ class Follower:
         self._erasures = threads.Lane("erasures")  # One waits for SQLite's readers. Other writes need not.
         self._readable = self._writable = self._was_up = True
         self._probe_at = self._recount_at = 0.0
-        self._counted: tuple[str | None, tuple[float, float] | None] | None = None
+        self._counted_model: Recommender | None = None
+        self._counted_at = self._following.cursor
 
     @property
     def loaded(self) -> bool:
@@ -118,24 +119,21 @@ class Follower:
             self._writable = True
 
     def _count_unusable(self) -> None:
-        model, other_scale = self._model, self.unusable["other_scale"]
-        scale = _bounds(model)
-        # This count reads every stored event, so it is made again only if it may have changed.
-        if (
-            self._counted is None
-            or self._counted[1] != scale
-            or (other_scale and monotonic() > self._recount_at)
-        ):
-            other_scale = 0 if scale is None else self._store.count_of_other_scales(scale)
+        model, cursor = self._model, self._following.cursor
+        is_new = model is not self._counted_model
+        counts = self.unusable | (model.unusable if is_new or cursor != self._counted_at else {})
+        # This count reads every stored event, so it is repeated seldom, and only until none are left.
+        if is_new or (counts["other_scale"] and monotonic() > self._recount_at):
+            scale = _bounds(model)
+            counts["other_scale"] = 0 if scale is None else self._store.count_of_other_scales(scale)
             self._recount_at = monotonic() + _RECOUNT_SECONDS
-        self.unusable = {**model.unusable, "other_scale": other_scale}
-        if self._counted != (model.version, scale) and any(self.unusable.values()):
+        if is_new and any(counts.values()):
             logger.warning(
                 "Of the stored events, model %(version)s finds %(off_scale)d off its scale, %(other_scale)d "
                 "that were rated on another scale, and %(unknown_items)d of items that it does not know.",
-                self.unusable | {"version": model.version},
+                counts | {"version": model.version},
             )
-        self._counted = model.version, scale
+        self.unusable, self._counted_model, self._counted_at = counts, model, cursor
 
     def _report(self, fault: str) -> None:
         if self._was_up and not self.up:

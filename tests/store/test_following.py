@@ -1,0 +1,147 @@
+import copy
+import shutil
+from contextlib import closing
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import recsys
+from recsys.live.following import Following
+from recsys.store import RatingStore, default_store
+from recsys.store.schema import tables
+
+
+@pytest.fixture(scope="module")
+def ids(solved):
+    """Two users and two items that the model knows, and one of each that it does not."""
+    return [*solved.users.ids.to_pylist()[:2], "newcomer"], [*solved.items.ids.to_pylist()[:2], "novelty"]
+
+
+@pytest.fixture(scope="module")
+def assert_same(ids, contents):
+    def check(model, expected):
+        assert contents(model.observed()) == contents(expected.observed())
+        assert model.catalogue.updates == expected.catalogue.updates
+        users, items = ids
+        assert [len(model.history(user)) for user in users] == [len(expected.history(user)) for user in users]
+        pairs = list(np.repeat(users, 3)), items * 3, np.full(9, 2e9)
+        assert model.estimate(*pairs).rating == pytest.approx(expected.estimate(*pairs).rating, abs=1e-4)
+
+    return check
+
+
+@pytest.fixture
+def follow(store, solved):
+    def start():
+        model = copy.deepcopy(solved)
+        following = Following(store, model)
+        following.catch_up()
+        return model, following
+
+    return start
+
+
+def test_following_each_change_ends_like_reading_all_or_taking_over(
+    store, solved, follow, ids, events, assert_same
+):
+    users, items = map(st.sampled_from, ids)
+    steps = st.one_of(
+        st.tuples(users, items, st.sampled_from([None, 1, 5])).map(
+            lambda row: (store.put_events, events(row))
+        ),
+        st.tuples(st.just(store.delete), users, st.none() | items),
+        st.tuples(st.just(store.forget), users),
+        st.tuples(
+            st.just(store.put_items),
+            st.lists(st.fixed_dictionaries({"item_id": items, "available": st.booleans()})),
+        ),
+    )
+    model, following = follow()
+
+    @settings(max_examples=15)
+    @given(st.lists(steps, min_size=2, max_size=6))
+    def check(writes):
+        for write, *arguments in writes:
+            write(*arguments)
+        following.catch_up()
+        assert_same(model, follow()[0])
+        following.prepare(successor := copy.deepcopy(solved))
+        assert_same(successor, model)
+
+    check()
+
+
+def test_an_erased_user_is_a_stranger_to_the_next_version_without_the_database(
+    store, url, sql, solved, follow, ids
+):
+    user, item = ids[0][0], ids[1][0]
+    model, following = follow()
+    store.put({(user, item): 5, ("other", item): 1})
+    store.forget(user)
+    following.catch_up()
+    sql(url, "DROP TABLE recsys_store")
+    following.prepare(successor := copy.deepcopy(solved))
+    assert len(solved.history(user)) > 0
+    assert len(model.history(user)) == len(successor.history(user)) == 0
+    assert len(successor.stored("other")) == 1
+
+
+def test_no_write_is_lost_while_the_next_version_takes_over(store, solved, follow, ids, assert_same):
+    (user, other, _), (item, *_) = ids
+    store.put({(user, item): 5, (other, item): 1})
+    old, following = follow()
+    new = copy.deepcopy(solved)
+
+    def observe_amid_writes(events):
+        del new.observe
+        store.delete(user, item)
+        store.forget(other)
+        store.put({("during", item): 2})
+        following.catch_up()
+        assert len(old.stored("during")) == 1
+        new.observe(events)
+
+    new.observe = observe_amid_writes
+    following.prepare(new)
+    store.put({("between", item): 3})
+    following.catch_up()
+    assert_same(new, old)
+    following.switch()
+    store.put({("after", item): 4})
+    following.catch_up()
+    assert new.observed().users.ids.to_pylist() == ["during", "between", "after"]
+    assert len(old.stored("after")) == 0
+
+
+@pytest.mark.parametrize("writes_since", [0, 1, 2, 3])
+def test_after_a_restore_the_model_has_what_the_store_has(store, url, sql, follow, contents, writes_since):
+    """With two writes since, the revision's number is the one that the model had already reached."""
+    store.put({("kept", "a"): 1})
+    sql(url, *(f"CREATE TABLE backup_{name} AS SELECT * FROM {name}" for name in tables.tables))
+    store.put({("lost", "a"): 2})
+    store.put({("kept", "a"): 3})
+    model, following = follow()
+    for name in tables.tables:
+        sql(url, f"DELETE FROM {name}", f"INSERT INTO {name} SELECT * FROM backup_{name}")
+    for item in range(writes_since):
+        store.put({("new", item): 4})
+    following.catch_up()
+    assert contents(model.observed()) == contents(store.read())
+    assert len(model.observed()) == 1 + writes_since
+
+
+def test_loading_a_run_honours_the_erasures_beside_it_and_takes_a_named_store(solved, ids, tmp_path):
+    (erased, kept, newcomer), (item, *_) = ids
+    copy.deepcopy(solved).save(run := tmp_path / "run")
+    recsys.load(run)
+    assert not default_store(run).exists()
+    with closing(RatingStore(str(default_store(run)))) as store:
+        store.create()
+        store.put({(newcomer, item): 5})
+        store.forget(erased)
+    plain = recsys.load(run)
+    assert [len(plain.history(user)) > 0 for user in (erased, kept, newcomer)] == [False, True, False]
+    live = recsys.load(run, store=str(shutil.move(default_store(run), tmp_path / "elsewhere.db")))
+    assert [len(live.history(user)) > 0 for user in (erased, kept, newcomer)] == [False, True, True]
