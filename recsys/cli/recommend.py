@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,12 +19,31 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-length_option = click.option(
-    "-n", type=click.IntRange(min=1), default=10, show_default=True, help="Items to list."
+FILTER_OPTIONS = (
+    click.option("-n", type=click.IntRange(min=1), default=10, show_default=True, help="Items to list."),
+    click.option("--offset", type=click.IntRange(min=0), default=0, help="Skip this many, for a later page."),
+    click.option("--include", multiple=True, metavar="ITEM", help="Choose only among these. Repeatable."),
+    click.option("--exclude", multiple=True, metavar="ITEM", help="Never list these. Repeatable."),
+    click.option(
+        "--tag",
+        "--genre",
+        "tags",
+        multiple=True,
+        help="Only items with this genre or tag. Repeat it to need several.",
+    ),
+    click.option(
+        "--min-ratings", type=click.IntRange(min=0), default=0, help="Only items with this many events."
+    ),
 )
 ratings_option = click.option(
     "--rate", multiple=True, metavar="ITEM=RATING", help="Fold this rating into the user's own. Repeatable."
 )
+
+
+def filter_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(FILTER_OPTIONS):
+        command = option(command)
+    return command
 
 
 @click.command()
@@ -32,54 +51,49 @@ ratings_option = click.option(
 @click.option("--user", metavar="ID", help="The user; leave it out for a newcomer.")
 @click.option("--all", "everyone", is_flag=True, help="Write every user's list to --out.")
 @click.option("--out", type=click.Path(path_type=Path), metavar="FILE", help="CSV or Parquet, with --all.")
-@length_option
 @ratings_option
-@click.option("--include", multiple=True, metavar="ITEM", help="Choose only among these. Repeatable.")
-@click.option("--exclude", multiple=True, metavar="ITEM", help="Never list these. Repeatable.")
-@click.option("--tag", "--genre", help="Only items with this genre or tag.")
-@click.option(
-    "--min-ratings", type=click.IntRange(min=0), default=0, help="Only items with this many ratings."
-)
+@click.option("--event", "events", multiple=True, metavar="ITEM", help="Add an unrated event. Repeatable.")
+@filter_options
 @click.option(
     "--rank-by", type=click.Choice(["interest", "rating"]), default="interest", show_default=True,
-    help="Interest × the chance of liking, or the predicted rating alone.",
+    help="The chance to be liked next, or the predicted rating alone.",
 )  # fmt: skip
 @click.option(
-    "--reasons", type=click.IntRange(min=0), default=0, help="Name this many ratings behind each item."
+    "--diversity", type=click.FloatRange(0, 1), default=0.0, help="From 0 to 1: trade accuracy for variety."
+)
+@click.option("--time", metavar="TIME", help="Use the trends of this earlier moment: Unix seconds or a date.")
+@click.option(
+    "--reasons", type=click.IntRange(min=0), default=0, help="Name this many liked items behind each item."
 )
 @click.option("--distribution", is_flag=True, help="Add the probability of each rating level.")
 @json_option
 def recommend(
-    run: Path, user: str | None, everyone: bool, out: Path | None, rate: tuple[str, ...],
+    run: Path, user: str | None, everyone: bool, out: Path | None, rate: tuple[str, ...], events: tuple[str, ...],
     reasons: int, distribution: bool, as_json: bool, **options: Any,
 ) -> None:  # fmt: skip
     """List the best items for one user, or for all."""
     if everyone != (out is not None):
         raise RecsysError("--all and --out go together")
-    if everyone and (user is not None or rate or reasons or distribution):
-        raise RecsysError("--user, --rate, --reasons and --distribution are for one user, not for --all")
-    if not (everyone or user is not None or rate):
-        raise RecsysError("say whom to recommend for: --user ID, --rate ITEM=RATING, or --all --out FILE")
+    if everyone and (user is not None or rate or events or reasons or distribution):
+        raise RecsysError(
+            "--user, --rate, --event, --reasons and --distribution are for one user, not for --all"
+        )
+    if not (everyone or user is not None or rate or events):
+        raise RecsysError(
+            "say whom to recommend for: --user ID, --rate ITEM=RATING, --event ITEM, or --all --out FILE"
+        )
     from recsys import load
 
     model = load(run)
-    if strangers := [
-        id for id in options["include"] + options["exclude"] if not model.catalogue.among(id).any()
-    ]:
-        log.warning(
-            "The model has no item %s; repeat the flag for each item", ", ".join(map(repr, strangers))
-        )
-    options["include"] = options["include"] or None
+    _check_filters(model, options)
     if out is not None:
         return write(out, _with_progress(model, options), as_json)
 
-    person = model.user(user, given_ratings(rate))
+    person = model.user(user, given_ratings(rate), events)
     answer = model.recommend(person, reasons=reasons, distribution=distribution, **options)
     warn_of_unknown_items(answer)
     if not person.known:
-        log.warning(
-            "The model knows no ratings by this user, so these are popular items that most people like"
-        )
+        log.warning("The model knows nothing of this user, so these are popular items that most people like")
     result = {"user_id": person.id, "user_known": person.known, "unknown_items": person.unknown_items}
     return _emit_items(answer.drop(columns="user_known"), result | {"model": model.version}, as_json)
 
@@ -87,14 +101,15 @@ def recommend(
 @click.command()
 @run_argument
 @click.option("--item", required=True, metavar="ID", help="The item to compare with.")
-@length_option
+@filter_options
 @json_option
-def similar(run: Path, item: str, n: int, as_json: bool) -> None:
+def similar(run: Path, item: str, as_json: bool, **options: Any) -> None:
     """List the items nearest to one."""
     from recsys import load
 
     model = load(run)
-    _emit_items(model.similar_items(item, n), {"model": model.version}, as_json)
+    _check_filters(model, options)
+    _emit_items(model.similar_items(item, **options), {"model": model.version}, as_json)
 
 
 def given_ratings(entries: tuple[str, ...]) -> list[tuple[str, Any]] | None:
@@ -105,16 +120,23 @@ def given_ratings(entries: tuple[str, ...]) -> list[tuple[str, Any]] | None:
 
 def warn_of_unknown_items(answer: "pd.DataFrame") -> None:
     if unknown := answer.attrs["unknown_items"]:
-        log.warning("Left out the ratings of items that the model does not know: %s", ", ".join(unknown))
+        log.warning("Left out the items that the model does not know: %s", ", ".join(unknown))
+
+
+def _check_filters(model: "Recommender", options: dict[str, Any]) -> None:
+    named = options["include"] + options["exclude"]
+    if strangers := [repr(id) for id in named if model.catalogue.row(id) == model.catalogue.unknown]:
+        log.warning("The model has no item %s; repeat the flag for each item", ", ".join(strangers))
+    options["include"] = options["include"] or None
 
 
 def _with_progress(model: "Recommender", options: dict[str, Any]) -> Iterator["pd.DataFrame"]:
     from tqdm import tqdm
 
-    with tqdm(total=len(model.all_users), desc="Recommending", unit="user") as bar:
+    with tqdm(total=len(model.user_ids()), desc="Recommending", unit="user") as bar:
         for lists in model.recommend_all(**options):
             yield lists
-            bar.update(int((lists["rank"] == 1).sum()))
+            bar.update(lists["user_id"].nunique())
 
 
 def _emit_items(answer: "pd.DataFrame", result: dict[str, Any], as_json: bool) -> None:
@@ -125,5 +147,10 @@ def _emit_items(answer: "pd.DataFrame", result: dict[str, Any], as_json: bool) -
 
 def _readable(name: str, value: Any) -> Any:
     if name == "reasons":
-        return "; ".join(f"{r.get('title') or r['item_id']}: {r['rating']:g}" for r in value)
+        return "; ".join(map(_reason, value))
     return " ".join(f"{p:.2f}" for p in value) if name == "probabilities" else value
+
+
+def _reason(reason: dict[str, Any]) -> str:
+    name: str = reason.get("title") or reason["item_id"]
+    return name if reason.get("rating") is None else f"{name}: {reason['rating']:g}"

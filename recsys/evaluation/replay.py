@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from recsys.data.events import Events
 from recsys.errors import RecsysError
 from recsys.evaluation.held_out import by_activity, grouped
+from recsys.evaluation.ranking import ReplayedLists
 from recsys.live.entries import Index
 from recsys.live.listing import Lister
 from recsys.live.predictor import Estimates, Questions
@@ -40,7 +41,9 @@ def replay(model: Lister, events: Events, progress: Callable[[int], Any] | None 
     events = _in_order(model, events)
     result = Replay(count=len(events))
     rated = events.take(events.rated)
-    found = predictions(model, events, progress)
+    lists = ReplayedLists(model, events)
+    found = predictions(model, events, progress, lists.ask)
+    result.ndcg_at_10, result.baseline_ndcg_at_10 = lists.ndcg()
     if found is not None:
         errors, baseline_errors = found.rating - rated.ratings, _live_biases(model, rated) - rated.ratings
         users, items = _earlier_counts(model, events)
@@ -53,8 +56,9 @@ def replay(model: Lister, events: Events, progress: Callable[[int], Any] | None 
 
 
 def predictions(
-    model: Lister, events: Events, progress: Callable[[int], Any] | None = None
-) -> Estimates | None:
+    model: Lister, events: Events, progress: Callable[[int], Any] | None = None,
+    before_step: Callable[[float, Index], None] | None = None,
+) -> Estimates | None:  # fmt: skip
     """The answer for each rated event of those in order of time, just before it happened."""
     user_ids = events.users.labels(events.user_rows).to_pylist()
     item_ids = events.items.labels(events.item_rows).to_pylist()
@@ -64,6 +68,8 @@ def predictions(
     for moment, step in _steps(events):
         if rows := step[asked[step]].tolist():
             waiting.append(model.ask([user_ids[n] for n in rows], [item_ids[n] for n in rows], moment))
+        if before_step:
+            before_step(moment, step)
         model.observe(events.take(step))
         if waiting and (len(waiting) == QUESTIONS_PER_PASS or step[-1] == len(events) - 1):
             answers.append(model.answer(Questions.joined(waiting)))

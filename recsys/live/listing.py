@@ -1,18 +1,148 @@
-"""The part of a model that makes lists."""
+"""The part of a model that answers with lists: recommendations, their reasons, and similar items."""
 
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
+from torch import Tensor
 
-from recsys.data.ids import Id
-from recsys.live.predictor import Predictor
+from recsys.data.ids import Id, canonical_id
+from recsys.errors import RecsysError
+from recsys.live.chooser import Chooser, Chosen
+from recsys.live.entries import Index, as_typed
+from recsys.live.list_requests import FILTERS, ORDERING, Listing, ListRequest
+from recsys.live.users import GivenEvents, GivenRatings, User
+from recsys.model.lists.candidates import Evidence
+from recsys.model.lists.ranker import Lists
+from recsys.model.lists.vectors import item_vectors, user_vectors
+
+ROWS_PER_FRAME = 20_000  # of `recommend_all`
+USERS_PER_PASS = 4096  # of `user_embeddings`
 
 
-class Lister(Predictor):
-    def recommend(self, user_id: Id | None = None, n: int = 10, *, ratings: Any = None) -> pd.DataFrame:
-        """The most popular items that the user has not seen."""
-        counts = self.item_counts.astype(float)
-        counts[self.histories([self.user(user_id, ratings)]).items] = counts[self.catalogue.unknown] = -1
-        rows = np.argsort(-counts)[:n]
-        return self._items_frame(rows, {"score": counts[rows]})
+class Lister(Chooser):
+    _vectors: tuple[Lists, Tensor] | None = None
+
+    def lists(self, requests: Sequence[ListRequest]) -> list[Listing]:
+        """`recommend` for many requests in a shared pass, without pandas and without checking the fields."""
+        chosen = self.choose(requests)
+        columns = self.catalogue.describe(chosen.items)
+        numbers = self._numbers(requests, chosen)
+        probabilities = numbers.pop("probabilities", np.zeros(0))
+        columns |= {name: values.tolist() for name, values in numbers.items()}
+        records = [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
+        starts = chosen.owners.searchsorted(np.arange(len(requests) + 1)).tolist()
+        listings = []
+        for request, (start, end) in zip(requests, pairwise(starts), strict=True):
+            items = records[start:end]
+            if request.distribution:
+                for item, chances in zip(items, probabilities[start:end].tolist(), strict=True):
+                    item["probabilities"] = chances
+            if request.reasons:
+                for item, reasons in zip(items, self._reasons(request, chosen.items[start:end]), strict=True):
+                    item["reasons"] = reasons
+            listings.append(Listing(items, request.user.known))
+        return listings
+
+    def recommend(
+        self, user_id: Id | User | None = None, n: int = 10, *,
+        ratings: GivenRatings | None = None, events: GivenEvents | None = None, **options: Any,
+    ) -> pd.DataFrame:  # fmt: skip
+        """The best `n` items that the user has not had, or all that are eligible if they are fewer.
+
+        `ratings` and unrated `events` are laid over the user's history. The options are `offset`, `include`,
+        `exclude`, `tag` or `tags`, `min_ratings`, `rank_by`, `diversity`, `time`, `reasons` and `distribution`.
+        """
+        if isinstance(user_id, User) and (ratings is not None or events is not None):
+            raise RecsysError("give the ratings and events to `user`, which lays them over the history")
+        user = user_id if isinstance(user_id, User) else self.user(user_id, ratings, events)
+        request = ListRequest.checked(user, n, options, (*FILTERS, *ORDERING, "reasons", "distribution"))
+        chosen = self.choose([request])
+        columns: dict[str, Any] = self._numbers([request], chosen)
+        probabilities = columns.pop("probabilities", np.zeros(0))
+        columns["user_known"] = np.full(len(chosen.items), user.known)
+        if request.distribution:
+            columns["probabilities"] = probabilities.tolist()
+        if request.reasons:
+            columns["reasons"] = self._reasons(request, chosen.items)
+        answer = self._items_frame(chosen.items, columns)
+        answer.attrs["unknown_items"] = user.unknown_items
+        return answer
+
+    def recommend_all(self, n: int = 10, **options: Any) -> Iterator[pd.DataFrame]:
+        """Every user's list, some users at a time, so that memory stays bounded."""
+        request = ListRequest.checked(self.user(None), n, options, (*FILTERS, *ORDERING))
+        ids, step = self.user_ids(), max(ROWS_PER_FRAME // n, 16)
+        for first in range(0, len(ids), step):
+            requests = [replace(request, user=self.user(id)) for id in ids[first : first + step]]
+            chosen = self.choose(requests)
+            known = np.array([request.user.known for request in requests])[chosen.owners]
+            frame = self._items_frame(chosen.items, self._numbers(requests, chosen) | {"user_known": known})
+            frame.insert(0, "user_id", pd.array(ids[first : first + step], "str").take(chosen.owners))
+            frame.insert(1, "rank", chosen.places + 1)
+            yield frame
+
+    def similar_items(self, item_id: Id, n: int = 10, **filters: Any) -> pd.DataFrame:
+        """The items whose vectors are closest to this one's. The filters are those of `recommend`."""
+        request = ListRequest.checked(self.user(None), n, filters, FILTERS)
+        row, vectors = self.catalogue.row(item_id), self._item_vectors()
+        if row == self.catalogue.unknown or row >= len(vectors):
+            raise RecsysError(f"the model has no item {canonical_id(item_id)!r}")
+        eligible = self.eligible(request, len(vectors))
+        eligible[row] = False
+        rows = np.flatnonzero(eligible & bool(vectors[row].any()))
+        scores, best = (vectors @ vectors[row])[rows].topk(min(request.offset + n, len(rows)))
+        shown = slice(request.offset, None)
+        return self._items_frame(
+            rows[best.numpy()[shown]], {"score": scores.double().numpy()[shown].clip(max=1)}
+        )
+
+    def item_embeddings(self) -> pd.DataFrame:
+        """A vector for each item, indexed by id. Their cosines are the scores of `similar_items`."""
+        vectors = self._item_vectors().numpy()
+        rows = np.delete(np.arange(len(vectors)), self.catalogue.unknown)
+        return pd.DataFrame(vectors[rows], pd.Index(self.catalogue.describe(rows)["item_id"], name="item_id"))
+
+    def user_embeddings(self) -> pd.DataFrame:
+        """A vector for each user, indexed by id, that points at the vectors of the items that they liked."""
+        ids, parts = self.user_ids(), [self._item_vectors()[:0]]
+        for first in range(0, len(ids), USERS_PER_PASS):
+            histories = self.histories([self.user(id) for id in ids[first : first + USERS_PER_PASS]])
+            parts.append(user_vectors(self._item_vectors(), histories, self.liking))
+        return pd.DataFrame(torch.cat(parts).numpy(), pd.Index(ids, name="user_id"), copy=False)
+
+    def _numbers(self, requests: Sequence[ListRequest], chosen: Chosen) -> dict[str, Any]:
+        distribution = any(request.distribution for request in requests)
+        if self.scale is None and not distribution:
+            return {"score": chosen.scores}
+        found = self._estimates(requests, chosen.owners, chosen.items)
+        numbers = {"rating": found.rating, "std": found.std, "score": chosen.scores}
+        return numbers | {"probabilities": found.probabilities} if distribution else numbers
+
+    def _reasons(self, request: ListRequest, items: Index) -> list[list[dict[str, Any]]]:
+        """For each item, the liked or chosen events that add most to its rough score."""
+        lists, history, trends = self.list_model(), self._histories([request]), self.trends()
+        terms = Evidence(lists.links, lists.features, trends, history).contributions(torch.from_numpy(items))
+        terms *= self.liking.likes(history.ratings)[:, None]
+        terms, events = terms.T.topk(min(request.reasons, len(terms)))
+        owners, places = (terms > 0).nonzero().T
+        events = events[owners, places]
+        columns = self.catalogue.describe(history.items[events].numpy())
+        if self.scale is not None:
+            ratings = as_typed(history.ratings[events].numpy()).tolist()
+            columns["rating"] = [None if np.isnan(rating) else rating for rating in ratings]
+        columns["contribution"] = terms[owners, places].tolist()
+        reasons: list[list[dict[str, Any]]] = [[] for _ in items]
+        for owner, *values in zip(owners.tolist(), *columns.values(), strict=True):
+            reasons[owner].append(dict(zip(columns, values, strict=True)))
+        return reasons
+
+    def _item_vectors(self) -> Tensor:
+        lists, size, made = self.list_model(), len(self.item_counts), self._vectors
+        if made is None or made[0] is not lists or len(made[1]) != size:
+            self._vectors = made = lists, item_vectors(lists, torch.arange(size))
+        return made[1]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from recsys.model.histories import Histories
+from recsys.model.lists.ranker import Lists
 from recsys.model.rater import Rater
 
 
@@ -12,10 +13,13 @@ from recsys.model.rater import Rater
 class Fitted:
     """`histories` holds every event but the test rows. The counts are of the events that were fitted.
 
-    A model that was trained without ratings has no `rater`.
+    A model that was trained without ratings has no `rater`. One that was trained without `lists` draws them
+    from its histories when it is first asked, and keeps `item_features` for that.
     """
 
     histories: Histories
     user_counts: Tensor
     item_counts: Tensor
     rater: Rater | None
+    lists: Lists | None = None
+    item_features: Tensor | None = None

@@ -11,6 +11,9 @@ from torch import Tensor, nn
 from recsys.model.baseline import Baseline
 from recsys.model.fitted import Fitted
 from recsys.model.histories import Histories
+from recsys.model.lists.links import Links
+from recsys.model.lists.neighbours import Neighbours
+from recsys.model.lists.ranker import Lists, Ranker
 from recsys.model.network import Head, RatingNetwork
 from recsys.model.rater import Rater
 from recsys.model.solver.fold_in import FoldIn
@@ -25,7 +28,10 @@ Part = TypeVar("Part")
 # The name that each field is saved under, in the order of the class's fields. A tensor's full name is its
 # path through these. They are a released format: rename a field freely, but never a name here.
 SAVED_NAMES: dict[type, str] = {
-    Fitted: "histories user_counts item_counts rater",
+    Fitted: "histories user_counts item_counts rater lists item_features",
+    Lists: "links features ranker",
+    Links: "directions neighbours head head_rows ridge",
+    Neighbours: "items near after",
     Histories: "starts items ratings times weights",
     Rater: "network residuals baseline fold_in",
     Baseline: "users items",
@@ -64,6 +70,10 @@ def rebuild(tensors: Mapping[str, Tensor], record: Record) -> Fitted:
             return tensors[prefix.removesuffix(".")]
         if kind is RatingNetwork:
             return _network(inside, record)
+        if kind is Ranker:
+            ranker = Ranker(record.config)
+            ranker.load_state_dict(inside)
+            return ranker.eval().requires_grad_(False)
         hints = get_type_hints(kind)
         parts = [build(hints[field], f"{prefix}{saved}.") for field, saved in _saved_names(kind).items()]
         if kind is Histories:

@@ -1,6 +1,7 @@
 """Fitting one set of rows, any number of times, and turning the chosen fit into a recommender."""
 
 import time
+from contextvars import Context
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache, partial
 from importlib.metadata import version
@@ -15,18 +16,20 @@ from recsys.model import cluster
 from recsys.model.baseline import Baseline
 from recsys.model.fitted import Fitted
 from recsys.model.histories import Histories
+from recsys.model.lists.candidates import INPUTS
 from recsys.model.network import Head
 from recsys.model.rater import Rater
 from recsys.model.rows import row_starts
 from recsys.model.scale import Scale
 from recsys.recommender import Recommender
-from recsys.runs.record import Record
+from recsys.runs.record import ListRecord, Record
 from recsys.runs.tensors import on_cpu
 from recsys.training.folds import is_timed
 from recsys.training.job import Job
 from recsys.training.learned import Learned
 from recsys.training.loop import EpochCallback, plan, seeded
 from recsys.training.problem import Problem
+from recsys.training.ranking import EPOCHS, ListTraining, RankerTrial
 from recsys.training.sizes import Sizes
 from recsys.training.solved import Solved
 from recsys.training.task import RatingTask, head_of, scores
@@ -64,6 +67,8 @@ class Trial:
     error: float | None
     """What selection minimises: the validation MSE or, without ratings, 1 − nDCG@10."""
     seconds: float
+    lists: RankerTrial | None = None
+    """Without ratings, the network is the ranker of lists."""
 
 
 class Experiment:
@@ -75,12 +80,16 @@ class Experiment:
         self._made = lru_cache(maxsize=4)(partial(_embeddings, self.problem, self._timed))
 
     def mlp_inputs(self, config: Config) -> int:
+        if self.job.scale is None:
+            return INPUTS
         embeddings = self._embeddings(config)
         with seeded(config.seed):
             return Head(embeddings.width, embeddings.scale, config).inputs
 
     def epochs(self, config: Config) -> int:
         """The most epochs that a fit will run."""
+        if self.job.scale is None:
+            return EPOCHS if config.epochs is None else config.epochs
         count = self.problem.rating_count
         epochs, _ = plan(count, config)
         longer = config.epochs is None and self._timed and count <= TIMED_UP_TO
@@ -88,6 +97,13 @@ class Experiment:
 
     def fit(self, config: Config, on_epoch: EpochCallback | None = None) -> Trial:
         began, sizes = time.perf_counter(), Sizes.of(self.problem, config)
+        if self.job.scale is None:
+            lists = self._fit_ranker(config, on_epoch)
+            error = None if lists.validation is None else 1 - lists.validation.ndcg_at_10
+            seconds = time.perf_counter() - began
+            return Trial(
+                config, sizes, lists.ranker or nn.Identity(), lists.curves, None, None, error, seconds, lists
+            )
         with seeded(config.seed):
             planned = config.replace(epochs=self.epochs(config))
             network, curves, task = self._embeddings(config).fit(planned, on_epoch)
@@ -105,15 +121,8 @@ class Experiment:
     def finish(self, trial: Trial) -> Recommender:
         """With `refit`, the validation rows are fitted too. Only the first process gets all of the users."""
         began, job, problem, config = time.perf_counter(), self.job, self.problem, trial.config
-        embeddings, head = self._embeddings(config), head_of(trial.network)
         fitted_events = problem.training | config.refit
-        with seeded(config.seed):
-            baseline = (
-                Baseline.fit(problem.matrices(fitted_events).rated) if config.refit else problem.baseline
-            )
-            rater = embeddings.rater(trial.network, trial.history, config, baseline)
-        rater = replace(rater, baseline=Baseline(cluster.gathered(baseline.users), baseline.items))
-        fitted = Fitted(_gathered(problem.histories), *self._counts(fitted_events), rater)
+        fitted = Fitted(self._histories, *self._counts(fitted_events), rater=None)
         record = Record(
             source=job.dataset.name,
             counts=job.counts,
@@ -121,19 +130,55 @@ class Experiment:
             options=config.options(),
             dim=trial.sizes.dim,
             hidden=config.hidden,
-            sweeps=embeddings.sweeps,
+            sweeps=0,
             history=trial.history,
-            blend=head.blend,
-            mood_blend=head.mood_blend,
+            blend=1.0,
             train=trial.train,
             validation=trial.validation,
-            validation_baseline=self._baseline_scores(embeddings.scale),
-            fit_seconds=trial.seconds + time.perf_counter() - began,
+            validation_baseline=None,
+            fit_seconds=trial.seconds,
             libraries=_library_versions(),
         )
+        if job.scale is not None:
+            embeddings, head = self._embeddings(config), head_of(trial.network)
+            fitted = replace(fitted, rater=self._rater(trial, fitted_events))
+            record.sweeps, record.blend, record.mood_blend = embeddings.sweeps, head.blend, head.mood_blend
+            record.validation_baseline = self._baseline_scores(job.scale)
+        if config.lists:
+            lists = trial.lists or self._fit_ranker(config, None)
+            record.lists = ListRecord(curves=lists.curves, validation=lists.validation)
+            fitted = replace(fitted, lists=None if cluster.rank() else self._list_training.finish(lists))
+        else:
+            fitted = replace(fitted, item_features=problem.item_features[:-1])
+        record.fit_seconds += time.perf_counter() - began
         return Recommender(
             on_cpu(fitted), record, job.known.users, Catalogue.of(job.known.items, job.dataset.items)
         )
+
+    def _rater(self, trial: Trial, fitted_events: Tensor) -> Rater:
+        problem, config = self.problem, trial.config
+        with seeded(config.seed):
+            baseline = (
+                Baseline.fit(problem.matrices(fitted_events).rated) if config.refit else problem.baseline
+            )
+            rater = self._embeddings(config).rater(trial.network, trial.history, config, baseline)
+        return replace(rater, baseline=Baseline(cluster.gathered(baseline.users), baseline.items))
+
+    def _fit_ranker(self, config: Config, on_epoch: EpochCallback | None) -> RankerTrial:
+        """The first process trains it alone. An empty context keeps its loop from waiting for the others."""
+        training = self._list_training
+        return cluster.from_first(lambda: Context().run(training.fit, config, on_epoch))
+
+    @cached_property
+    def _list_training(self) -> ListTraining:
+        validation, features = cluster.gathered(~self.problem.training), self.problem.item_features[:-1]
+        return ListTraining(
+            self._histories, validation.cpu(), features.cpu(), self.job.scale, self.job.config.seed
+        )
+
+    @cached_property
+    def _histories(self) -> Histories:
+        return on_cpu(_gathered(self.problem.histories))
 
     @cached_property
     def _default_trial(self) -> Trial:

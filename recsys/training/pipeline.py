@@ -7,12 +7,16 @@ from recsys.data.dataset import Source
 from recsys.data.events import Events
 from recsys.evaluation.comparison import scored
 from recsys.evaluation.held_out import evaluate
+from recsys.evaluation.ranking import evaluate_ranking, liked
+from recsys.model import cluster
 from recsys.recommender import Recommender
 from recsys.training.experiment import Experiment, Trial
 from recsys.training.job import Job, prepare
 from recsys.training.loop import EpochCallback
 
 log = logging.getLogger(__name__)
+
+RANKED_USERS, RANKED_USERS_BESIDE_RATINGS = 20_000, 1_000  # the most whose lists are scored in a training
 
 
 def train(data: Source, **options: Any) -> Recommender:
@@ -48,6 +52,8 @@ def conclude(job: Job, experiment: Experiment, trial: Trial) -> Recommender:
             "fit_seconds": seconds,
         }
     )
+    if model.record.lists is not None and tested.lists is not None:
+        model.record.lists.test = tested.lists.test
     model.scored = answers
     return model
 
@@ -55,3 +61,6 @@ def conclude(job: Job, experiment: Experiment, trial: Trial) -> Recommender:
 def _score(model: Recommender, test: Events) -> None:
     if model.scale is not None and test.rated.any():
         model.record.test = evaluate(model, test.take(test.rated))
+    if model.record.lists is not None and not cluster.rank() and liked(model, test).any():
+        most_users = RANKED_USERS if model.scale is None else RANKED_USERS_BESIDE_RATINGS
+        model.record.lists.test = evaluate_ranking(model, test, most_users)

@@ -1,0 +1,105 @@
+"""Links between items, drawn from who had what and in which order. None grows with the items squared."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from recsys.model.histories import Histories
+from recsys.model.lists.neighbours import Neighbours
+from recsys.model.lists.trends import Liking
+from recsys.model.rows import Rows, row_starts
+
+MOST_EVENTS = 4_000_000  # beyond this, links are drawn from the users who were active last
+DISLIKED_STRENGTH = 0.4  # to have had an item at all says something about its audience
+
+RANK, SPARE_RANK, POWER_STEPS = 64, 16, 4
+HALVED_AT = 15  # the singular direction that keeps half of its weight
+USER_POWER, ITEM_POWER = 0.35, 0.3
+LENGTH_POWER = 0.7
+
+HEAD = 1500  # the regression's items; its time grows with their cube
+RIDGE_PENALTY, RIDGE_PENALTY_PER_EVENT = 100.0, 1.5
+RIDGE_USERS, USERS_PER_PASS = 65_536, 2_048
+
+
+@dataclass(frozen=True)
+class Links:
+    """Each table has a last, blank row, which stands for every item that is new since training."""
+
+    directions: Tensor  # [items + 1, RANK]: close together for items that share an audience
+    neighbours: Neighbours
+    head: Tensor  # [head]: the most popular items
+    head_rows: Tensor  # int32 [items + 1]: each item's place among them, or one past the last
+    ridge: Tensor  # [head + 1, head]: what each of them adds to a regression of each other one
+
+    @classmethod
+    def of(cls, histories: Histories, items: int, liking: Liking, usable: Tensor | None = None) -> "Links":
+        """From the events under the mask `usable`, or from all."""
+        histories = _affordable(histories, usable)
+        counts = histories.items.bincount(minlength=items + 1)
+        degrees = liking.degrees(histories.ratings).clamp_(min=0)
+        by_user = Rows(
+            histories.starts, histories.items, DISLIKED_STRENGTH + (1 - DISLIKED_STRENGTH) * degrees
+        )
+        head = counts[:items].topk(min(HEAD, items)).indices
+        head_rows = torch.full((items + 1,), len(head), dtype=torch.int32)
+        head_rows[head] = torch.arange(len(head), dtype=torch.int32)
+        ridge = _ridge(Rows(by_user.starts, head_rows[by_user.columns], by_user.values), len(head))
+        return cls(_directions(by_user, items + 1), Neighbours.of(histories, counts), head, head_rows, ridge)
+
+
+def _affordable(histories: Histories, usable: Tensor | None) -> Histories:
+    if len(histories.items) > MOST_EVENTS:
+        last_times = histories.times[histories.starts[1:] - 1].nan_to_num(-torch.inf)
+        users = torch.randperm(len(histories), generator=torch.Generator().manual_seed(0))
+        users = users[last_times[users].argsort(descending=True, stable=True)]
+        lengths = histories.lengths[users]
+        chosen = torch.zeros(len(histories), dtype=torch.bool)
+        chosen[users] = lengths.cumsum(0) - lengths < MOST_EVENTS
+        chosen = chosen.repeat_interleave(histories.lengths)
+        usable = chosen if usable is None else chosen & usable
+    return histories if usable is None else histories.where(usable)
+
+
+def _transposed(rows: Rows, columns: int) -> Rows:
+    order = rows.columns.argsort(stable=True)
+    starts = row_starts(rows.columns.bincount(minlength=columns))
+    return Rows(starts, rows.row_of_entries()[order], rows.values[order])
+
+
+def _directions(by_user: Rows, items: int) -> Tensor:
+    """The leading singular vectors of who had what, with busy users and popular items discounted."""
+    by_user = by_user.take((by_user.counts[:, 0] > 1).nonzero()[:, 0])  # a single event links nothing
+    by_item = _transposed(by_user, items)
+    user_weights, item_weights = (by_user.counts + 3) ** -USER_POWER, (by_item.counts + 3) ** -ITEM_POWER
+    vectors = torch.randn(items, RANK + SPARE_RANK, generator=torch.Generator().manual_seed(0))
+    for _ in range(POWER_STEPS):
+        users = by_user.sum(vectors * item_weights, by_user.values).mul_(user_weights.square())
+        vectors = by_item.sum(users, by_item.values).mul_(item_weights)
+        # The small Gram matrix makes them orthonormal again. Its floor keeps rounding error small.
+        gram_values, turn = torch.linalg.eigh((vectors.T @ vectors).double())
+        squares = gram_values.clamp(min=1e-6 * float(gram_values[-1]) + 1e-20).sqrt()
+        vectors = vectors @ (turn / squares).float()
+    squares, vectors = squares.flip(0)[:RANK].float(), vectors.flip(1)[:, :RANK]
+    vectors = vectors * (squares / (squares + squares[HALVED_AT])).sqrt()
+    directions: Tensor = vectors / (vectors.norm(dim=1, keepdim=True) + 1e-3) ** LENGTH_POWER
+    return directions
+
+
+def _ridge(by_user: Rows, size: int) -> Tensor:
+    """Regresses each of the first `size` columns on all the others (EASE; Steck 2019)."""
+    weights = (by_user.counts + 3).rsqrt()
+    weights *= by_user.counts.sum() / (weights * by_user.counts).sum().clamp(min=1e-6)
+    by_user = by_user.where(by_user.columns < size)
+    users = (by_user.counts[:, 0] > 0).nonzero()[:, 0]
+    gram = torch.zeros(size, size)
+    for some in users[:: len(users) // RIDGE_USERS + 1].split(USERS_PER_PASS):
+        part = by_user.take(some)
+        dense = torch.zeros(len(part), size).index_put_((part.row_of_entries(), part.columns), part.values)
+        by_item = _transposed(part, size)
+        gram += by_item.sum(dense.mul_(weights[some]), by_item.values)
+    gram.diagonal().mul_(1 + RIDGE_PENALTY_PER_EVENT).add_(RIDGE_PENALTY)
+    inverse = torch.cholesky_inverse(torch.linalg.cholesky(gram))
+    return F.pad((inverse / -inverse.diagonal()).fill_diagonal_(0), (0, 0, 0, 1)).contiguous()

@@ -1,0 +1,89 @@
+"""The small network that orders the candidates, and everything that a model needs to make lists."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from recsys.config import Config
+from recsys.model.histories import Histories
+from recsys.model.lists.candidates import CANDIDATES, INPUTS, Evidence, best
+from recsys.model.lists.links import Links
+from recsys.model.lists.trends import Liking, Trends
+from recsys.model.mlp import GaussianNoise, mlp
+
+CELLS_PER_PASS = 2**19  # histories × items that are scored at once: more would not stay in the cache
+
+
+class Ranker(nn.Module):
+    """Corrects the rough score, by a linear term and an MLP. Untrained, it changes nothing."""
+
+    centre: Tensor
+    scale: Tensor
+
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        self.register_buffer("centre", torch.zeros(INPUTS))
+        self.register_buffer("scale", torch.zeros(INPUTS))
+        self.noise = GaussianNoise(config.noise)
+        self.linear, self.mlp = nn.Linear(INPUTS, 1, bias=False), mlp(INPUTS, 1, config)
+        for parameter in (self.linear.weight, *self.mlp[-1].parameters()):
+            nn.init.zeros_(parameter)
+
+    def forward(self, rough: Tensor, inputs: Tensor) -> Tensor:
+        """Logits [histories, candidates], from rough scores of that shape and their inputs."""
+        standard = self.noise(torch.addcmul(-self.centre * self.scale, inputs, self.scale))
+        logits: Tensor = rough + (self.linear(standard) + self.mlp(standard))[..., 0]
+        return logits
+
+
+@dataclass(frozen=True)
+class Lists:
+    """Without a `ranker`, lists follow the rough score."""
+
+    links: Links
+    features: Tensor  # [items + 1, width]: centred and of length 1, or zero for an item without any
+    ranker: Ranker | None
+
+    @classmethod
+    def untrained(
+        cls, histories: Histories, item_features: Tensor, liking: Liking, usable: Tensor | None = None
+    ) -> "Lists":
+        """`item_features` [items, width] are centred. Links are drawn from the events under `usable`, or all."""
+        links = Links.of(histories, len(item_features), liking, usable)
+        return cls(links, F.pad(F.normalize(item_features), (0, 0, 0, 1)), None)
+
+    def with_features(self, items: Tensor, item_features: Tensor) -> "Lists":
+        """A copy in which these items, which may be new, have these features."""
+        new = max(int(items.max()) + 2 - len(self.features), 0)
+        features = F.pad(self.features, (0, 0, 0, new)) if new else self.features.clone()
+        features[items] = F.normalize(item_features)
+        return replace(self, features=features)
+
+    def top(
+        self, histories: Histories, trends: Trends, n: int, barred: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Each history's best items [histories, at most n] and their scores, which are 0 past the list's end.
+
+        A score is the item's share of the chance to be liked next. `barred` masks [histories or 1, items].
+        Only the candidates are ranked and the rest follow them, so a longer list starts with a shorter one.
+        """
+        evidence = Evidence(self.links, self.features, trends, histories)
+        rough = evidence.rough(barred)
+        found = evidence.candidates(rough)
+        logits = found.rough if self.ranker is None else self.ranker(found.rough, found.inputs)
+        scores = torch.where(found.rough.isfinite(), logits.softmax(1).clamp(min=1e-20), 0)
+        scores, order = scores.topk(min(n, scores.shape[1]))
+        items = found.items.gather(1, order)
+        if min(n, rough.shape[1]) <= CANDIDATES:
+            return items, scores
+        rest = best(rough.scatter_(1, found.items, -torch.inf), min(n, rough.shape[1]) - CANDIDATES)
+        rest_rough, order = rough.gather(1, rest).sort(descending=True)
+        shares = (rest_rough - found.rough.amin(1, keepdim=True)).exp().nan_to_num(0.0)
+        return torch.cat([items, rest.gather(1, order)], 1), torch.cat([scores, scores[:, -1:] * shares], 1)
+
+
+def pass_size(items: int) -> int:
+    """How many histories to score at once."""
+    return min(max(CELLS_PER_PASS // items, 8), 256)

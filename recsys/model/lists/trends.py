@@ -1,0 +1,171 @@
+"""How popular and how well liked each item is, over all time and lately."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from recsys.model.histories import Histories
+from recsys.model.scale import Scale
+
+MEMORIES = (0.004, 0.03, 0.2)  # how far back each trend reaches, as shares of the span
+SPAN_RANGE = (2_000, 200_000)  # the fitted events, but enough to mean something and few enough to be quick
+REACH = 4  # in memories: an event that is further back counts for nothing
+STANDING = 3 + len(MEMORIES)
+
+
+class Liking(NamedTuple):
+    """Ratings up to `disliked` count against an item, and those from `liked` count fully for it."""
+
+    disliked: float
+    liked: float
+
+    @classmethod
+    def of(cls, scale: Scale | None) -> "Liking":
+        if scale is None:
+            return cls(0.0, 1.0)
+        below = scale.liked_from - scale.low if scale.low < scale.liked_from else 1.0
+        return cls(scale.liked_from - 0.6 * below, scale.liked_from)
+
+    def degrees(self, ratings: Tensor) -> Tensor:
+        """0 at `disliked` and 1 at `liked`. An unrated event is a choice, and counts as liked."""
+        return ((ratings - self.disliked) / (self.liked - self.disliked)).nan_to_num_(1.0).clamp_(-1, 1.5)
+
+    def likes(self, ratings: Tensor) -> Tensor:
+        return ~(ratings < self.liked)
+
+
+class Seen(NamedTuple):
+    """Events without their users."""
+
+    items: Tensor
+    ratings: Tensor
+    times: Tensor
+
+    @classmethod
+    def of(cls, events: "Histories | Seen", index: Tensor | slice) -> "Seen":
+        return cls(events.items[index].int(), events.ratings[index], events.times[index])
+
+    def joined(self, other: "Seen") -> "Seen":
+        return Seen(*map(torch.cat, zip(self, other, strict=True)))
+
+
+@dataclass(frozen=True)
+class Trends:
+    """Counts for each item. They depend on the set of events alone, never on the order of their arrival.
+
+    An event fades with the number of later events, not with the clock, so a quiet service keeps its trends.
+    """
+
+    liking: Liking
+    span: int
+    totals: Tensor  # float64 [3, items]: the events, the liked ones, and the sum of their degrees of liking
+    latest: Seen  # the latest events that have a time, oldest first
+
+    @classmethod
+    def of(cls, events: Histories, items: int, liking: Liking) -> "Trends":
+        """From the events that a model is fitted on."""
+        span = min(max(len(events.items), SPAN_RANGE[0]), SPAN_RANGE[1])
+        return cls(liking, span, torch.zeros(3, items).double(), Seen.of(events, slice(0))).plus(events)
+
+    def plus(self, events: Histories | Seen) -> "Trends":
+        """With these events too, which may come in any order and be of new items."""
+        trends = self
+        for first in range(0, len(events.items), 2**20):  # in parts, to bound memory
+            part = Seen.of(events, slice(first, first + 2**20))
+            trends = replace(trends, totals=trends._totals_with(part, 1), latest=trends._latest_with(part))
+        return trends
+
+    def minus(self, events: Histories | Seen) -> "Trends":
+        """Without these events, which were added before."""
+        gone = Seen.of(events, ~events.times.isnan())
+        earliest = gone.times.min() if len(gone.times) else torch.inf
+        first = int(torch.searchsorted(self.latest.times, earliest))
+        held = Seen.of(self.latest, slice(first, None))
+        kept = Seen.of(self.latest, slice(first)).joined(Seen.of(held, _not_among(held, gone)))
+        return replace(self, totals=self._totals_with(events, -1), latest=kept)
+
+    def grown(self, items: int) -> "Trends":
+        """With room for this many items."""
+        new = items - self.totals.shape[1]
+        return replace(self, totals=F.pad(self.totals, (0, new))) if new > 0 else self
+
+    def earlier(self, times: Tensor) -> Tensor:
+        """How many of the latest events lie before each time. NaN stands for now."""
+        return torch.searchsorted(self.latest.times, times.nan_to_num(torch.inf))
+
+    def as_of(self, times: Tensor) -> Iterator[tuple["Trends", Tensor]]:
+        """The trends of these moments, each with the positions that share it. They hold no later event."""
+        earlier, step = self.earlier(times), int(min(MEMORIES) * self.span / 4)
+        earlier = torch.where(earlier < len(self.latest.times), earlier // step * step, earlier)
+        for count in earlier.unique().tolist():
+            yield self.rewound(count), (earlier == count).nonzero()[:, 0]
+
+    def rewound(self, earlier: int) -> "Trends":
+        """As they stood after only so many of the latest events."""
+        if earlier >= len(self.latest.times):
+            return self
+        totals = self._totals_with(Seen.of(self.latest, slice(earlier, None)), -1)
+        return replace(self, totals=totals, latest=Seen.of(self.latest, slice(earlier)))
+
+    @property
+    def counts(self) -> Tensor:
+        return self.totals[0]
+
+    @cached_property
+    def recent(self) -> Tensor:
+        """Faded counts [memories, items]. Events at the same time are equally old."""
+        items, _, times = self.latest
+        ties = times.unique_consecutive(return_counts=True)[1]
+        minus_age = (ties.cumsum(0) - len(times)).repeat_interleave(ties)
+        rows = []
+        for memory in (share * self.span for share in MEMORIES):
+            first = int(torch.searchsorted(minus_age, -int(REACH * memory)))
+            weights = (minus_age[first:] / memory).exp_().double()
+            # Many events at one time, as with dates, must not count for more than a memory's worth.
+            excess = max(float(weights.sum()) / memory, 1.0)
+            rows.append(items[first:].bincount(weights, len(self.counts)).float() / excess)
+        return torch.stack(rows)
+
+    @cached_property
+    def standing(self) -> Tensor:
+        """The ranker's inputs [STANDING, items] that are the same for every user."""
+        everyone = self.totals.sum(1, keepdim=True)
+        usual = everyone[1:] / everyone[0].clamp(min=1)
+        better_liked = (self.totals[1:] - usual * self.counts) / (self.counts + 4)
+        return torch.cat([self.counts.log1p()[None].float(), better_liked.float(), self.recent.log1p()])
+
+    def _totals_with(self, events: Histories | Seen, sign: int) -> Tensor:
+        amounts = self.liking.likes(events.ratings), self.liking.degrees(events.ratings)
+        counts = events.items.bincount(minlength=len(self.counts))
+        sums = [events.items.bincount(amount.double(), len(counts)) for amount in amounts]
+        return self.grown(len(counts)).totals + sign * torch.stack([counts.double(), *sums])
+
+    def _latest_with(self, events: Seen) -> Seen:
+        # Twice what is used is kept, so that older events can take the place of deleted ones.
+        room, times = int(2 * REACH * max(MEMORIES) * self.span), self.latest.times
+        oldest = times[-room] if len(times) >= room else -torch.inf
+        latest = self.latest.joined(Seen.of(events, events.times >= oldest))
+        if (latest.times.diff() < 0).any():
+            latest = Seen.of(latest, latest.times.argsort())
+        if len(latest.times) > room:
+            latest = Seen.of(latest, slice(int(torch.searchsorted(latest.times, latest.times[-room])), None))
+        return latest
+
+
+def _not_among(held: Seen, gone: Seen) -> Tensor:
+    """The positions of `held` that are left when each of `gone` has cancelled one event equal to it."""
+    items, ratings, times = held.joined(gone)
+    keys = torch.zeros(len(items), dtype=torch.int64)
+    for column in (times, items, ratings.nan_to_num(torch.inf)):
+        distinct, codes = column.unique(return_inverse=True)
+        keys = keys * len(distinct) + codes
+    ours, order = keys[: len(held.items)].sort()
+    theirs = keys[len(held.items) :].sort().values
+    copy_number = torch.arange(len(ours)) - torch.searchsorted(ours, ours)
+    copies_gone = torch.searchsorted(theirs, ours, right=True) - torch.searchsorted(theirs, ours)
+    return order[copy_number >= copies_gone].sort().values
