@@ -16,9 +16,8 @@ from recsys.releases.rules import missed_limits
 
 if TYPE_CHECKING:
     from recsys.data.events import Events
-    from recsys.evaluation.held_out import RankingEvaluation
     from recsys.evaluation.replay import Replay
-    from recsys.metrics import Evaluation
+    from recsys.metrics import Evaluation, RankingEvaluation
     from recsys.recommender import Recommender
 
 log = logging.getLogger(__name__)
@@ -45,15 +44,16 @@ def evaluate(
     version: str | None, against: str | None, drop_seen: bool | None, reading: ReadOptions, as_json: bool,
 ) -> None:  # fmt: skip
     """Score the events in FILE, or the run's own test rows."""
-    from recsys import load
     from recsys.evaluation.comparison import compare
+    from recsys.recommender import open_version
 
-    model = load(run, version)
-    other = None if against is None else load(run, None if against == "current" else against)
+    model = open_version(run, version)
+    other = None if against is None else open_version(run, None if against == "current" else against)
     if model.scale is None and max_mse is not None:
         raise RecsysError("--max-mse does not apply: there are no ratings. Gate the lists with --min-ndcg")
     events = _events(model, file, reading, bool(drop_seen))
-    replayed = _replay(model, events, own_rows=file is None) if replay else None
+    # A replay changes its model, so it gets one of its own.
+    replayed = _replay(open_version(run, model.version), events, own_rows=file is None) if replay else None
     scores, ranked = _scores(
         model, events, ranking or model.scale is None or (min_ndcg is not None and not replay)
     )
@@ -103,12 +103,13 @@ def predict(
     reading: ReadOptions,
     as_json: bool,
 ) -> None:
-    """Predict a rating for each row of PAIRS, in the same order."""
+    """Predict a rating for each row of PAIRS, in the same order: at the row's time, or else now."""
     from recsys import load
     from recsys.data.dataset import read_pairs
 
+    users, items, times = read_pairs(pairs, reading)
     answer = load(run).predict(
-        *read_pairs(pairs, reading)[:2], ratings=given_ratings(rate), distribution=distribution
+        users, items, times=times, ratings=given_ratings(rate), distribution=distribution
     )
     warn_of_unknown_items(answer)
     write(out, [answer], as_json, source=pairs)
@@ -170,4 +171,27 @@ def _replay(model: "Recommender", events: "Events | None", own_rows: bool) -> "R
 
 
 def _replay_table(replayed: "Replay") -> str:
-    return str(replayed)
+    rows = [
+        {
+            "replay": "all",
+            "count": replayed.count,
+            "RMSE": replayed.rmse,
+            "live biases": replayed.baseline_rmse,
+        }
+        | {"std": replayed.std},
+        *(
+            {
+                "replay": g.label,
+                "count": g.count,
+                "RMSE": g.rmse,
+                "live biases": g.baseline_rmse,
+                "std": g.std,
+            }
+            for g in replayed.groups
+        ),
+    ]
+    lines = [] if replayed.rmse is None else [table(rows)]
+    if replayed.ndcg_at_10 is not None:
+        ours, trending = replayed.ndcg_at_10, replayed.baseline_ndcg_at_10
+        lines.append(f"Replay nDCG@10 {ours:.4f}, against {trending:.4f} for trending items")
+    return "\n".join(lines)

@@ -53,12 +53,7 @@ def compare(model: Recommender, against: Recommender, events: Events | None = No
     if (model.scale is None) != (against.scale is None):
         raise RecsysError("a version with ratings cannot be compared with one without")
     if events is None:
-        older, newer = sorted((model, against), key=lambda each: each.version)
-        events = _test_rows(older)
-        # Ratings that only the newer version had are no judge of it: if they are wrong, it has learned to be
-        # wrong with them. Lists are about what comes next, so there the newest rows have to count.
-        if model.scale is None or len(_answered(events, model, against)[0]) < ENOUGH_VALIDATION:
-            events = _test_rows(newer).overlaid(events)
+        events = _shared_test_rows(*sorted((model, against), key=lambda each: each.version))
     events, ours, theirs = _answered(events, model, against)
     if len(events.users) < 2:
         raise RecsysError("the two versions share too few rows that neither was fitted on")
@@ -83,11 +78,21 @@ def new_events(model: Recommender, since: Recommender) -> Events:
 
 def against_their_mean(model: Recommender, events: Events) -> Comparison | None:
     """Whether the model can tell high from low among these ratings. A shift of them all does not count."""
-    events = events.take(events.rated).compact()
     if len(events) < ENOUGH_VALIDATION or len(events.users) < 2:
         return None
     predictions, mean = _answers(model, events), np.full(len(events), events.ratings.mean(dtype=float))
     return _errors(events, predictions - predictions.mean() + mean, mean)
+
+
+def _shared_test_rows(older: Recommender, newer: Recommender) -> Events:
+    events = _test_rows(older)
+    if newer.record.counts.erasures > older.record.counts.erasures:  # it is not at fault for lacking those
+        events = events.take((newer.users.rows(events.users.ids) < len(newer.users))[events.user_rows])
+    # Ratings that only the newer version had are no judge of it: if they are wrong, it has learned to be
+    # wrong with them. Lists are about what comes next, so there the newest rows have to count.
+    if newer.scale is None or (events.rated & events.pairs_in(_test_rows(newer))).sum() < ENOUGH_VALIDATION:
+        return _test_rows(newer).overlaid(events)
+    return events
 
 
 def _test_rows(model: Recommender) -> Events:
@@ -121,8 +126,12 @@ def _fair_answers(model: Recommender, events: Events) -> Floats:
 
 def _answers(model: Recommender, events: Events) -> Floats:
     """Each event's predicted rating or, without ratings, its item's place in its user's list."""
-    ids = events.users.labels(events.user_rows), events.items.labels(events.item_rows)
-    return np.asarray(model.predict(*ids)["rating"], np.float64)
+    if model.scale is None:
+        from recsys.evaluation.ranking import places
+
+        return places(model, events)
+    table = events.to_table()
+    return model.estimate(table["user_id"], table["item_id"], events.times).rating.astype(np.float64)
 
 
 def _looked_up(events: Events, source: Events, values: NDArray[np.floating]) -> Floats:

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+
 from recsys.data.events import Events
 from recsys.errors import RecsysError
 from recsys.evaluation.comparison import Comparison, against_their_mean, compare, new_events
@@ -14,6 +16,8 @@ from recsys.runs.record import Record
 LEAST_KEPT = 0.5  # of the current version's users, and of its events
 SCALE_SLACK = 0.05  # of the scale's span: the ends of a continuous scale creep outwards as the data grows
 NOISE = 0.01  # of a score. On large data, two seeds differ by more than the interval, which counts only users
+CONTRADICTION = 0.05  # of the ratings' variance. On ML-100K, honest ones give -0.15 and inverted ones 0.5
+PERIOD_RATINGS, MOST_PERIODS = 500, 10
 
 
 def large_changes(model: Recommender, current: Path) -> Iterator[str]:
@@ -50,11 +54,18 @@ def _contradictions(current: Recommender, new: Events) -> Iterator[str]:
     validation, scale = current.record.validation, current.scale
     if not (validation and scale and validation.mse < scale.deviation**2):
         return  # a version that cannot beat the mean on its own ratings is no judge of others
-    if (found := against_their_mean(current, new)) and found.verdict == "worse":
-        yield (
-            "the new ratings contradict the earlier ones, as inverted or random ratings would. "
-            f"The current version predicts them worse than their own mean does: {found}"
-        )
+    new = new.take(new.rated)
+    order = np.arange(len(new)) if new.times is None else new.times.argsort(kind="stable")
+    # A fault often begins at some moment, and the honest ratings from before it would hide it in the whole.
+    periods = min(len(new) // PERIOD_RATINGS, MOST_PERIODS)
+    for rows in [order, *(np.array_split(order, periods) if periods > 1 else ())]:
+        found = against_their_mean(current, new.take(rows).compact())
+        if found and found.verdict == "worse" and found.loss > CONTRADICTION * found.against_score:
+            yield (
+                "new ratings contradict the earlier ones, as inverted or random ratings would. "
+                f"The current version predicts them worse than their own mean does: {found}"
+            )
+            return
 
 
 def events_of(record: Record) -> int:

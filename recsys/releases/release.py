@@ -12,7 +12,7 @@ from recsys.data.dataset import Source
 from recsys.errors import RecsysError, RefusedError
 from recsys.evaluation.comparison import Comparison
 from recsys.model import cluster
-from recsys.recommender import Recommender, load
+from recsys.recommender import Recommender, open_version
 from recsys.releases import gates
 from recsys.releases.rules import Rules, missed_limits
 from recsys.runs import folder as run_folder
@@ -69,7 +69,7 @@ def prepare_release(data: Source, run: RunPath, rules: Rules, **options: Any) ->
 
 def release(model: Recommender, job: Job, run: RunPath, rules: Rules, files: Mapping[str, str]) -> Release:
     """Saves the model with its config file and these others, and makes it current if nothing objects."""
-    scores, lists = model.record.validation, getattr(model.record, "lists", None)
+    scores, lists = model.record.validation, model.record.lists
     mse = scores.mse if scores else None
     ndcg = lists.validation.ndcg_at_10 if lists and lists.validation else None
     if missed := list(missed_limits("validation", mse, rules.max_mse, ndcg, rules.min_ndcg)):
@@ -78,7 +78,7 @@ def release(model: Recommender, job: Job, run: RunPath, rules: Rules, files: Map
     comparison, objections = None, list[str]()
     if (current := _current(run, rules)) is not None:
         if rules.if_better:
-            comparison, objections = gates.not_better(model, load(run, current.name))
+            comparison, objections = gates.not_better(model, open_version(run, current.name))
         changes = [] if rules.replace else list(gates.large_changes(model, current))
         if changes and rules.stage:
             log.warning("Before you promote this version, note that %s", "; ".join(changes))

@@ -44,7 +44,7 @@ def _facts(run: RunPath, version: str) -> dict[str, Any]:
     except RecsysError as error:
         return facts | {"fault": str(error)}
     record = run_files.read_record(folder)
-    lists = getattr(record, "lists", None)
+    lists = record.lists
     return facts | {
         "source": record.source,
         "users": len(run_files.read_users(folder)),

@@ -152,12 +152,20 @@ def test_honest_nights_pass_and_inverted_ratings_do_not(data, options):
     assert current() == served
 
 
+def test_a_fault_that_began_late_is_not_hidden_by_the_honest_ratings_before_it(data):
+    train(data[:11_000])
+    inverted = data[19_000:].assign(rating=6 - data["rating"])
+    with pytest.raises(RefusedError, match="contradict"):
+        train(data[:19_000], store=post(inverted), if_better=True)
+
+
 @pytest.mark.parametrize("fit_test", [False, True])
 def test_inverted_ratings_among_more_honest_ones_are_stopped_by_their_harm(data, fit_test):
     train(data[:14_000], fit_test=fit_test)
-    old = data[:14_000].sample(2500, random_state=0)
-    with pytest.raises(RefusedError, match="is worse"):
-        train(data, store=post(old.assign(rating=6 - old["rating"])), if_better=True, fit_test=fit_test)
+    inverted = data[:14_000].sample(1500, random_state=0).eval("rating = 6 - rating")
+    inverted["time"] = data["time"][14_000::4].to_numpy()
+    with pytest.raises(RefusedError, match="refused: it is worse"):
+        train(pd.concat([data, inverted]), if_better=True, fit_test=fit_test)
 
 
 def test_fit_test_scores_the_test_rows_first_and_then_fits_them(data):
