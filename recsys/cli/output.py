@@ -1,7 +1,6 @@
 """What the commands print."""
 
 import json
-import logging
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -15,8 +14,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from recsys.metrics import Evaluation, Group
-
-log = logging.getLogger(__name__)
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -52,16 +49,6 @@ def error_table(test: "Evaluation") -> str:
             for label, g in groups
         ]
     )
-
-
-def within_limit(name: str, mse: float | None, limit: float | None) -> bool:
-    """Whether an MSE passes `--max-mse`, saying why if it does not. NaN, or no score at all, never passes."""
-    if limit is None or (mse is not None and mse <= limit):
-        return True
-    log.error(
-        "FAILED: %s", f"there are no {name} rows" if mse is None else f"{name} MSE {mse:.4f} is above {limit}"
-    )
-    return False
 
 
 def write(out: Path, frames: Iterable["pd.DataFrame"], as_json: bool, *, source: str = "") -> None:

@@ -1,94 +1,226 @@
 """The columns of a side table as numbers for the model."""
 
-from dataclasses import dataclass
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+from pydantic import BaseModel
 
+from recsys.data.attributes import as_labels, as_numbers
+from recsys.data.ids import contiguous
 from recsys.data.reader.cells import to_numbers
-from recsys.data.reader.names import TAGS, normal
+from recsys.data.reader.formats import to_arrow
+from recsys.data.reader.names import normal
 
-MOST_FEATURES = 64
-_CODES = ("id", "code", "zip", "isbn")  # a column whose name ends so holds labels, even if they are digits
-_MISSING = pa.array(["", "-", "?", "na", "n/a", "nan", "none", "null", "\\n", "(no genres listed)"])
-_AMOUNT = r"^(?P<currency>\p{Sc}?) ?(?P<amount>-?\d[\d.,]*) ?(?P<unit>[\pL\p{Sc}%]*)$"
-_DATE = r"^(?:(?P<leading>\d{4})[/.-]\d\d?[/.-]\d|\w+[/., -]+\w+[/., -]+(?P<trailing>\d{4})(?:$|\s+\d))"
+MOST_FEATURES = 64  # compressed columns come on top, so that they push nothing out
+MOST_NUMBERS = 40
+DIRECTIONS = 16  # that a vector, or a numbered run of more columns, is compressed to
+SPREAD = 0.5
+_ROWS_FOR_DIRECTIONS = 20_000
+_YEAR_IN_TITLE = r"\((?P<year>(?:18|19|20)\d\d)\)[^()]*$"
 
-
-@dataclass(frozen=True)
-class _Feature:
-    """A column of the matrix, stored sparsely until it is sure of a place."""
-
-    name: str
-    rows: NDArray[np.int64]
-    values: NDArray[np.float64] | float
+Matrix = NDArray[np.float32]
+Columns = Mapping[str, pa.Array]
 
 
-def feature_matrix(
-    count: int, numbers: dict[str, NDArray[np.float64]], labels: dict[str, pa.Array]
-) -> tuple[NDArray[np.float32], list[str]]:
-    """Standardised numbers and a 0/1 column for each label, the most widely present first."""
-    features = [feature for name, values in numbers.items() for feature in _standardised(name, values)]
-    features += [feature for name, lists in labels.items() for feature in _indicators(name, lists)]
-    features = sorted(features, key=lambda feature: (-len(feature.rows), feature.name))[:MOST_FEATURES]
-    matrix = np.zeros((count, len(features)), np.float32)
-    for position, feature in enumerate(features):
-        matrix[feature.rows, position] = feature.values
-    return matrix, [feature.name for feature in features]
+class Numbers(BaseModel, frozen=True):
+    """One numeric column, standardised. With `directions` [inputs, outputs], several or a vector."""
+
+    columns: list[str]
+    mean: list[float]
+    deviation: list[float]
+    directions: list[list[float]] | None = None
+
+    @classmethod
+    def fit(cls, columns: list[str], values: NDArray[np.float64]) -> "Numbers | None":
+        known = np.ma.masked_array(values, ~(np.abs(values) < 1e100))
+        if not (known.min(0) < known.max(0)).filled(False).any():
+            return None
+        deviation = known.std(0).filled(0)
+        plain = cls(
+            columns=columns, mean=known.mean(0).filled(0), deviation=np.where(deviation, deviation, 1)
+        )
+        if values.shape[1] == 1:
+            return plain
+        sample = plain.scaled(values[:: 1 + len(values) // _ROWS_FOR_DIRECTIONS])
+        variances, axes = np.linalg.eigh(sample.T @ sample / len(sample))
+        variances, axes = variances[::-1][:DIRECTIONS], axes[:, ::-1][:, :DIRECTIONS]
+        directions = axes * SPREAD / np.sqrt(variances.mean())
+        return plain.model_copy(update={"directions": directions.astype(float).round(6).tolist()})
+
+    @property
+    def source(self) -> str:
+        return self.columns[0] if len(self.columns) == 1 else f"{self.columns[0]} to {self.columns[-1]}"
+
+    @property
+    def names(self) -> list[str]:
+        return (
+            [f"{self.source}#{n}" for n in range(len(self.directions[0]))]
+            if self.directions
+            else self.columns
+        )
+
+    def encode(self, count: int, columns: Columns) -> Matrix:
+        values = np.full((count, len(self.columns), len(self.mean) // len(self.columns)), np.nan)
+        for position, name in enumerate(self.columns):
+            found = as_numbers(name, columns[name]) if name in columns else None
+            if found is not None and found.size == values[:, position].size:
+                values[:, position] = found.reshape(count, -1)
+        return self.scaled(values.reshape(count, len(self.mean)))
+
+    def scaled(self, values: NDArray[np.float64]) -> Matrix:
+        """A missing number counts as the mean. Outliers are clipped, so that none rules its row's profile."""
+        standard = np.where(np.abs(values) < 1e100, (values - self.mean) / self.deviation, 0).clip(-4, 4)
+        return np.asarray(standard @ np.array(self.directions) if self.directions else standard, np.float32)
 
 
-def as_numbers(name: str, text: pa.Array) -> NDArray[np.float64] | None:
-    """A column's numbers, its amounts in one unit or the years of its dates, if most cells are such."""
-    if normal(name).endswith(_CODES) or normal(name) in TAGS:
-        return None
-    enough = pc.count(_present(text)).as_py() // 2 + 1
-    if np.isfinite(numbers := to_numbers(text)).sum() >= enough:
-        return numbers
-    currency, amounts, unit = pc.extract_regex(text, _AMOUNT).flatten()
-    one_unit = pc.count_distinct(pc.binary_join_element_wise(currency, unit, "")).as_py() == 1
-    if one_unit and np.isfinite(numbers := to_numbers(amounts)).sum() >= enough:
-        return numbers
-    years = to_numbers(pc.binary_join_element_wise(*pc.extract_regex(text, _DATE).flatten(), ""))
-    return years if np.isfinite(years).sum() >= enough else None
+class Labels(BaseModel, frozen=True):
+    """A 0/1 feature for each of these labels of a column."""
+
+    source: str
+    labels: list[str]
+
+    @property
+    def columns(self) -> list[str]:
+        return [self.source]
+
+    @property
+    def names(self) -> list[str]:
+        return [f"{self.source}={label}" for label in self.labels]
+
+    def encode(self, count: int, columns: Columns) -> Matrix:
+        matrix = np.zeros((count, len(self.labels) + 1), np.float32)
+        if self.source in columns:
+            rows, labels = _labels(self.source, columns[self.source])
+            matrix[rows, pc.index_in(labels, pa.array(self.labels)).fill_null(len(self.labels))] = 1
+        return matrix[:, :-1]
 
 
-def as_labels(name: str, text: pa.Array) -> pa.Array:
-    """Each cell as a list of labels. `|` separates them; so do `,` and `;` in a column of genres or tags."""
-    by_comma = normal(name) in TAGS and not has_bars(text)
-    lists = pc.split_pattern_regex(text.fill_null(""), r"\s*[,;]\s*" if by_comma else r"\s*\|\s*")
-    labels = _present(lists.flatten())
-    rows = pc.list_parent_indices(lists).filter(labels.is_valid()).to_numpy()
-    offsets = np.searchsorted(rows, np.arange(len(text) + 1)).astype(np.int32)
-    return pa.ListArray.from_arrays(offsets, labels.drop_null())
+class Encoder(BaseModel, frozen=True):
+    """Turns columns into features. It is saved with a model, so that later items get comparable ones."""
+
+    groups: list[Numbers | Labels] = []
+    tags_column: str | None = None
+    year_from_title: bool = False
+
+    @classmethod
+    def fit(
+        cls, columns: Columns, titles: pa.Array | None, tags: str | None
+    ) -> tuple["Encoder", dict[str, str]]:
+        """The encoder, and why each column that gives no feature does not."""
+        numbers = {name: found for name in columns if (found := as_numbers(name, columns[name])) is not None}
+        from_title = titles is not None and not any("year" in normal(name) for name in numbers)
+        runs = _runs(numbers)
+        if from_title:
+            numbers["year"], runs = to_numbers(_years(titles)), [*runs, ["year"]]
+        groups: list[Numbers | Labels] = []
+        reasons = dict.fromkeys(columns, f"rarer than the {MOST_FEATURES} features that are kept")
+        presence = {}  # for each column and label, how many rows have it
+        for run in runs:
+            values = np.column_stack([numbers[name] for name in run])
+            if (group := Numbers.fit(run, values)) is None:
+                reasons |= {name: "empty, or the same in every row" for name in run if name in columns}
+                continue
+            groups.append(group)
+            if not group.directions:
+                presence[run[0], ""] = int(np.isfinite(values).sum())
+        for name in (name for name in columns if name not in numbers):
+            if isinstance(counts := _shared_labels(name, columns[name]), str):
+                reasons[name] = counts
+            else:
+                presence |= {(name, label): count for label, count in counts.items()}
+
+        kept = sorted(presence, key=lambda key: (-presence[key], key))[:MOST_FEATURES]
+        groups = [g for g in groups if (g.source, "") in kept or (g.source, "") not in presence]
+        for name in dict.fromkeys(name for name, label in kept if label):
+            groups.append(Labels(source=name, labels=[label for other, label in kept if other == name]))
+        used = {name for group in groups for name in group.columns}
+        encoder = cls(groups=groups, tags_column=tags, year_from_title=from_title)
+        return encoder, {name: why for name, why in reasons.items() if name not in used}
+
+    @property
+    def names(self) -> list[str]:
+        return [name for group in self.groups for name in group.names]
+
+    @property
+    def sources(self) -> list[str]:
+        return [group.source for group in self.groups]
+
+    def transform(self, count: int, columns: Columns, titles: pa.Array | None) -> Matrix:
+        if self.year_from_title and titles is not None and "year" not in columns:
+            columns = {**columns, "year": _years(titles)}
+        return np.hstack([np.zeros((count, 0), np.float32), *(g.encode(count, columns) for g in self.groups)])
+
+    def encode(
+        self,
+        title: str | None = None,
+        tags: Sequence[str] | None = None,
+        features: Mapping[str, Any] | None = None,
+    ) -> Matrix:
+        """The features [width] of one item. `features` go by the columns of the table that was fitted."""
+        return np.asarray(self.encode_all([{"title": title, "tags": tags, "features": features}])[0])
+
+    def encode_all(self, items: Sequence[Mapping[str, Any]], before: Matrix | None = None) -> Matrix:
+        """The features [items, width] of many. Those that an item says nothing about stay as `before`."""
+        records = [
+            {normal(name): value for name, value in (item.get("features") or {}).items()} for item in items
+        ]
+        years = _years(pa.array([item.get("title") for item in items], pa.string())).to_pylist()
+        for record, item, year in zip(records, items, years, strict=True):
+            if self.tags_column and item.get("tags") is not None:
+                record[normal(self.tags_column)] = list(item["tags"])
+            if self.year_from_title and year:
+                record.setdefault("year", year)
+        given = {key for record in records for key in record}
+        forms = {
+            name: normal(name) for group in self.groups for name in group.columns if normal(name) in given
+        }
+        columns = {name: contiguous(to_arrow([r.get(form) for r in records])) for name, form in forms.items()}
+        after, start = self.transform(len(items), columns, None), 0
+        for group in self.groups if before is not None else ():
+            keys, span = set(map(normal, group.columns)), slice(start, start := start + len(group.names))
+            silent = np.array([keys.isdisjoint(record) for record in records], bool)
+            after[silent, span] = np.asarray(before)[silent, span]
+        return after
 
 
-def has_bars(text: pa.Array) -> bool:
-    return bool(pc.any(pc.match_substring(text, "|")).as_py())
+def _years(titles: pa.Array) -> pa.Array:
+    return pc.extract_regex(titles, _YEAR_IN_TITLE).flatten()[0]
 
 
-def _present(text: pa.Array) -> pa.Array:
-    return pc.if_else(pc.is_in(pc.utf8_lower(text), _MISSING), None, text)
+def _runs(numbers: Mapping[str, NDArray[np.float64]]) -> list[list[str]]:
+    """The columns to compress together, such as emb_0 to emb_383, and each of the others alone."""
+    by_stem: dict[str, list[str]] = {}
+    for name, values in numbers.items():
+        if values.ndim == 1:
+            by_stem.setdefault(re.sub(r"\d", "", name), []).append(name)
+    runs = [run for run in by_stem.values() if len(run) > 1.5 * DIRECTIONS]
+    rest = [name for run in by_stem.values() if run not in runs for name in run]
+    runs += [rest] if len(rest) > MOST_NUMBERS else [[name] for name in rest]
+    return runs + [[name] for name, values in numbers.items() if values.ndim == 2]
 
 
-def _standardised(name: str, values: NDArray[np.float64]) -> list[_Feature]:
-    """A missing number counts as the mean. Outliers are clipped, so that none rules its row's profile."""
-    rows = np.flatnonzero(np.abs(values) < 1e100)
-    known = values[rows]
-    if not len(rows) or known.min() == known.max():
-        return []
-    return [_Feature(name, rows, ((known - known.mean()) / known.std()).clip(-4, 4))]
+def _labels(name: str, column: pa.Array) -> tuple[NDArray[np.int64], pa.Array]:
+    """Each label with its row. "Drama" and "drama." are one."""
+    lists = as_labels(name, column)
+    labels = pc.utf8_rtrim(pc.utf8_lower(pc.utf8_normalize(lists.flatten(), "NFKC")), ".")
+    return pc.list_parent_indices(lists).to_numpy(), labels
 
 
-def _indicators(name: str, lists: pa.Array) -> list[_Feature]:
-    typed = pc.utf8_normalize(lists.flatten(), "NFKC")
-    encoded = pc.utf8_rtrim(pc.utf8_lower(typed), ".").dictionary_encode()  # "Drama" and "drama." are one
-    codes, rows = encoded.indices.to_numpy(), pc.list_parent_indices(lists).to_numpy()
-    counts = np.bincount(codes, minlength=1)
+def _shared_labels(name: str, column: pa.Array) -> dict[str, int] | str:
+    """How many rows have each of a column's commonest labels, or else why it has none to offer."""
+    rows, labels = _labels(name, column)
+    if not len(rows):
+        return "empty, or nested records"
+    encoded = labels.dictionary_encode()
+    codes = encoded.indices.to_numpy()
+    counts = np.bincount(codes)
     common = [code for code in np.argsort(-counts, kind="stable")[:MOST_FEATURES] if counts[code] > 1]
-    # Identifiers and free text have no labels that many rows share.
     if len(np.unique(rows[np.isin(codes, common)])) < 0.25 * len(np.unique(rows)):
-        return []
-    features = [_Feature(f"{name}={encoded.dictionary[code]}", rows[codes == code], 1.0) for code in common]
-    return [feature for feature in features if len(feature.rows) != len(lists)]
+        return "identifiers or free text"
+    found = {encoded.dictionary[code].as_py(): int(counts[code]) for code in common}
+    return {k: n for k, n in found.items() if k and n != len(column)} or "empty, or the same in every row"

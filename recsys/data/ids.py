@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from decimal import Decimal
 from functools import cached_property
 from itertools import accumulate
 from numbers import Number
@@ -38,6 +39,8 @@ def canonical_id(value: object) -> str:
         if abs(np.spacing(value)) > 1:
             raise RecsysError(f"the id {value} has lost digits as a float; store ids as integers or text")
         return str(int(value)) if value.is_integer() else str(value)
+    if isinstance(value, Decimal) and value.is_finite():
+        return canonical_id(f"{value:f}")  # not 0E-10
     if isinstance(value, Number) and not isinstance(value, bool | float | np.floating):
         return canonical_id(str(value))
     raise RecsysError(f"{value!r} is not an id; ids are text or numbers")
@@ -145,12 +148,12 @@ def _fits_a_table(largest: float, count: int) -> bool:
 
 def as_arrow(ids: Ids) -> pa.Array | pa.ChunkedArray:
     if isinstance(ids, pa.Array | pa.ChunkedArray):
-        return ids
+        return plain(ids) if ids.type == pa.uuid() else ids
     if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
         raise RecsysError(f"expected a list of ids, not {ids!r}")
     with suppress(pa.ArrowException, OverflowError, TypeError):  # mixed types, or integers beyond 64 bits
         if not pa.types.is_nested((array := pa.array(ids)).type):
-            return array
+            return as_arrow(array)
     return pa.array([canonical_id(id) for id in ids], pa.string())
 
 
@@ -172,6 +175,21 @@ def _spell(values: pa.Array) -> pa.Array:
         return text
     scalars = values.to_numpy() if pa.types.is_floating(values.type) else values.to_pylist()
     return pa.array([canonical_id(value) for value in scalars], pa.string())
+
+
+def plain(array: pa.Array | pa.ChunkedArray) -> pa.ChunkedArray:
+    """A column with its categories, UUIDs and every kind of text as ordinary strings."""
+    column = array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if column.type in (pa.uuid(), pa.binary(16)):
+        encoded = contiguous(column.cast(pa.binary(16)).dictionary_encode())
+        spellings = pa.array([str(UUID(bytes=id)) for id in encoded.dictionary.to_pylist()], pa.string())
+        return pa.chunked_array([spellings.take(encoded.indices)])
+    if column.type in (pa.large_string(), pa.string_view(), pa.binary(), pa.null()) and column.nbytes < 2**31:
+        with suppress(pa.ArrowInvalid):  # bytes that are not text
+            return column.cast(pa.string())
+    return column
 
 
 def contiguous(array: pa.Array | pa.ChunkedArray) -> pa.Array:

@@ -13,11 +13,17 @@ _RARE = 0.02  # of all ratings
 
 
 def check_ratings(ratings: NDArray[np.float32], options: ReadOptions, origin: str) -> NDArray[np.bool_]:
-    """Which events to keep. An odd rating is an error, unless it is a bad row and those may be skipped.
+    """Which events to keep, if `odd_values` lets them pass. NaN is an event without a rating."""
+    return ~np.isin(ratings, odd_values(*tally(ratings), options, origin))
 
-    NaN is an event without a rating. A stated scale is believed, and only values outside it are odd.
+
+def odd_values(
+    values: NDArray[np.float64], counts: NDArray[np.int64], options: ReadOptions, origin: str
+) -> NDArray[np.float64]:
+    """The ratings to skip. An odd one is an error, unless it makes a bad row and those may be skipped.
+
+    A stated scale is believed, and only values outside it are odd.
     """
-    values, counts = tally(ratings)
     if options.scale:
         low, high = np.float32(options.scale)
         odd = (values < low) | (values > high)
@@ -27,10 +33,8 @@ def check_ratings(ratings: NDArray[np.float32], options: ReadOptions, origin: st
         odd = _standing_apart(values, counts)
         if problem := _like_counts(values[~odd], counts[~odd], values[-1]) or _zero_marker(values, counts):
             raise RecsysError(f"{origin}: {problem}")
-    if not odd.any():
-        return np.ones(len(ratings), bool)
-    if options.skip_bad_rows and not odd.all():
-        return ~np.isin(ratings, values[odd].astype(np.float32))
+    if not odd.any() or (options.skip_bad_rows and not odd.all()):
+        return values[odd]
 
     worst = int(np.argmax(counts * odd))
     low, high = options.scale or values[~odd][[0, -1]]
@@ -47,7 +51,7 @@ def tally(ratings: NDArray[np.float32]) -> tuple[NDArray[np.float64], NDArray[np
     """The distinct ratings in order, and how often each occurs."""
     values, counts = np.unique(ratings, return_counts=True)
     rated = ~np.isnan(values)
-    return values[rated].astype(np.float64), counts[rated]
+    return values[rated].astype(np.float64) + 0.0, counts[rated]  # -0 is 0
 
 
 def _standing_apart(values: NDArray[np.float64], counts: NDArray[np.int64]) -> NDArray[np.bool_]:

@@ -1,9 +1,9 @@
 """How to read a table. The command line derives its flags from here, so this module imports little."""
 
 import codecs
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 DateOrder = Literal["day-first", "month-first"]
 
@@ -28,6 +28,17 @@ class ReadOptions(BaseModel):
     date_order: DateOrder | None = Field(default=None, description="How to read dates such as 01/02/2024.")
     encoding: str | None = Field(default=None, description="Encoding of text files, if it is not UTF-8.")
     skip_bad_rows: bool = Field(default=False, description="Count and skip rows that cannot be read.")
+    items_id_column: str | None = Field(default=None, description="The item table's column of ids.")
+    users_id_column: str | None = Field(default=None, description="The user table's column of ids.")
+    items_encoding: str | None = Field(default=None, description="The item table's own encoding.")
+    users_encoding: str | None = Field(default=None, description="The user table's own encoding.")
+
+    @model_validator(mode="after")
+    def _refuse_what_would_be_ignored(self) -> Self:
+        for name in ("rating_column", "scale", "unrated"):
+            if not self.ratings and getattr(self, name) is not None:
+                raise ValueError(f"--{name.replace('_', '-')} does not apply with --no-ratings")
+        return self
 
     @field_validator("scale", mode="before")
     @classmethod
@@ -41,7 +52,7 @@ class ReadOptions(BaseModel):
             raise ValueError("the lowest rating must come first, as in 1,5")
         return scale
 
-    @field_validator("encoding")
+    @field_validator("encoding", "items_encoding", "users_encoding")
     @classmethod
     def _is_a_text_encoding(cls, encoding: str | None) -> str | None:
         if encoding is None:

@@ -1,112 +1,135 @@
-"""What is known of items or users besides their ratings."""
+"""What is known of items or users besides their events."""
 
-import logging
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from recsys.data.features import as_labels, as_numbers, feature_matrix, has_bars
-from recsys.data.ids import Vocabulary
-from recsys.data.options import ReadOptions
-from recsys.data.reader.cells import to_ids, to_numbers
-from recsys.data.reader.columns import by_name
-from recsys.data.reader.names import TAGS, TITLES, normal
-from recsys.data.reader.table import Table, counted
+from recsys.data.attributes import as_labels, as_numbers, as_text, is_list
+from recsys.data.features import Encoder
+from recsys.data.ids import Vocabulary, canonical_id, contiguous
+from recsys.data.reader.cells import to_numbers
+from recsys.data.reader.formats import to_arrow
+from recsys.data.reader.names import AVAILABLE, INDEX, TAGS, TITLES, normal
+from recsys.data.reader.table import is_blank
 
-log = logging.getLogger(__name__)
-
-Side = Literal["item", "user"]
-_YEAR_IN_TITLE = r"\((?P<year>(?:18|19|20)\d\d)\)[^()]*$"
+_TAG_LISTS = pa.list_(pa.string())
 
 
 @dataclass(frozen=True, eq=False)
 class SideTable:
-    """Row `n` of each field belongs to row `n` of `ids`. A missing title is null; missing tags are []."""
+    """Row `n` of each array belongs to row `n` of `ids`. A missing title is null; missing tags are []."""
 
     ids: Vocabulary
     titles: pa.Array | None
     tags: pa.Array | None
     features: NDArray[np.float32]
-    feature_names: list[str]
+    encoder: Encoder
     available: NDArray[np.bool_] | None = None
+    id_column: str = ""
+    unused: dict[str, str] = field(default_factory=dict)
+    """Each column that was left out, and why."""
 
     def __len__(self) -> int:
         return len(self.ids)
 
-
-def to_side_table(table: Table, side: Side, options: ReadOptions) -> SideTable:
-    id_column = _find_ids(table, side, options)
-    ids, rows = _last_row_of_each_id(table, id_column, options)
-    # A pandas index is saved without a name, or under the one that pandas makes up.
-    names = table.names or [f"column {n + 1}" for n in range(len(table.columns))]
-    columns = {
-        name: _as_text(table.columns[n].take(rows).combine_chunks())
-        for n, name in enumerate(names)
-        if n != id_column and normal(name) not in ("", "unnamed0", "index")
-    }
-    titles = columns.pop(name) if (name := _find_titles(columns, table.names is not None)) else None
-
-    numbers = {name: found for name, text in columns.items() if (found := as_numbers(name, text)) is not None}
-    if titles is not None and not any("year" in normal(name) for name in numbers):
-        numbers["year"] = to_numbers(pc.extract_regex(titles, _YEAR_IN_TITLE).flatten()[0])
-    labels = {name: as_labels(name, text) for name, text in columns.items() if name not in numbers}
-    named_tags = (name for wanted in TAGS for name in labels if normal(name) == wanted)
-    tags = next(named_tags, None) or next((name for name in labels if has_bars(columns[name])), None)
-    return SideTable(ids, titles, labels[tags] if tags else None, *feature_matrix(len(ids), numbers, labels))
+    def take(self, keep: NDArray[np.bool_]) -> "SideTable":
+        return replace(
+            self,
+            ids=Vocabulary(self.ids.ids.filter(keep)),
+            titles=None if self.titles is None else self.titles.filter(keep),
+            tags=None if self.tags is None else self.tags.filter(keep),
+            features=self.features[keep],
+            available=None if self.available is None else self.available[keep],
+        )
 
 
-def _find_ids(table: Table, side: Side, options: ReadOptions) -> int:
-    """The column named as in the ratings, or as such ids usually are, or else the first."""
-    if table.names is None:
-        return 0
-    names = [normal(name) for name in table.names]
-    chosen = normal(getattr(options, f"{side}_column") or "")
-    if chosen and chosen in names:
-        return names.index(chosen)
-    usual = by_name(table, side, [n for n, name in enumerate(names) if name not in TITLES])
-    if "id" in names and (usual is None or names[usual] != f"{side}id"):
-        # Beside `id`, an `artist_id` or an `isbn` is only a fact about the item.
-        return names.index("id") if usual is None or names.index("id") < usual else usual
-    return next((n for n, name in enumerate(names) if name), 0) if usual is None else usual
+def describe(
+    ids: Vocabulary, cells: Mapping[str, pa.ChunkedArray], *, named: bool = True, id_column: str = ""
+) -> SideTable:
+    """Finds the titles, tags, availability and features among the columns of a table."""
+    columns = {name: contiguous(column) for name, column in cells.items() if normal(name) not in INDEX}
+    unused = {name or "(no name)": "row numbers, or unnamed" for name in cells.keys() - columns.keys()}
+    title = _first_named(columns, TITLES) if named else _unnamed_titles(columns)
+    titles = as_text(columns.pop(title)) if title else None
+
+    available = None
+    if stock := _first_named(columns, AVAILABLE):
+        flags = to_numbers(columns[stock], words=True)
+        if (np.isfinite(flags) | is_blank(columns[stock])).mean() > 0.5:
+            available = ~(flags <= 0)  # an item is available unless it is said not to be
+            del columns[stock]
+
+    listed = (name for name, column in columns.items() if is_list(name, column))
+    tags = _first_named(columns, TAGS) or next(listed, None)
+    encoder, reasons = Encoder.fit(columns, titles, tags)
+    features = encoder.transform(len(ids), columns, titles)
+    labels = as_labels(tags, columns[tags]) if tags else None
+    unused |= {name: why for name, why in reasons.items() if name != tags}
+    return SideTable(ids, titles, labels, features, encoder, available, id_column, unused)
 
 
-def _last_row_of_each_id(
-    table: Table, position: int, options: ReadOptions
-) -> tuple[Vocabulary, NDArray[np.int64]]:
-    ids, faults = to_ids(table, position)
-    good = np.flatnonzero(table.good_rows(faults, options.skip_bad_rows))
-    vocabulary, id_rows = Vocabulary.encode(ids.take(good))
-    last = np.zeros(len(vocabulary), np.int64)
-    np.maximum.at(last, id_rows, good)
-    if len(good) < len(table):
-        log.warning("Skipped %s of %s", counted(len(table) - len(good), "bad row"), table.origin)
-    if len(last) < len(good):
-        log.warning("%s repeats ids; dropped %s", table.origin, counted(len(good) - len(last), "earlier row"))
-    return vocabulary, last
+def with_changes(table: SideTable | None, changes: Sequence[Mapping[str, Any]]) -> SideTable:
+    """The table after changes of `item_id` and any of `title`, `tags`, `features` and `available`.
+
+    What a change leaves out, or gives as None, stays. New ids come last.
+    """
+    merged: dict[str, dict[str, Any]] = {}
+    for change in changes:
+        item = merged.setdefault(canonical_id(change["item_id"]), {"features": {}})
+        given = {name: value for name, value in change.items() if value is not None}
+        item |= given | {"features": {**item["features"], **given.get("features", {})}}
+    changed, items = Vocabulary(pa.array(list(merged), pa.string())), list(merged.values())
+    if table is None:
+        flat = [item["features"] | {name: item.get(name) for name in ("title", "tags")} for item in items]
+        names = dict.fromkeys(name for item in flat for name, value in item.items() if value is not None)
+        table = describe(changed, {name: to_arrow([item.get(name) for item in flat]) for name in names})
+
+    ids = table.ids.extended(changed)
+    rows, new = ids.rows(changed.ids), len(ids) - len(table)
+
+    def updated(column: pa.Array | None, name: str, values: pa.Array, absent: Any) -> pa.Array | None:
+        given = np.array([name in item for item in items], bool)
+        if column is None and not given.any():
+            return None
+        old = pa.array([], values.type) if column is None else column
+        choices = pa.concat_arrays([old, pa.array([absent], values.type), values])
+        index = np.minimum(np.arange(len(ids)), len(old))
+        index[rows[given]] = len(old) + 1 + np.flatnonzero(given)
+        return choices.take(index)
+
+    features = np.pad(table.features, ((0, new), (0, 0)))
+    features[rows] = table.encoder.encode_all(items, features[rows])
+    titles = as_text(pa.array([item.get("title") for item in items], pa.string()))
+    tags = as_labels("tags", pa.array([item.get("tags") for item in items], _TAG_LISTS))
+    flags = pa.array([item.get("available") for item in items], pa.bool_())
+    available = updated(
+        None if table.available is None else pa.array(table.available), "available", flags, True
+    )
+    return replace(
+        table,
+        ids=ids,
+        titles=updated(table.titles, "title", titles, None),
+        tags=updated(table.tags, "tags", tags, []),
+        features=features,
+        available=None if available is None else np.asarray(available),
+    )
 
 
-def _find_titles(columns: dict[str, pa.Array], named: bool) -> str | None:
-    """Without a header, titles are the first column after the ids, if it is text that seldom repeats."""
-    if named:
-        return next((name for wanted in TITLES for name in columns if normal(name) == wanted), None)
-    for name, text in list(columns.items())[:1]:
-        if as_numbers(name, text) is None and pc.count_distinct(text).as_py() > 0.9 * len(text):
-            return name
-    return None
+def _first_named(columns: Mapping[str, pa.Array], names: Sequence[str]) -> str | None:
+    by_form = {normal(name): name for name in reversed(list(columns))}
+    return next((by_form[name] for name in names if name in by_form), None)
 
 
-def _as_text(column: pa.Array) -> pa.Array:
-    """Any type as text, so that a table gives the same features from every format. Empty is null."""
-    try:
-        if pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
-            column = pc.binary_join(column.cast(pa.list_(pa.string())), "|")
-        text = pc.utf8_normalize(column.cast(pa.string()), "NFC")
-    except pa.ArrowException:  # nested records and raw bytes describe nothing that we can use
-        return pa.nulls(len(column), pa.string())
-    # Control characters go too, since titles are shown in terminals.
-    text = pc.utf8_trim(pc.replace_substring_regex(text, r"[\pZ\p{Cc}]+", " "), " ")
-    return pc.if_else(pc.equal(text, ""), None, text)
+def _unnamed_titles(columns: Mapping[str, pa.Array]) -> str | None:
+    """Without a header, titles are the first column that is not numbers, if it seldom repeats."""
+    name = next((name for name, column in columns.items() if as_numbers(name, column) is None), None)
+    return (
+        name
+        if name and pc.count_distinct(as_text(columns[name])).as_py() > 0.8 * len(columns[name])
+        else None
+    )

@@ -9,10 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from recsys.data.dataset import Dataset
 from recsys.data.events import Events
+from recsys.data.features import Encoder, Labels
 from recsys.data.ids import Vocabulary
 from recsys.data.side import SideTable
+from recsys.data.summary import Dataset
 from recsys.errors import RecsysError
 
 GENRES = ("Action", "Comedy", "Documentary", "Drama", "Horror", "Romance", "Sci-Fi", "Western")
@@ -149,10 +150,11 @@ def _catalogue(items: int, groups: int) -> SideTable:
     ids = _numbered(items)
     genre_rows = planted_groups(ids, groups)
     genres = pa.array(GENRES).take(genre_rows)
+    labels = Labels(source="genres", labels=[genre.lower() for genre in GENRES[:groups]])
     return SideTable(
         ids,
         titles=pc.binary_join_element_wise(genres, "film", ids.ids, " "),
         tags=pa.ListArray.from_arrays(np.arange(items + 1, dtype=np.int32), genres),
         features=np.eye(groups, dtype=np.float32)[genre_rows],
-        feature_names=[f"genres={genre.lower()}" for genre in GENRES[:groups]],
+        encoder=Encoder(groups=[labels], tags_column="genres"),
     )

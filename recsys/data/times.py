@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from recsys.data.ids import PADDING, contiguous
 from recsys.data.options import DateOrder
-from recsys.data.reader.cells import is_text, to_numbers
+from recsys.data.reader.cells import cast, to_numbers
+from recsys.data.reader.table import is_text
 from recsys.errors import RecsysError
 
 Seconds = NDArray[np.float64]
@@ -20,7 +21,7 @@ _YEAR_LAST = r"^(?P<first>\d{1,2})[/.-] ?(?P<second>\d{1,2})[/.-] ?(?P<year>\d{4
 _NO_TIME = ["", "NA", "N/A", "n/a", "NaN", "nan", "NaT", "NULL", "null", "None", "\\N"]
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _NEXT_UNIT_FROM = (1e11, 1e14, 1e17)  # the year 5138 in one unit is 1973 in the next
-_YEAR_1980, _YEAR_2100 = 3e8, 4.2e9
+YEAR_1980, YEAR_2100 = 3e8, 4.2e9
 
 
 def seconds(values: Any, date_order: DateOrder | None = None) -> Seconds:
@@ -98,7 +99,7 @@ def _units(numbers: Seconds) -> Any:
         return first
     own = units[np.digitize(numbers, _NEXT_UNIT_FROM)]
     times = (numbers / own)[numbers > 0]
-    if ((times > _YEAR_1980) & (times < _YEAR_2100)).all():
+    if ((times > YEAR_1980) & (times < YEAR_2100)).all():
         return own
     return units[np.digitize(np.nanmedian(numbers), _NEXT_UNIT_FROM)]
 
@@ -117,12 +118,12 @@ def _divided(counts: pa.Array | pa.ChunkedArray, per_second: Any) -> Seconds:
 
 
 def _from_text(text: pa.Array | pa.ChunkedArray, date_order: DateOrder | None) -> Seconds:
-    for tidied in (lambda text: text, _trimmed):
-        for kind in (pa.int64(), pa.timestamp("us"), pa.timestamp("us", "UTC")):
-            with suppress(pa.ArrowInvalid):  # many times faster than pandas, but only for these strict forms
-                tidied(text[:100]).cast(kind)  # a cast that fails is slow, so it should fail early
-                return _from_typed(tidied(text).cast(kind))
-    encoded = contiguous(_trimmed(text).dictionary_encode())
+    for kind in (pa.int64(), pa.timestamp("us"), pa.timestamp("us", "UTC")):
+        with suppress(pa.ArrowInvalid):  # many times faster than pandas, but only for these strict forms
+            return _from_typed(cast(text, kind))
+    if (trimmed := _trimmed(text)).null_count > text.null_count:
+        return _from_text(trimmed, date_order)
+    encoded = contiguous(trimmed.dictionary_encode())
     distinct = _year_first(encoded.dictionary, date_order)
     times = _from_typed(pa.array(to_numbers(distinct), from_pandas=True))
     # pandas would also read "now", "May" and "10:30" as dates.
@@ -130,7 +131,7 @@ def _from_text(text: pa.Array | pa.ChunkedArray, date_order: DateOrder | None) -
     if dated.any():
         dates = pd.to_datetime(distinct.filter(dated).to_pandas(), format="mixed", utc=True, errors="coerce")
         if dates.notna().any():
-            times = np.where(times > _YEAR_1980, times, np.nan)  # a mere order has no place among dates
+            times = np.where(times > YEAR_1980, times, np.nan)  # a mere order has no place among dates
             times[dated] = _from_typed(pa.array(dates))
     return np.asarray(pa.array(times).take(encoded.indices))
 

@@ -57,7 +57,7 @@ SPELLINGS = {
 
 @pytest.mark.parametrize("form", SPELLINGS)
 def test_every_spelling_reads_the_same(load, rows, form):
-    assert rows(load(SPELLINGS[form]).ratings) == ROWS
+    assert rows(load(SPELLINGS[form]).events) == ROWS
 
 
 def delimited(separator, header=True):
@@ -113,7 +113,7 @@ def test_any_table_in_any_form_reads_back(tmp_path_factory, rows, name, table, o
     frame = pd.DataFrame(expected, columns=["user_id", "item_id", "rating"])[order]
     path = tmp_path_factory.getbasetemp() / name
     path.write_bytes(FORMS[name](frame))
-    assert rows(load_dataset(path).ratings) == rows(load_dataset(frame).ratings) == expected
+    assert rows(load_dataset(path).events) == rows(load_dataset(frame).events) == expected
     assert list(zip(*(ids.to_pylist() for ids in read_pairs(path)[:2]), strict=True)) == list(table)
 
 
@@ -127,7 +127,7 @@ def test_any_table_in_any_form_reads_back(tmp_path_factory, rows, name, table, o
     ],
 )
 def test_data_frames(rows, frame):
-    ratings = load_dataset(frame).ratings
+    ratings = load_dataset(frame).events
     assert rows(ratings) == [("1", "2", 1.0), ("3", "4", 0.0)]
     assert len(ratings.users) == 2
 
@@ -136,19 +136,19 @@ def test_a_folder_of_parquet_parts_is_one_table(write, rows):
     frame = pd.DataFrame(ROWS, columns=["user", "item", "rating"])
     write(frame[:1].to_parquet(index=False), "r.parquet/part-0.parquet")
     part = write(frame[1:].to_parquet(index=False), "r.parquet/part-1.parquet")
-    assert rows(load_dataset(part.parent).ratings) == ROWS
+    assert rows(load_dataset(part.parent).events) == ROWS
 
 
 def test_quotes_are_ordinary_in_dat_files(load, rows):
-    assert rows(load('1::"a::4\n2::b: c"::5\n', "r.dat").ratings) == [("1", '"a', 4), ("2", 'b: c"', 5)]
+    assert rows(load('1::"a::4\n2::b: c"::5\n', "r.dat").events) == [("1", '"a', 4), ("2", 'b: c"', 5)]
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
 def test_other_encodings_must_be_named(load, rows, encoding):
     content = "user,item,rating\nZoë,1,4\n".encode(encoding)
-    with pytest.raises(RecsysError, match=r"ratings\.csv, line \d: this is not UTF-8.*--encoding"):
+    with pytest.raises(RecsysError, match=r"ratings\.csv, line \d: this is not UTF-8.*encoding="):
         load(content)
-    assert rows(load(content, encoding=encoding).ratings) == [("Zoë", "1", 4)]
+    assert rows(load(content, encoding=encoding).events) == [("Zoë", "1", 4)]
 
 
 @pytest.mark.parametrize("name", ["R.CSV.GZ", "r.zip", "r.parquet", "r.xlsx", "r.json"])
@@ -166,9 +166,9 @@ def test_any_text_gives_ratings_or_a_message(tmp_path_factory, pieces):
     path = tmp_path_factory.getbasetemp() / "any.csv"
     path.write_bytes("".join(pieces).encode())
     try:
-        values = load_dataset(path).ratings.ratings
+        values = load_dataset(path).events.ratings
     except RecsysError as error:
         message = str(error)
     else:
-        message = str(path) if len(values) and np.isfinite(values).all() else "nonsense was read"
+        message = str(path) if len(values) and not np.isinf(values).any() else "nonsense was read"
     assert str(path) in message

@@ -10,12 +10,12 @@ from recsys.data.options import ReadOptions
 from recsys.errors import RecsysError
 
 TOP = 'Title\nuser,item,rating,note\n\n1,1,4,"two\nlines"\n2,1,3,\n'
+NO_NUMBER = "the rating is neither a finite number nor the unrated mark"
 BAD_ROWS = {
-    "3,1,,": "column 'rating': the rating is not a finite number (found '')",
-    "3,1,good,": "column 'rating': the rating is not a finite number (found 'good')",
-    "3,1,inf,": "column 'rating': the rating is not a finite number (found 'inf')",
-    "3,1,1e60,": "column 'rating': the rating is not a finite number (found '1e60')",
-    '3,1,"1,234",': "column 'rating': the rating is not a finite number (found '1,234')",
+    "3,1,good,": f"column 'rating': {NO_NUMBER} (found 'good')",
+    "3,1,inf,": f"column 'rating': {NO_NUMBER} (found 'inf')",
+    "3,1,1e60,": f"column 'rating': {NO_NUMBER} (found '1e60')",
+    '3,1,"1,234",': f"column 'rating': {NO_NUMBER} (found '1,234')",
     "3,1": "column 'rating': the row ends before this column",
     "3,1,4": "column 'note': the row ends before this column",
     "3,1,4,5,late": "column 5: the row has more than the table's 4 cells (found 'late')",
@@ -30,8 +30,8 @@ def test_a_bad_row_is_named_or_skipped_and_counted(load, rows, row):
     with pytest.raises(RecsysError, match=re.escape(f"ratings.csv, line 7, {BAD_ROWS[row]}")):
         load(TOP + row)
     dataset = load(TOP + row, skip_bad_rows=True)
-    assert rows(dataset.ratings) == [("1", "1", 4), ("2", "1", 3)]
-    assert (dataset.skipped, len(dataset.ratings.users)) == (1, 2)
+    assert rows(dataset.events) == [("1", "1", 4), ("2", "1", 3)]
+    assert (dataset.skipped, len(dataset.events.users)) == (1, 2)
     assert "skipped: 1 bad row" in dataset.summary()
 
 
@@ -49,7 +49,7 @@ def test_a_broken_json_line_is_a_bad_row(load):
     assert load(content, "r.jsonl", skip_bad_rows=True).skipped == 1
 
 
-@pytest.mark.parametrize("column", ["user", "item", "rating"])
+@pytest.mark.parametrize("column", ["user", "item"])
 def test_a_missing_cell_of_a_data_frame_is_named(column):
     frame = pd.DataFrame({"user": [1, 2], "item": [1, 2], "rating": [1, 2]}).assign(**{column: [1, None]})
     with pytest.raises(RecsysError, match=f"row 2, column '{column}'"):
@@ -68,13 +68,11 @@ REFUSED = {
     "\n \n": "is empty",
     "user,item,rating\n": "has no rows",
     "user,item,rating\n1,2,good\n": "no row can be read",
-    "user,item,timestamp\n1,2,1700000000\n": "no rating column",
-    "1,2\n3,4\n": "no rating column",
-    "1,2,1700000000\n3,4,1700000005\n": "like ids, counts or times",
+    "1,2,1700\n3,4,2500\n": "like ids, counts or times",
     "1,4.5,20\n2,3,21\n": "item ids would include 4.5",
     "".join(f"{n},{n % 3},{n + 20},4\n" for n in range(9)): "like an index",
-    "a,b,c\n1,2,3\n": "its columns are 'a', 'b', 'c'. Say which is which with --user-column",
-    "user,item,rating,Rating\n1,2,3,4\n": "choose one with --rating-column",
+    "a,b,c\n1,2,3\n": "its columns are 'a', 'b', 'c'. Say which is which with user_column",
+    "user,item,rating,Rating\n1,2,3,4\n": "choose one with rating_column",
     "user,Alien,Heat,Up\n" + MATRIX: "wide user × item matrix",
     "userId,10,20,30\n" + MATRIX: "wide user × item matrix",
     ",10,20,30,40\n1,5,,3,\n2,,4,,1\n": "wide user × item matrix",
@@ -94,20 +92,20 @@ def test_what_is_not_ratings_gets_a_message_with_the_cause(load, content):
 @pytest.mark.parametrize("scale", [(0, 1), (0.5, 5), (1, 10), (1, 100), (-9.75, 9.125), (3, 3)])
 @pytest.mark.parametrize("header", ["", "user,item,rating\n"])
 def test_ratings_keep_their_units(load, header, scale):
-    assert load(f"{header}1,1,{scale[0]}\n1,2,{scale[1]}\n").ratings.ratings.tolist() == list(scale)
+    assert load(f"{header}1,1,{scale[0]}\n1,2,{scale[1]}\n").events.ratings.tolist() == list(scale)
 
 
 def test_the_numbered_header_of_pandas_is_not_a_rating(load):
     frame = pd.DataFrame([(1 + n % 3, n, 4) for n in range(9)])
-    assert load(frame.to_csv(index=False)).ratings.ratings.tolist() == [4] * 9
-    assert load("0,1,2\n0,2,4\n").ratings.ratings.tolist() == [2, 4]
+    assert load(frame.to_csv(index=False)).events.ratings.tolist() == [4] * 9
+    assert load("0,1,2\n0,2,4\n").events.ratings.tolist() == [2, 4]
 
 
 def test_columns_can_be_chosen_by_name_or_position(load, rows):
     named = load("Wer,Was,rating,Note\n1,2,9,3\n", user_column="wer", item_column="Was", rating_column="Note")
-    assert rows(named.ratings) == [("1", "2", 3)]
-    assert rows(load("500,1,2\n", rating_column=1).ratings) == [("1", "2", 500)]
-    with pytest.raises(RecsysError, match="no column 'when' for --time-column"):
+    assert rows(named.events) == [("1", "2", 3)]
+    assert rows(load("500,1,2\n", rating_column=1).events) == [("1", "2", 500)]
+    with pytest.raises(RecsysError, match="no column 'when' for time_column"):
         load("user,item,rating\n1,2,3\n", time_column="when")
     with pytest.raises(RecsysError, match="two purposes"):
         load("1,2,3\n", user_column=1, item_column=1)

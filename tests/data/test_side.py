@@ -22,7 +22,7 @@ def items(table, **options):
 
 
 def features(table):
-    return dict(zip(table.feature_names, table.features.T.astype(float).round(2).tolist(), strict=True))
+    return dict(zip(table.encoder.names, table.features.T.astype(float).round(2).tolist(), strict=True))
 
 
 @pytest.mark.parametrize("form", ["frame", "csv", "parquet", "lists"])
@@ -65,14 +65,14 @@ def test_identifiers_free_text_and_constants_are_left_out():
     n = np.arange(200)
     columns = {"imdbId": n * 7, "plot": [f"Plot {k}" for k in n], "shop": "main", "raw": [{"a": 1}] * 200}
     table = items(pd.DataFrame({"id": n, "brand_id": n % 2, **columns}))
-    assert table.feature_names == ["brand_id=0", "brand_id=1"]
+    assert table.encoder.names == ["brand_id=0", "brand_id=1"]
     assert (table.titles, table.tags) == (None, None)
 
 
 def test_the_most_frequent_labels_are_kept():
     tags = ["|".join(f"t{tag}" for tag in range(count)) for count in range(100)]
     table = items(pd.DataFrame({"id": range(100), "tags": tags}))
-    assert table.feature_names == [f"tags=t{tag}" for tag in range(64)]
+    assert table.encoder.names == [f"tags=t{tag}" for tag in range(64)]
 
 
 def test_a_table_without_a_header(write):

@@ -56,23 +56,23 @@ def zipped(folder):
 def test_movielens_layouts(lay_out, rows, layout, as_zip):
     folder = lay_out(layout, "movies")
     dataset = load_dataset(zipped(folder) if as_zip else folder)
-    assert rows(dataset.ratings) == [("1", "1", 4), ("2", "2", 3)]
+    assert rows(dataset.events) == [("1", "1", 4), ("2", "2", 3)]
     assert dataset.items.titles.to_pylist() == [TITLE, "Other"]
     assert dataset.items.tags.to_pylist() == [["Action", "Adventure"], []]
-    assert (dataset.users and dataset.users.feature_names) == (["age"] if layout in ("100k", "1m") else None)
+    assert (dataset.users and dataset.users.encoder.names) == (["age"] if layout in ("100k", "1m") else None)
 
 
 def test_a_bare_file_brings_no_side_tables_unless_asked(lay_out):
     folder = lay_out("100k", "movies")
     assert load_dataset(folder / "u.data").items is None
     dataset = load_dataset(folder / "u.data", items=folder / "u.item", users=folder)
-    assert (dataset.items.titles[0].as_py(), dataset.users.feature_names) == (TITLE, ["age"])
+    assert (dataset.items.titles[0].as_py(), dataset.users.encoder.names) == (TITLE, ["age"])
 
 
 def test_a_source_that_is_not_there_gets_a_message(tmp_path):
     with pytest.raises(RecsysError, match=r"'ml-100' is neither.*ml-100k"):
         load_dataset("ml-100")
-    with pytest.raises(RecsysError, match=r"holds no u\.data"):
+    with pytest.raises(RecsysError, match=r"holds no files"):
         load_dataset(tmp_path)
 
 
@@ -98,7 +98,7 @@ class TestNamedSets:
         with pytest.raises(RecsysError, match=r"(?s)SHA256.*pass the path"):
             load_dataset("ml-100k")
         monkeypatch.setitem(sources.SHA256, "ml-100k", hashlib.sha256(archive.read_bytes()).hexdigest())
-        assert len(load_dataset("ml-100k").ratings) == 2
+        assert len(load_dataset("ml-100k").events) == 2
         archive.unlink()
         assert len(load_dataset("ml-100k").items) == 2
 
@@ -111,18 +111,18 @@ class TestNamedSets:
         with pytest.raises(RecsysError, match="not a zip"):
             load_dataset("ml-latest-small")
         zipped(lay_out("25m", "site/ml-latest-small"))
-        assert len(load_dataset("ml-latest-small").ratings) == 2
+        assert len(load_dataset("ml-latest-small").events) == 2
 
     def test_an_unpacked_copy_needs_no_download(self, lay_out, write, monkeypatch):
         monkeypatch.setenv("RECSYS_DATA_DIR", str(lay_out("10m", "sets/ml-10M100K").parent))
         write("{}", "ml-10m/current.json")  # a run that was named after the data set
-        assert len(load_dataset("ml-10m").ratings) == 2
+        assert len(load_dataset("ml-10m").events) == 2
 
 
 def test_ml_small_2016():
     dataset = load_dataset("ml-small-2016")
-    assert (len(dataset.ratings), len(dataset.ratings.users), len(dataset.items)) == (100_004, 671, 9066)
-    assert {"year", "genres=drama"} <= set(dataset.items.feature_names)
+    assert (len(dataset.events), len(dataset.ratings.users), len(dataset.items)) == (100_004, 671, 9066)
+    assert {"year", "genres=drama"} <= set(dataset.items.encoder.names)
 
 
 @pytest.mark.parametrize(
@@ -136,7 +136,7 @@ def test_ml_small_2016():
 )
 def test_public_sets_have_their_published_counts(real_data, source, counts):
     dataset = load_dataset(real_data(source))
-    ratings = dataset.ratings
+    ratings = dataset.events
     assert (len(ratings), len(ratings.users), len(ratings.items), dataset.duplicates) == counts
 
 

@@ -56,8 +56,8 @@ def test_an_ambiguous_date_is_an_error_only_where_time_is_used(timed):
     times = ("01/02/2024", "02/01/2024")
     unused = timed(times)
     assert unused.events.times is None
-    assert re.search(r"column 'time': '01/02/2024'.*--date-order", unused.summary())
-    with pytest.raises(RecsysError, match="--date-order"):
+    assert re.search(r"column 'time': '01/02/2024'.*date_order", unused.summary())
+    with pytest.raises(RecsysError, match="date_order"):
         timed(times, one_pair=True)
     assert timed(times, one_pair=True, date_order="day-first").events.ratings.tolist() == [0]
     assert timed(times, one_pair=True, date_order="month-first").events.ratings.tolist() == [1]

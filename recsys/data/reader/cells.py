@@ -2,6 +2,7 @@
 
 import re
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,31 +11,42 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from recsys.data.ids import PADDING, canonical_ids
-from recsys.data.reader.table import Fault, Table
+from recsys.data.reader.table import HEAD_ROWS, BadRows, Table, is_text
 from recsys.errors import RecsysError
 
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _PLAIN_SPELLINGS = (("−", "-"), ("^true$", "1"), ("^false$", "0"), (r"\b[ '](\d{3})\b", r"\1"))
+_YES_AND_NO = (
+    ("^((thumbs?.?)?up|yes|y|t|liked?|👍|in.?stock|available)$", "1"),
+    ("^((thumbs?.?)?down|no|n|f|disliked?|👎|out.?of.?stock|sold.?out|unavailable)$", "0"),
+)
 _EXPONENT = r"^-?\d(?:\.(\d+))?[eE]\+(\d+)$"
 
 
-def is_text(column: pa.Array | pa.ChunkedArray) -> bool:
-    return column.type in (pa.string(), pa.large_string())
+def cast(column: pa.Array | pa.ChunkedArray, kind: pa.DataType | str) -> pa.Array | pa.ChunkedArray:
+    """Arrow's cast, on every core. Failing is slow, so the first rows are tried first."""
+    column[:HEAD_ROWS].cast(kind, safe=False)
+    if isinstance(column, pa.Array) or column.num_chunks < 8:
+        return column.cast(kind, safe=False)
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        return pa.chunked_array(pool.map(lambda chunk: chunk.cast(kind, safe=False), column.chunks))
 
 
-def to_numbers(column: pa.Array | pa.ChunkedArray, kind: str = "float64") -> NDArray[Any]:
-    """Each cell's number, or NaN. True and False are 1 and 0, and a decimal mark may be a comma."""
-    try:
-        if isinstance(column, pa.Array) or column.num_chunks < 8:
-            return np.asarray(column.cast(kind, safe=False))
-        with ThreadPoolExecutor(pa.cpu_count()) as pool:
-            return np.concatenate(list(pool.map(lambda chunk: chunk.cast(kind, safe=False), column.chunks)))
-    except pa.ArrowException:
-        if not is_text(column):
-            return np.full(len(column), np.nan, kind)
+def to_numbers(
+    column: pa.Array | pa.ChunkedArray, kind: str = "float64", words: bool = False
+) -> NDArray[Any]:
+    """Each cell's number, or NaN. A decimal mark may be a comma.
+
+    True and False are 1 and 0. With `words`, so are up and down, and yes and no.
+    """
+    with suppress(pa.ArrowException):
+        return np.asarray(cast(column, kind))
+    if not is_text(column):
+        return np.full(len(column), np.nan, kind)
     distinct = pc.unique(column)
     text = pc.utf8_lower(pc.utf8_trim(pc.utf8_normalize(distinct, "NFKC"), PADDING))
-    for old, new in (*_PLAIN_SPELLINGS, *_decimal_marks(text)):
+    words = words and not pc.any(pc.match_substring_regex(text, r"^[2-9]$|\d\.[1-9]")).as_py()  # not stars
+    for old, new in (*_PLAIN_SPELLINGS, *_decimal_marks(text), *(_YES_AND_NO if words else ())):
         text = pc.replace_substring_regex(text, old, new)
     numbers = pc.if_else(pc.match_substring_regex(text, _NUMBER), text, None).cast(kind)
     return np.asarray(numbers.take(pc.index_in(column, distinct)))
@@ -52,9 +64,12 @@ def _decimal_marks(text: pa.Array) -> list[tuple[str, str]]:
     return [(r",(\d{3})", r"\1")] if is_decimal(".") else []
 
 
-def to_ids(table: Table, position: int) -> tuple[pa.Array | pa.ChunkedArray, list[Fault]]:
+def to_ids(table: Table, position: int) -> tuple[pa.Array | pa.ChunkedArray, list[BadRows]]:
     """A column's ids, and the rows that have none."""
     column = table.columns[position]
+    with suppress(pa.ArrowInvalid):  # integers are encoded without hashing, but 007 is not the id 7
+        if is_text(column) and (numbers := cast(column, pa.int64())) and _is_plain(column):
+            column = numbers
     if pa.types.is_integer(column.type) and not column.null_count:
         return column, []
     if pa.types.is_floating(column.type):
@@ -70,10 +85,16 @@ def to_ids(table: Table, position: int) -> tuple[pa.Array | pa.ChunkedArray, lis
     ids = pa.concat_arrays([ids, pa.array([""])])
     codes = encoded.indices.fill_null(len(ids) - 1).to_numpy()
     empty, rounded = np.asarray(pc.equal(ids, "").fill_null(False)), np.asarray(ids.is_null())
-    faults = [table.fault(empty[codes], position, "the id is missing")]
+    bad = [table.bad_cells(empty[codes], position, "the id is missing")]
     if rounded.any():
-        faults.append(table.fault(rounded[codes], position, "the id has lost digits; save ids as text"))
-    return pa.DictionaryArray.from_arrays(codes, ids.fill_null("")), faults
+        bad.append(table.bad_cells(rounded[codes], position, "the id has lost digits; save ids as text"))
+    return pa.DictionaryArray.from_arrays(codes, ids.fill_null("")), bad
+
+
+def _is_plain(integers: pa.ChunkedArray) -> bool:
+    """Whether no cell has a sign or a leading zero. Both sort before "1"."""
+    suspect = pc.less(integers, "1")
+    return not pc.any(suspect).as_py() or pc.max(pc.binary_length(integers.filter(suspect))).as_py() == 1
 
 
 def _without_exponent(id: str) -> str | None:

@@ -1,4 +1,4 @@
-"""Delimited text as a grid of cells. Arrow parses it; this module finds the separator.
+"""Delimited text as a table. The first lines show its form, and Arrow parses the columns that are wanted.
 
 DuckDB's sniffer is no substitute: one short row, or a title above the header, and it silently takes the wrong
 separator or header.
@@ -8,121 +8,133 @@ import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-from numpy.typing import NDArray
 
-from recsys.data.reader.grid import SAMPLE_ROWS, Grid
+from recsys.data.reader.cells import to_numbers
+from recsys.data.reader.files import Bytes, File, as_cell, for_arrow, holds, shown
+from recsys.data.reader.header import MOST_COLUMNS, extent, from_rows
 from recsys.data.reader.names import count_known
+from recsys.data.reader.quotes import with_plain_quotes
+from recsys.data.reader.table import HEAD_ROWS, BadRows, Table, is_blank, spread
 from recsys.errors import RecsysError
 
-MOST_COLUMNS = 4096
 _SEPARATORS = ("::", "\t", ";", ",", "|")  # where several fit equally well, the first
-_UNIT_SEPARATOR = "\x1f"  # stands in for `::`, since Arrow splits at one character only
-_SAMPLE_BYTES = 120_000  # below the csv module's limit on one field
+_UNIT_SEPARATOR = "\x1f"  # stands in for `::`, since parsers split at one character only
+_HEAD_BYTES = 1 << 20
+csv.field_size_limit(2**31 - 1)
 
 
-def parse(data: bytes, origin: str, known: frozenset[str], *, quoted: bool, separator: str | None) -> Grid:
-    """Splits UTF-8 text into cells. The cells that a short row lacks are null."""
-    sample = data[:_SAMPLE_BYTES].decode(errors="ignore")
-    separator = separator or find_separator(sample, known)
+def parse(data: Bytes, file: File, known: frozenset[str], quoted: bool, names: list[str] | None) -> Table:
+    """Splits UTF-8 text into cells. `names` are for a layout that is known to have no header."""
+    origin, separator = shown(file), _find_separator(data[:_HEAD_BYTES], known)
     if separator == "::":
-        data, separator, quoted = data.replace(b"::", _UNIT_SEPARATOR.encode()), _UNIT_SEPARATOR, False
-    quoted = quoted and b'"' in data
-    if separator == " ":
-        data = _single_spaced(data)
-    elif quoted and f'{separator} "' in sample:  # Arrow sees a quote only at the very start of a cell
-        data = re.sub(rb'("[^"]*")|(%b) +' % re.escape(separator).encode(), rb"\1\2", data)
+        data, separator, quoted = bytes(data).replace(b"::", _UNIT_SEPARATOR.encode()), _UNIT_SEPARATOR, False
+    if separator == " " and holds(data, r"(?m)^ |  "):
+        data = re.sub(rb'(?m)("[^"]*")|^ +|( ) +', rb"\1\2", data)
+    if quoted := quoted and data.find(b'"') >= 0:
+        data, quoted = with_plain_quotes(data, separator, origin)
+    head = from_rows(origin, _rows(data[:_HEAD_BYTES], separator, quoted), known, names, HEAD_ROWS)
 
-    columns = _read(data, origin, separator, quoted)
-    if not quoted or not (breaks := _line_breaks(columns)).any():
-        return Grid(origin, columns, range(1, len(columns[0]) + 1), "line")
-    # A stray quote would swallow the lines that follow it.
-    if line := _line_of_stray_quote(data, separator):
-        if separator == "\t":  # many tab-separated files never quote
-            return parse(data, origin, known, quoted=False, separator=separator)
-        raise RecsysError(f'{origin}, line {line}: a quote is not closed; write "" for a quote within quotes')
-    return Grid(origin, columns, np.cumsum(breaks + 1) - breaks, "line")
+    def line_of(row: int) -> int:
+        lines = (line for line, _ in _rows(data, separator, quoted) if line >= head.place(0))
+        return next(islice(lines, row, None))
+
+    def read(wanted: list[int]) -> Table:
+        width, needed = len(head.columns), extent(head.names) if head.names else len(head.columns)
+        above = data[:_HEAD_BYTES].splitlines(keepends=True)[: head.place(0) - 1]
+        body = for_arrow(data, file)[sum(map(len, above)) :]
+        cells = _columns(body, origin, separator, quoted, {*wanted, needed - 1}, width)
+        extra = [n for n in cells if n >= width]
+        if extra and _ends_in_titles(head):
+            pieces = (cells.pop(n) for n in (width - 1, *extra))
+            cells[width - 1], extra = (
+                pc.binary_join_element_wise(*pieces, separator, null_handling="skip"),
+                [],
+            )
+        short = [n for n in cells if n < needed and cells[n].null_count]
+        bad = [
+            BadRows(np.asarray(cells[n].is_null()), "the row ends before this column", n, cells[n])
+            for n in short
+        ]
+        long = f"the row has more than the table's {width} cells"
+        bad += [BadRows(~is_blank(cells[n]), long, n, cells[n]) for n in extra]
+        return Table(origin, head.names, spread(cells, width), place=line_of, unit="line", bad=bad)
+
+    return replace(head, read=read)
 
 
-def find_separator(sample: str, known: frozenset[str]) -> str:
+def _find_separator(head: bytes, known: frozenset[str]) -> str:
     """What reveals a header, or else cuts most lines alike. Spaces, common in text, come last."""
 
     def fit(separator: str) -> tuple[int, int]:
-        rows = [row for row in _sample_rows(sample, separator) if "".join(row).strip()]
-        names = max((count_known(row, known) for row in rows), default=0)
-        width, alike = (Counter(map(len, rows)).most_common(1) or [(0, 0)])[0]
+        text = head.replace(b"::", _UNIT_SEPARATOR.encode()) if separator == "::" else head
+        rows = _rows(text, separator.replace("::", _UNIT_SEPARATOR), quoted=separator != "::")
+        filled = list(islice((row for _, row in rows if "".join(row).strip()), HEAD_ROWS))
+        names = max((count_known(row, known) for row in filled), default=0)
+        width, alike = (Counter(map(len, filled)).most_common(1) or [(0, 0)])[0]
         return (names if names > 1 else 0), (alike if width > 1 else 0)
 
-    best = max(_SEPARATORS, key=fit)
-    (header, alike), spaces = fit(best), fit(" ")
+    fits = {separator: fit(separator) for separator in _SEPARATORS if separator.encode() in head}
+    best, spaces = max(fits, key=fits.__getitem__, default=","), fit(" ")
+    header, alike = fits.get(best, (0, 0))
     return " " if not header and (all(spaces) or (any(spaces) and not alike)) else best
 
 
-def _sample_rows(sample: str, separator: str) -> list[list[str]]:
-    text = io.StringIO(sample.replace(separator, _UNIT_SEPARATOR), newline="")
-    return list(islice(csv.reader(text, delimiter=_UNIT_SEPARATOR, skipinitialspace=True), SAMPLE_ROWS))
+def _rows(data: Bytes, separator: str, quoted: bool) -> Iterator[tuple[int, list[str]]]:
+    """The line at which each row starts, and its cells. Like Arrow, it passes over empty lines."""
+    text = io.TextIOWrapper(io.BytesIO(data), "utf-8", errors="ignore", newline="")
+    reader = csv.reader(text, delimiter=separator, quotechar='"' if quoted else None, skipinitialspace=True)
+    line = 1
+    for cells in reader:
+        if cells:
+            yield line, cells
+        line = reader.line_num + 1
 
 
-def _single_spaced(data: bytes) -> bytes:
-    if not data.startswith(b" ") and b"  " not in data and b"\n " not in data:
-        return data
-    return re.sub(rb'(?m)("[^"\n]*")|^ +|( ) +', rb"\1\2", data)
-
-
-def _read(data: bytes, origin: str, separator: str, quoted: bool) -> list[pa.ChunkedArray]:
-    """As many columns as the longest row has, so that every line keeps its place."""
-    sample = data[:_SAMPLE_BYTES].decode(errors="ignore")
-    rows = _sample_rows(sample if quoted else sample.replace('"', "'"), separator)
-    width = max(1, *map(len, rows))
-    # Each further column costs memory in every row, so one freak line may not add many.
-    limit = min(MOST_COLUMNS, width + 64)
-    while width <= limit:
+def _columns(
+    body: pa.Buffer, origin: str, separator: str, quoted: bool, wanted: set[int], width: int
+) -> dict[int, pa.ChunkedArray]:
+    """The wanted columns, and those that long rows add beyond `width`. What a short row lacks is null."""
+    longest = width
+    # Short rows are padded in memory, so one freak line may not make them all long.
+    while longest <= 32 or (
+        longest <= 2 * MOST_COLUMNS
+        and longest * pc.count_substring_regex(as_cell(body), r"[\r\n]+")[0].as_py() < 4 * len(body) + 10**7
+    ):
+        included = sorted({*wanted, *range(width, longest)})
         try:
             table = pyarrow.csv.read_csv(
-                pa.BufferReader(data),
-                pyarrow.csv.ReadOptions(column_names=[str(n) for n in range(width)], block_size=4 << 20),
+                pa.BufferReader(body),
+                pyarrow.csv.ReadOptions(column_names=list(map(str, range(longest))), block_size=4 << 20),
                 pyarrow.csv.ParseOptions(
                     delimiter=separator,
                     quote_char=quoted and '"',
                     newlines_in_values=quoted,
-                    ignore_empty_lines=False,
                     pad_short_rows=True,
                 ),
-                pyarrow.csv.ConvertOptions(default_column_type=pa.string(), check_utf8=False),
+                pyarrow.csv.ConvertOptions(
+                    default_column_type=pa.string(),
+                    check_utf8=False,
+                    include_columns=list(map(str, included)),
+                ),
             )
-            return list(table.columns)
+            return dict(zip(included, table.columns, strict=True))
         except pa.ArrowInvalid as error:
-            if longer := re.search(r"Expected \d+ columns, got (\d+)", str(error)):
-                width = max(int(longer[1]), width + 1)
-            elif quoted and (line := _line_of_stray_quote(data, separator)):
-                raise RecsysError(f"{origin}, line {line}: a quote is not closed") from error
-            else:
+            if not (longer := re.search(r"Expected \d+ columns, got (\d+)", str(error))):
                 raise RecsysError(f"cannot read {origin} as a table: {error}") from error
-    raise RecsysError(
-        f"{origin} has a line of {width:,} cells, which is too many; "
-        "a wide user × item matrix must be reshaped to one rating a row"
-    )
+            longest = max(int(longer[1]), longest + 1)
+    raise RecsysError(f"{origin} has a line of {longest:,} cells, far more than most of its lines")
 
 
-def _line_breaks(columns: list[pa.ChunkedArray]) -> NDArray[np.int64]:
-    """How many line breaks lie within the cells of each row."""
-    breaks = np.zeros(len(columns[0]), np.int64)
-    for column in columns:
-        texts = (chunk.buffers()[2].to_pybytes() for chunk in column.chunks)
-        if any(b"\n" in text or b"\r" in text for text in texts):
-            breaks += pc.count_substring_regex(column, r"\r\n?|\n").fill_null(0).to_numpy()
-    return breaks
-
-
-def _line_of_stray_quote(data: bytes, separator: str) -> int | None:
-    """Where the first quoted cell starts that holds a line break and does not end as a cell should."""
-    edge = re.escape(separator).encode() + rb"\r\n"
-    for cell in re.finditer(rb'(?<![^%b])"((?:[^"]++|"")*+)(" *(?![^%b]))?' % (edge, edge), data):
-        if cell[2] is None and re.search(rb"[\r\n]", cell[1]):
-            return len(data[: cell.start() + 1].splitlines())
-    return None
+def _ends_in_titles(head: Table) -> bool:
+    """Where only the last column is text, further separators are part of it, as in Netflix's titles."""
+    numeric = [np.isfinite(to_numbers(column)).mean() > 0.5 for column in head.columns]
+    worded = pc.match_substring_regex(head.columns[-1], r"\pL \pL")
+    return head.names is None and all(numeric[:-1]) and bool(pc.any(worded).as_py())

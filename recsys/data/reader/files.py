@@ -2,12 +2,18 @@
 
 import codecs
 import gzip
+import io
 import mmap
+import os
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePath
+from typing import IO
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from recsys.errors import RecsysError
 
@@ -15,6 +21,12 @@ File = Path | zipfile.Path
 Bytes = bytes | mmap.mmap
 
 _WORTH_MAPPING = 1 << 24
+_MOST_SWELLING, _HARMLESS = 100, 1 << 24  # tables of ratings pack to between a third and a thirtieth
+
+
+def shown(file: object) -> str:
+    """A name that can be printed and saved, even if it is not UTF-8."""
+    return os.fsencode(str(file)).decode(errors="replace")
 
 
 def suffix(file: File) -> str:
@@ -23,8 +35,7 @@ def suffix(file: File) -> str:
 
 
 def is_folder(file: File) -> bool:
-    """A folder named `*.parquet`, as Spark writes them, counts as one file."""
-    return (file.is_dir() and suffix(file) != ".parquet") or suffix(file) == ".zip"
+    return file.is_dir() or suffix(file) == ".zip"
 
 
 def contents(folder: File) -> dict[str, File]:
@@ -38,26 +49,65 @@ def contents(folder: File) -> dict[str, File]:
 
 
 def read_bytes(file: File) -> Bytes:
-    with _explained(file):
+    with _explained(file), file.open("rb") as opened:
         data: Bytes
-        if isinstance(file, Path) and file.stat().st_size > _WORTH_MAPPING:
-            with file.open("rb") as opened:
-                data = mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ)
+        if isinstance(file, zipfile.Path):
+            size = file.root.getinfo(file.at).compress_size
+            data = _unpacked(file, opened, size)
+        elif (size := file.stat().st_size) > _WORTH_MAPPING:
+            data = mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ)
         else:
-            data = file.read_bytes()
-        return gzip.decompress(data) if data[:2] == b"\x1f\x8b" else data
+            size = len(data := opened.read())
+        return _unpacked(file, gzip.open(io.BytesIO(data)), size) if data[:2] == b"\x1f\x8b" else data
 
 
-def as_utf8(data: bytes, encoding: str | None, origin: str) -> bytes:
-    if encoding is None and data.isascii():
-        return data
+def _unpacked(file: File, stream: IO[bytes] | gzip.GzipFile, packed: int) -> bytes:
+    data = io.BytesIO()
+    while data.write(stream.read(1 << 20)):
+        refuse_swelling(shown(file), packed, data.tell())
+    return data.getvalue()
+
+
+def refuse_swelling(origin: str, packed: int, unpacked: int) -> None:
+    if unpacked > max(_HARMLESS, _MOST_SWELLING * packed):
+        raise RecsysError(
+            f"{origin} expands to over {_MOST_SWELLING} times its size; if it is sound, give it as plain text"
+        )
+
+
+def for_arrow(data: Bytes, file: File) -> pa.Buffer:
+    """The bytes in memory that Arrow owns.
+
+    Its readers' threads may outlive the read. One that frees Python's memory at exit aborts the process.
+    """
+    if isinstance(data, mmap.mmap):
+        return pa.memory_map(str(file)).read_buffer()
+    buffer = pa.allocate_buffer(len(data))
+    memoryview(buffer).cast("B")[:] = data
+    return buffer
+
+
+def as_cell(data: Bytes) -> pa.Array:
+    """The bytes, uncopied, as one value for Arrow's functions, which scan many times faster than Python's."""
+    offsets = pa.array([0, len(data)]).buffers()[1]
+    return pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, pa.py_buffer(data)])
+
+
+def holds(data: Bytes, pattern: str) -> bool:
+    return bool(pc.match_substring_regex(as_cell(data), pattern)[0].as_py())
+
+
+def as_utf8(data: Bytes, encoding: str | None, origin: str) -> Bytes:
+    with suppress(pa.ArrowInvalid):
+        if encoding is None and data[:3] != codecs.BOM_UTF8 and as_cell(data).cast(pa.large_string()):
+            return data
     try:
-        return data.decode(encoding or "utf-8").encode().removeprefix(codecs.BOM_UTF8)
+        return str(data, encoding or "utf-8").encode().removeprefix(codecs.BOM_UTF8)
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        line = data[: error.start].count(b"\n") + 1
         raise RecsysError(
             f"{origin}, line {line}: this is not {encoding or 'UTF-8'} text; "
-            "name its encoding, such as --encoding cp1252 or --encoding utf-16"
+            f"name its encoding, such as --encoding {'utf-8' if encoding else 'cp1252'} or --encoding utf-16"
         ) from None
 
 
@@ -67,4 +117,6 @@ def _explained(file: File) -> Iterator[None]:
         yield
     # zipfile raises RuntimeError for an encrypted member or a compression that it lacks.
     except (OSError, EOFError, zlib.error, zipfile.BadZipFile, RuntimeError) as error:
-        raise RecsysError(f"cannot read {file}: {getattr(error, 'strerror', None) or error}") from error
+        raise RecsysError(
+            f"cannot read {shown(file)}: {getattr(error, 'strerror', None) or error}"
+        ) from error

@@ -1,25 +1,25 @@
-"""The one reader of tables, which serves ratings, pairs and side tables alike."""
+"""The one reader of tables, which serves events, pairs and side tables alike."""
 
 import io
 import logging
 import re
-from dataclasses import replace
-from itertools import dropwhile
-from pathlib import Path
+import zipfile
+from collections import Counter
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet
 from pydantic_core import from_json
 
+from recsys.data.ids import plain
 from recsys.data.options import ReadOptions
-from recsys.data.reader import delimited
-from recsys.data.reader.files import File, as_utf8, read_bytes, suffix
-from recsys.data.reader.grid import SAMPLE_ROWS, Grid, is_blank
-from recsys.data.reader.names import count_known, known_names
-from recsys.data.reader.table import Fault, Table
-from recsys.data.reader.tidy import read_tidy
+from recsys.data.reader import delimited, matrices
+from recsys.data.reader.files import File, as_utf8, for_arrow, read_bytes, refuse_swelling, shown, suffix
+from recsys.data.reader.header import from_rows
+from recsys.data.reader.names import count_known, known_names, normal
+from recsys.data.reader.table import HEAD_ROWS, BadRows, Table, counted, spread
 from recsys.errors import RecsysError
 
 log = logging.getLogger(__name__)
@@ -27,111 +27,119 @@ log = logging.getLogger(__name__)
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # xlsx and ods; xls
 
 
-def read_table(
-    source: File | pd.DataFrame,
-    options: ReadOptions,
-    *,
-    separator: str | None = None,
-    names: list[str] | None = None,
-) -> Table:
-    """Reads any supported form, told by its content. A fixed layout passes its `separator` and `names`."""
-    if isinstance(source, pd.DataFrame):
-        return _from_frame(source, "the DataFrame")
-    origin, known = str(source), known_names(options)
-    if isinstance(source, Path) and source.is_dir():
-        return _read_parquet(source, origin)
-    data = read_bytes(source)
-    if data[:4] == b"PAR1" and (data[-4:] == b"PAR1" or suffix(source) == ".parquet"):
-        return _read_parquet(pa.BufferReader(pa.py_buffer(data)), origin)
+def read_table(file: File, options: ReadOptions, names: list[str] | None = None) -> Table:
+    """Opens any supported form, told by its content. A layout without a header passes its `names`."""
+    origin, known, data = shown(file), known_names(options), read_bytes(file)
+    if data[:4] == b"PAR1" and (data[-4:] == b"PAR1" or suffix(file) == ".parquet"):
+        return _from_parquet(for_arrow(data, file), origin)
     if data[:4] in _WORKBOOK_STARTS:
-        return _read_workbook(bytes(data), origin, known)
-    is_json = suffix(source) in (".json", ".jsonl", ".ndjson") or re.match(rb'\s*\{\s*"', data)
-    if not (is_json or names or options.encoding) and (table := read_tidy(data, origin, known)):
-        return table
-    data = as_utf8(bytes(data), options.encoding, origin)
-    if not data:
-        raise RecsysError(f"{origin} is empty")
-    if is_json:
-        return _read_json(data, origin)
-    quoted = names is None and suffix(source) != ".dat"
-    grid = delimited.parse(data, origin, known, quoted=quoted, separator=separator)
-    del data
-    return grid.to_table(known, names)
+        return _from_workbook(bytes(data), origin, known)
+    data = as_utf8(data, options.encoding, origin)
+    if suffix(file) in (".json", ".jsonl", ".ndjson") or re.match(rb'\s*\{\s*"', data):
+        return _from_json(bytes(data), origin, known)
+    quoted = names is None and suffix(file) != ".dat"
+    return delimited.parse(matrices.as_rows(data, origin), file, known, quoted, names)
 
 
-def _from_frame(frame: pd.DataFrame, origin: str) -> Table:
+def from_frame(frame: pd.DataFrame, origin: str = "the DataFrame") -> Table:
     if levels := [name for name in frame.index.names if name is not None and name not in frame.columns]:
         frame = frame.reset_index(levels)
-    names = [str(name).strip() for name in frame.columns]
-    numbered = names == [str(position) for position in range(len(names))]
-    columns = [_to_arrow(series) for _, series in frame.items()]
-    return Table(origin, None if numbered else names, columns, range(1, len(frame) + 1))
+
+    def read(wanted: list[int]) -> Table:
+        return Table(origin, names, spread({n: to_arrow(frame.iloc[:, n]) for n in wanted}, frame.shape[1]))
+
+    names = _given_names(list(frame.columns))
+    return Table(origin, names, [to_arrow(series) for _, series in frame.iloc[:HEAD_ROWS].items()], read)
 
 
-def _to_arrow(series: "pd.Series[Any]") -> pa.ChunkedArray:
+def to_arrow(cells: "pd.Series[Any] | list[Any]") -> pa.ChunkedArray:
     try:
-        column = pa.array(series, from_pandas=True)
+        return plain(pa.array(cells, from_pandas=True))
     except (pa.ArrowException, OverflowError, TypeError):  # mixed types, or integers beyond 64 bits
-        column = pa.array(series.astype(object).map(str, na_action="ignore"), pa.string(), from_pandas=True)
-    column = column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
-    is_text = column.type in (pa.large_string(), pa.string_view(), pa.null())
-    return column.cast(pa.string()) if is_text and column.nbytes < 2**31 else column
+        text = pd.Series(cells, dtype=object).map(str, na_action="ignore")
+        return plain(pa.array(text, pa.string(), from_pandas=True))
 
 
-def _read_parquet(source: Path | pa.BufferReader, origin: str) -> Table:
-    try:
-        return _from_frame(pd.read_parquet(source, dtype_backend="pyarrow"), origin)
-    except (pa.ArrowException, OSError) as error:
-        raise RecsysError(f"cannot read {origin} as Parquet: {error}") from error
+def _given_names(labels: list[Any]) -> list[str] | None:
+    names = [str(label).strip() for label in labels]
+    return None if names == [str(position) for position in range(len(names))] else names
 
 
-def _read_workbook(data: bytes, origin: str, known: frozenset[str]) -> Table:
+def _from_parquet(data: pa.Buffer, origin: str) -> Table:
+    def read(wanted: list[int] | None = None) -> Table:
+        """The first rows of all columns, or all rows of those wanted."""
+        try:
+            file = pyarrow.parquet.ParquetFile(pa.BufferReader(data))
+            refuse_swelling(origin, len(data), 4 * file.metadata.num_rows)
+            names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
+            if wanted is None:
+                rows = next(file.iter_batches(HEAD_ROWS, columns=names), file.schema_arrow.empty_table())
+            else:
+                rows = file.read([names[n] for n in wanted if n < len(names)])
+            columns = {n: plain(rows[name]) for n, name in enumerate(names) if name in rows.column_names}
+        except (pa.ArrowException, OSError, KeyError) as error:
+            raise RecsysError(f"cannot read {origin} as Parquet: {error}") from error
+        # pandas keeps an index of consecutive ids in the file's notes alone.
+        for index in (file.schema_arrow.pandas_metadata or {}).get("index_columns", ()):
+            if isinstance(index, dict) and index["name"] is not None:
+                columns[len(names)] = plain(pa.array(index["start"] + index["step"] * np.arange(len(rows))))
+                names.append(index["name"])
+        return Table(origin, _given_names(names), spread(columns, len(names)), None if wanted else read)
+
+    return read()
+
+
+def _from_workbook(data: bytes, origin: str, known: frozenset[str]) -> Table:
     """Reads the first visible sheet with a known header, or else the one with the most rows."""
     import python_calamine as calamine
 
     try:
+        if data.startswith(b"PK"):
+            members = zipfile.ZipFile(io.BytesIO(data)).infolist()
+            refuse_swelling(origin, len(data), sum(member.file_size for member in members))
         book = calamine.load_workbook(io.BytesIO(data))
         visible = [s.name for s in book.sheets_metadata if s.visible == calamine.SheetVisibleEnum.Visible]
         loaded = (book.get_sheet_by_name(name, load_merged_cells=False) for name in visible)
         sheets = [sheet for sheet in loaded if sheet.start]
-    except calamine.CalamineError as error:
+    except (calamine.CalamineError, zipfile.BadZipFile) as error:
         raise RecsysError(f"cannot read {origin} as a workbook: {error}") from error
     if not sheets:
         raise RecsysError(f"{origin} is empty")
     headed = (
-        sheet
-        for sheet in sheets
-        if any(count_known(map(str, row), known) > 1 for row in sheet.to_python(nrows=SAMPLE_ROWS))
+        s for s in sheets if any(count_known(map(str, r), known) > 1 for r in s.to_python(nrows=HEAD_ROWS))
     )
     sheet = next(headed, None) or max(sheets, key=lambda sheet: sheet.height)
     if len(sheets) > 1:
         log.info("Reading sheet %r, one of %d in %s", sheet.name, len(sheets), origin)
-    rows = sheet.to_python(skip_empty_area=False)
-    columns = [pa.chunked_array([[_cell_text(cell) for cell in cells]]) for cells in zip(*rows, strict=True)]
-    used = list(dropwhile(lambda column: is_blank(column).all(), columns)) or columns
-    return Grid(f"{origin} (sheet {sheet.name!r})", used, range(1, len(rows) + 1), "row").to_table(known)
-
-
-def _cell_text(cell: object) -> str:
     # A sheet keeps 15 digits. A longer number is written with its exponent, and so is refused as an id.
-    return f"{cell:.15g}" if isinstance(cell, float) else str(cell)
+    rows = ([f"{c:.15g}" if isinstance(c, float) else str(c) for c in row] for row in sheet.to_python())
+    return from_rows(f"{origin} (sheet {sheet.name!r})", enumerate(rows, (sheet.start or [0])[0] + 1), known)
 
 
-def _read_json(data: bytes, origin: str) -> Table:
+def _from_json(data: bytes, origin: str, known: frozenset[str]) -> Table:
     """One object a line, or one array of objects. Arrow's reader refuses a column that has 5 and "5"."""
     if isinstance(whole := re.match(rb"\s*\[", data) and _parse_json(data), list):
-        unit, records = "record", dict(enumerate(whole, 1))
+        unit, parsed = "record", dict(enumerate(whole, 1))
     else:
         lines = enumerate(data.splitlines(), 1)
-        unit, records = "line", {number: _parse_json(line) for number, line in lines if line.strip()}
-    broken = np.array([not isinstance(record, dict) for record in records.values()], bool)
+        unit, parsed = "line", {number: _parse_json(line) for number, line in lines if line.strip()}
+    broken = np.array([not isinstance(record, dict) for record in parsed.values()], bool)
     if broken.all():
         raise RecsysError(f"{origin} holds no JSON objects; write one a line, or one array of them")
-    frame = pd.DataFrame([r if isinstance(r, dict) else {} for r in records.values()], dtype=object)
-    fault = Fault(broken, None, pa.chunked_array([pa.nulls(len(frame))]), "this is not a whole JSON object")
-    return replace(_from_frame(frame, origin), places=np.array(list(records)), unit=unit, faults=[fault])
+    records = [record if isinstance(record, dict) else {} for record in parsed.values()]
+    counts = Counter(key for record in records for key in record)
+    names = [key for key, count in counts.items() if 100 * count > len(records) or normal(key) in known]
+    if rare := counts.keys() - names:  # a column for each would cost rows × keys
+        log.warning("Left out %s of %s, such as %r", counted(len(rare), "rare key"), origin, min(rare)[:40])
+
+    def read(wanted: list[int]) -> Table:
+        columns = {n: to_arrow([record.get(names[n]) for record in records]) for n in wanted}
+        bad = [BadRows(broken, "this is not a whole JSON object")]
+        return Table(origin, names, spread(columns, len(names)), None, list(parsed).__getitem__, unit, bad)
+
+    return Table(
+        origin, names, [to_arrow([r.get(name) for r in records[:HEAD_ROWS]]) for name in names], read
+    )
 
 
 def _parse_json(text: bytes) -> object:

@@ -1,20 +1,21 @@
 """The layouts of the MovieLens folders, and of their files that have no header."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import cast
 
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.data.options import ReadOptions
-from recsys.data.reader.files import File, contents, is_folder
+from recsys.data.reader.files import File, contents, read_bytes
 from recsys.data.reader.formats import read_table
 from recsys.data.reader.table import Table
 
-_RATINGS = ("u.data", "ratings.dat", "ratings.csv")
-_ITEMS = ("u.item", "movies.dat", "movies.csv")
-_USERS = ("u.user", "users.dat")
+_FILES = {
+    "events": ("u.data", "ratings.dat", "ratings.csv"),
+    "item": ("u.item", "movies.dat", "movies.csv"),
+    "user": ("u.user", "users.dat"),
+}
 _GENRES_100K = [
     *("(no genres listed)", "Action", "Adventure", "Animation", "Children's", "Comedy", "Crime"),
     *("Documentary", "Drama", "Fantasy", "Film-Noir", "Horror", "Musical", "Mystery", "Romance", "Sci-Fi"),
@@ -29,46 +30,35 @@ _HEADERLESS = {
 }
 
 
-@dataclass(frozen=True)
-class Tables:
-    """Where a source keeps its ratings, and its side tables if it has any."""
-
-    ratings: File | pd.DataFrame
-    items: File | pd.DataFrame | None = None
-    users: File | pd.DataFrame | None = None
-
-
-def find_tables(path: File) -> Tables | None:
-    """A file is its own ratings. A folder or zip has a MovieLens layout, or holds just one file."""
-    if not is_folder(path):
-        return Tables(path)
-    files = {name.removesuffix(".gz"): file for name, file in contents(path).items()}
-    ratings, items, users = (
-        next((files[name] for name in names if name in files), None) for names in (_RATINGS, _ITEMS, _USERS)
-    )
-    if ratings is not None:
-        return Tables(ratings, items, users)
-    return Tables(*files.values()) if len(files) == 1 and path.is_file() else None
+def find_files(folder: File) -> dict[str, File]:
+    """The files of events, items and users, if a folder or zip has them under MovieLens's names."""
+    files = {name.removesuffix(".gz"): file for name, file in contents(folder).items()}
+    found = {role: files[name] for role, names in _FILES.items() for name in reversed(names) if name in files}
+    if "user" in found and not _layout(found["user"]):  # MovieTweetings lists Twitter ids there
+        del found["user"]
+    return found if "events" in found else {}
 
 
-def read_side(source: File | pd.DataFrame, options: ReadOptions) -> Table:
-    """Reads a table of items or users, by its MovieLens layout if it has the name of one."""
-    if (
-        isinstance(source, pd.DataFrame)
-        or (name := source.name.lower().removesuffix(".gz")) not in _HEADERLESS
+def read_file(file: File, options: ReadOptions) -> Table:
+    """Reads a table, by its MovieLens layout if it has the name and the shape of one."""
+    if not (names := _layout(file)):
+        return read_table(file, options)
+    # 10M has a movies.dat too, in UTF-8. Only 1M has a users.dat like this.
+    users = cast(File, file.parent) / "users.dat"
+    if options.encoding is None and (
+        file.name.lower().startswith("u.") or (users.exists() and _layout(users))
     ):
-        return read_table(source, options)
-    # 10M has a movies.dat too, in UTF-8. Only 1M has a users.dat.
-    if options.encoding is None and (name.startswith("u.") or _has_sibling(source, "users.dat")):
         options = options.model_copy(update={"encoding": "latin-1"})
-    separator, names = _HEADERLESS[name]
-    table = read_table(source, options, separator=separator, names=names)
-    return _with_genres_joined(table) if name == "u.item" else table
+    table = read_table(file, options, names).whole()
+    if names[-1] == _GENRES_100K[-1]:
+        return _with_genres_joined(table)
+    return table if names[-1] else replace(table, names=names[:-1], columns=table.columns[:-1])
 
 
-def _has_sibling(file: File, name: str) -> bool:
-    folder = cast(File, file.parent)
-    return (folder / name).exists()
+def _layout(file: File) -> list[str] | None:
+    separator, names = _HEADERLESS.get(file.name.lower().removesuffix(".gz"), ("", None))
+    first_line = read_bytes(file)[:9999].lstrip().partition(b"\n")[0] if names else b""
+    return names if names and first_line.count(separator.encode()) == len(names) - 1 else None
 
 
 def _with_genres_joined(table: Table) -> Table:

@@ -6,17 +6,22 @@ from typing import Literal
 
 from recsys.data.options import ReadOptions
 
-Role = Literal["user", "item", "rating", "time"]
+Role = Literal["user", "item", "rating", "time", "weight"]
 
 _PEOPLE = "customer cust reviewer member reader visitor viewer rater client account profile person"
 _THINGS = (
     "movie film product book anime game song track artist album business recipe joke beer beerbeer wine "
     "article video show app course hotel restaurant place listing content"
 )
+_TIMES = (
+    "timestamp tstamp ts unixtimestamp unixreviewtime ratedat datetime ratingdate daterated reviewdate date "
+    "time reviewtime eventtime eventtimestamp updatedat createdat"
+)
+_ID_WORDS = re.compile(r"\w*(paid|valid|acid|liquid|solid|hybrid|humid|fluid|lipid|android)|[bkl]id|grid")
 
 
-def _ids(nouns: str) -> str:
-    return " ".join(f"{noun}id" for noun in nouns.split())
+def _suffixed(nouns: str, *suffixes: str) -> str:
+    return " ".join(noun + suffix for suffix in suffixes for noun in nouns.split())
 
 
 # For each role, tiers of names. A column of an earlier tier wins: `movieId` over `title`.
@@ -25,7 +30,7 @@ TIERS: dict[Role, list[list[str]]] = {
         tier.split()
         for tier in (
             "userid",
-            f"uid {_ids(_PEOPLE)}",
+            f"uid {_suffixed(_PEOPLE, 'id')}",
             "user users",
             f"username profilename reviewprofilename {_PEOPLE}",
         )
@@ -34,7 +39,7 @@ TIERS: dict[Role, list[list[str]]] = {
         tier.split()
         for tier in (
             "itemid",
-            f"iid asin isbn sku {_ids(_THINGS)}",
+            f"iid asin isbn sku {_suffixed(_THINGS, 'id')}",
             "item items parentasin",
             _THINGS,
             "title movietitle booktitle itemname productname",
@@ -47,27 +52,15 @@ TIERS: dict[Role, list[list[str]]] = {
             "userrating myrating bookrating movierating starrating ratingval ratingvalue myscore userscore",
             "stars star overall reviewoverall reviewscore reviewrating",
             "score",
-            "rate grade vote preference liked",
+            "rate grade vote preference liked thumb thumbs",
         )
     ],
-    "time": [
-        [name]
-        for name in (
-            *("timestamp", "tstamp", "ts", "unixtimestamp", "unixreviewtime", "ratedat", "datetime"),
-            *(
-                "ratingdate",
-                "daterated",
-                "reviewdate",
-                "date",
-                "time",
-                "reviewtime",
-                "updatedat",
-                "createdat",
-            ),
-        )
-    ],
+    "time": [[name] for name in _TIMES.split()],
+    "weight": [],
 }
-TITLES = ("title", "movietitle", "booktitle", "name", "itemname", "productname", "movie", "film")
+TITLES = ("title", "name", *_suffixed(f"item {_THINGS}", "title", "name").split(), "movie", "film")
+AVAILABLE = ("available", "instock", "isavailable", "isinstock")
+INDEX = ("", "unnamed0", "index")  # as pandas saves its row numbers
 TAGS = ("genres", "genre", "tags", "tag", "categories", "category", "keywords")
 
 
@@ -76,9 +69,17 @@ def normal(name: str) -> str:
     return re.sub(r":(token|float)(_seq)?$|[\W_]", "", name.casefold())
 
 
+def is_code(name: str) -> bool:
+    """Whether a column holds labels, even if they are digits: `brand_id` does, and `price_paid` does not."""
+    word = re.split(r"[\W_]+|(?<=[a-z])(?=[A-Z])", re.sub(r":\w+$|\W+$", "", name))[-1].lower()
+    return word.endswith(("id", "code", "zip", "isbn", "isbn13", "asin", "sku")) and not _ID_WORDS.fullmatch(
+        word
+    )
+
+
 def known_names(options: ReadOptions) -> frozenset[str]:
     """The names, in normal form, that mark a row as a header."""
-    chosen = (options.user_column, options.item_column, options.rating_column, options.time_column)
+    chosen = (value for name, value in options if name.endswith("_column"))
     usual = (name for tiers in TIERS.values() for tier in tiers for name in tier)
     own = (normal(name) for name in chosen if name and not name.isdecimal())
     return frozenset(("id", *TITLES, *TAGS, *usual, *own)) - {""}

@@ -1,72 +1,93 @@
 """A table as it was read, and the rows of it that are bad."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from recsys.data.ids import PADDING
 from recsys.errors import RecsysError
 
 Mask = NDArray[np.bool_]
+HEAD_ROWS = 100
 
 
-@dataclass(frozen=True)
-class Fault:
-    """Rows that cannot be used, and what is wrong with their `cells`, which are at position `column`."""
-
+class BadRows(NamedTuple):
     rows: Mask
-    column: int | None
-    cells: pa.ChunkedArray
     problem: str
+    column: int | None = None
+    cells: pa.ChunkedArray | None = None
 
 
 @dataclass(frozen=True)
 class Table:
-    """Columns of text or of their source's own types. `names` is None where there is no header."""
+    """Columns of text or of their source's own types. `names` is None where there is no header.
+
+    A table opens with only its first rows, which show what the columns are. `whole` reads those wanted.
+    """
 
     origin: str
     names: list[str] | None
     columns: list[pa.ChunkedArray]
-    places: range | NDArray[np.integer[Any]]  # where each row is in the source, counting from 1
+    read: Callable[[list[int]], "Table"] | None = None
+    place: Callable[[int], int] = lambda row: row + 1
     unit: str = "row"
-    faults: list[Fault] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        if not (self.columns and len(self)):
-            raise RecsysError(f"{self.origin} has no rows of data")
+    bad: Sequence[BadRows] = ()
 
     def __len__(self) -> int:
-        return len(self.places)
+        return len(self.columns[0]) if self.columns else 0
+
+    def whole(self, wanted: Iterable[int] | None = None) -> "Table":
+        """Every row. Columns that are not wanted keep their positions, but may hold only nulls."""
+        return self.read(list(wanted or range(len(self.columns)))) if self.read else self
 
     def label(self, column: int) -> str:
         """A column as messages call it: by name, or else by position."""
         name = self.names[column] if self.names and column < len(self.names) else ""
         return repr(name) if name else str(column + 1)
 
-    def fault(self, rows: Mask, column: int, problem: str) -> Fault:
-        return Fault(rows, column, self.columns[column], problem)
+    def bad_cells(self, rows: Mask, column: int, problem: str) -> BadRows:
+        return BadRows(rows, problem, column, self.columns[column])
 
-    def good_rows(self, faults: list[Fault], skip: bool) -> Mask:
-        """The rows without a fault. Unless bad rows may be skipped, the first is an error."""
-        bad = np.zeros(len(self), bool)
-        faults = [fault for fault in self.faults + faults if fault.rows.any()]
-        for fault in faults:
-            bad |= fault.rows
-        if not faults or (skip and not bad.all()):
-            return ~bad
-        row = int(bad.argmax())
-        fault = next(fault for fault in faults if fault.rows[row])
-        value = fault.cells[row].as_py()
-        shown = "" if value is None else f" (found {str(value)[:60]!r})"
-        remedy = (
-            "no row can be read" if bad.all() else f"--skip-bad-rows would skip {counted(bad.sum(), 'row')}"
-        )
-        place = f"{self.origin}, {self.unit} {self.places[row]}"
-        if fault.column is not None:
-            place += f", column {self.label(fault.column)}"
-        raise RecsysError(f"{place}: {fault.problem}{shown}; {remedy}")
+    def good_rows(self, found: list[BadRows], skip: bool) -> tuple[Mask, int]:
+        """The rows to use, and how many are bad. Unless those may be skipped, the first is an error."""
+        if not (found := [bad for bad in (*self.bad, *found) if bad.rows.any()]):
+            return np.ones(len(self), bool), 0
+        good = ~np.logical_or.reduce([bad.rows for bad in found])
+        rows = np.flatnonzero(~good)
+        blank = [is_blank(column.take(rows)) for column in self.columns if column.type != pa.null()]
+        blank += [~bad.rows[rows] for bad in self.bad if bad.cells is None]  # unread, rather than empty
+        rows = rows[~np.logical_and.reduce(blank or [np.zeros(len(rows), bool)])]
+        if not len(rows) or (skip and good.any()):
+            return good, len(rows)
+        _, problem, column, cells = next(bad for bad in found if bad.rows[rows[0]])
+        place = f"{self.origin}, {self.unit} {self.place(int(rows[0]))}"
+        if column is not None:
+            place += f", column {self.label(column)}"
+        if cells is not None and (value := cells[rows[0]].as_py()) is not None:
+            problem += f" (found {str(value)[:60]!r})"
+        remedy = f"--skip-bad-rows would skip {counted(len(rows), 'row')}"
+        raise RecsysError(f"{place}: {problem}; {remedy if good.any() else 'no row can be read'}")
+
+
+def spread(columns: dict[int, pa.ChunkedArray], width: int) -> list[pa.ChunkedArray]:
+    """Columns at their positions, with nulls, which take no memory, in the gaps."""
+    unread = pa.chunked_array([pa.nulls(len(next(iter(columns.values()))))])
+    return [columns.get(position, unread) for position in range(width)]
+
+
+def is_text(column: pa.Array | pa.ChunkedArray) -> bool:
+    return column.type in (pa.string(), pa.large_string())
+
+
+def is_blank(column: pa.Array | pa.ChunkedArray) -> Mask:
+    if not is_text(column):
+        return np.asarray(column.is_null(nan_is_null=True))
+    return np.asarray(pc.equal(pc.utf8_trim(column, PADDING), "").fill_null(True))
 
 
 def counted(count: int | np.integer[Any], noun: str) -> str:

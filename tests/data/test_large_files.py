@@ -1,8 +1,5 @@
 import pytest
 
-from recsys.data.options import ReadOptions
-from recsys.data.reader.names import known_names
-from recsys.data.reader.tidy import read_tidy
 from recsys.errors import RecsysError
 
 ROWS = [(str(n // 7), str(n * 37 % 1000), n % 10 / 2) for n in range(4000)]
@@ -18,16 +15,15 @@ def text(separator=",", line_end="\n", header=True):
     [text(), text("::", header=False), text("\t", "\r\n"), text(" ").strip(), "A title\n\n" + text() + "\n"],
     ids=["csv", "colons", "crlf", "spaces", "title"],
 )
-def test_a_tidy_file_takes_the_short_cut_to_the_same_ratings(load, rows, content):
-    assert read_tidy(content.encode(), "", known_names(ReadOptions())) is not None
-    assert rows(load(content).ratings) == ROWS
+def test_a_file_longer_than_its_head_is_read_whole(load, rows, content):
+    assert rows(load(content).events) == ROWS
 
 
 @pytest.mark.parametrize("id", ["007", "+7", "-0", "-7", "0xF4240", "abc", "7.5", str(2**31), str(2**64)])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
 def test_an_odd_id_far_down_keeps_its_spelling(load, rows, id, line_end):
     content = text(line_end=line_end) + f"9999,1,1\n9999,2,1\n{id},5000,3\n"
-    assert rows(load(content).ratings)[-1] == (id, "5000", 3)
+    assert rows(load(content).events)[-1] == (id, "5000", 3)
 
 
 @pytest.mark.parametrize("blank", ["", "\n"])

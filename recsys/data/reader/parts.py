@@ -1,0 +1,102 @@
+"""A table that lies in several files: a folder of parts or of days, a zip of them, or a pattern's matches."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path, PurePath
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from recsys.data.options import ReadOptions
+from recsys.data.reader.files import File, contents, is_folder, shown, suffix
+from recsys.data.reader.movielens import read_file
+from recsys.data.reader.table import Table
+from recsys.errors import RecsysError
+
+Part = Callable[[ReadOptions], Table]
+"""Opens one file, when its turn comes."""
+
+
+def parts_of(root: File, matches: Sequence[File] = ()) -> list[Part]:
+    """A file, the files in a folder, or the matches of a pattern below `root`, with 9 before 10."""
+    if not is_folder(root):
+        return [partial(read_file, root)]
+    files = list({str(file): file for entry in matches or [root] for file in _files_in(entry)}.values())
+    files.sort(key=lambda file: re.sub(r"\d+", lambda number: number[0].zfill(20), str(file)))
+    if not files:
+        raise RecsysError(f"{shown(root)} holds no files of data")
+    # Parts differ by numbers, dates or hashes. A train.csv and a test.csv must not become one table.
+    kinds = {re.sub(r"[\W\da-f_]", "", file.name.lower()): file.name for file in files}
+    if len(kinds) > 1 and not matches and suffix(root) != ".parquet":
+        raise RecsysError(
+            f"{shown(root)} holds files that do not look like parts of one table, such as "
+            f"{' and '.join(map(repr, list(kinds.values())[:2]))}; name one, or a pattern such as '*.csv'"
+        )
+    filled = [file for file in files if not isinstance(file, Path) or file.stat().st_size]
+    return [partial(_read_part, file, PurePath(str(file)).relative_to(str(root))) for file in filled or files]
+
+
+def tables(parts: Sequence[Part], options: ReadOptions) -> Iterator[Table]:
+    """The parts that have rows, opened one at a time."""
+    origins, empty = [], True
+    for part in parts:
+        table = part(options)
+        origins.append(table.origin)
+        if len(table):
+            empty = False
+            yield table
+    if empty:
+        raise RecsysError(f"{origins[0]} has no rows of data")
+
+
+def one_table(parts: Iterable[Table], skip_bad_rows: bool) -> Table:
+    """Every column of every part."""
+    first, *others = whole = [part.whole() for part in parts]
+    for part in others:
+        if (part.names, len(part.columns)) != (first.names, len(first.columns)):
+            raise RecsysError(f"{part.origin} does not have the same columns as {first.origin}")
+    if not others:
+        return first
+    good = [part.good_rows([], skip_bad_rows)[0] for part in whole]
+    kept = [[column.filter(rows) for column in part.columns] for part, rows in zip(whole, good, strict=True)]
+    origin = f"{first.origin} and {len(others):,} more"
+    return Table(origin, first.names, [joined(pieces) for pieces in zip(*kept, strict=True)])
+
+
+def joined(pieces: Sequence[pa.Array | pa.ChunkedArray]) -> pa.ChunkedArray:
+    """One column of several parts. Where they disagree on its type, it is text."""
+    try:
+        return pa.concat_tables([pa.table({"": piece}) for piece in pieces], promote_options="default")[0]
+    except pa.ArrowException:
+        texts = [pa.table({"": piece.cast(pa.string())}) for piece in pieces]
+        return pa.concat_tables(texts)[0]
+
+
+def _files_in(entry: File) -> Iterator[File]:
+    if not is_folder(entry):
+        yield entry
+        return
+    for name, inner in contents(entry).items():
+        if name == "_delta_log":
+            raise RecsysError(f"{shown(entry)} is a Delta table, whose files include deleted rows; export it")
+        if not name.startswith(("_", "readme", "license")):
+            yield from _files_in(inner) if inner.is_dir() else [inner]
+
+
+def _read_part(file: File, below_root: PurePath, options: ReadOptions) -> Table:
+    """Folders such as `user=001` hold a column that the files leave out. It is text, so 001 stays 001."""
+    head = read_file(file, options)
+    folders = (folder.split("=", 1) for folder in below_root.parts[:-1] if "=" in folder)
+    keys = {key: unquote(value) for key, value in folders if head.names and key not in head.names}
+    values = [None if value == "__HIVE_DEFAULT_PARTITION__" else value for value in keys.values()]
+
+    def with_keys(table: Table) -> Table:
+        constants = [pa.chunked_array([pa.repeat(pa.scalar(v, pa.string()), len(table))]) for v in values]
+        return replace(table, names=[*(head.names or ()), *keys], columns=table.columns + constants)
+
+    def read(wanted: list[int]) -> Table:
+        return with_keys(head.whole(n for n in {0, *wanted} if n < len(head.columns)))
+
+    return replace(with_keys(head), read=read) if keys else head
