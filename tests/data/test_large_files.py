@@ -1,3 +1,9 @@
+import gzip
+import io
+import subprocess
+import sys
+import zipfile
+
 import pytest
 
 from recsys.errors import RecsysError
@@ -31,3 +37,55 @@ def test_an_odd_id_far_down_keeps_its_spelling(load, rows, id, line_end):
 def test_a_bad_row_far_down_is_named_by_its_line(load, row, blank):
     with pytest.raises(RecsysError, match=f"line {4002 + len(blank)},"):
         load(text() + blank + row)
+
+
+def test_a_file_that_is_mapped_and_parsed_in_many_blocks(load):
+    lines = (f"{n},{n % 50},{n % 5 + 1},{'x' * 400}\n" for n in range(90_000))
+    events = load("user,item,rating,note\n" + "".join(lines)).events
+    assert (len(events), events.users.ids[-1].as_py(), events.ratings[-1]) == (90_000, "89999", 5)
+
+
+def zipped(content):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("r.csv", content)
+    return buffer.getvalue()
+
+
+def short_rows():
+    return "".join(f"{n % 999},{n},3\n" for n in range(250_000))
+
+
+SWELLING = {
+    "newlines.csv.gz": (lambda: gzip.compress(b"\n" * 2**24) * 16, "expands to over 100 times"),
+    "newlines.zip": (lambda: zipped(b"\n" * 2**25), "expands to over 100 times"),
+    "blank.csv.gz": (lambda: gzip.compress(b"user,item,rating\n1,1,1" + b"\n" * 16_000_000), "1 rating"),
+    "commas.csv": (lambda: "user,item,rating" + "," * 4000 + "\n" + short_rows(), "250,000 ratings"),
+    "names.csv": (lambda: "user,item,rating" + ",x" * 4000 + "\n" + short_rows(), "far more than most"),
+    "line.csv": (lambda: short_rows() + "," * 4000, "far more than most"),
+    "keys.jsonl": (
+        lambda: "".join(f'{{"user":{n},"item":{n},"rating":3,"key{n}":1}}\n' for n in range(20_000)),
+        "20,000 ratings",
+    ),
+}
+# A limit on address space would count each thread's reserve, so the process watches its own memory.
+CAPPED = """
+import os, sys, threading, time, psutil
+from recsys.data.dataset import load_dataset
+def watch():
+    while psutil.Process().memory_info().rss < 2**30:
+        time.sleep(0.005)
+    os._exit(9)
+threading.Thread(target=watch, daemon=True).start()
+for path in sys.argv[1:]:
+    try:
+        print(load_dataset(path, items=path).summary().splitlines()[0])
+    except ValueError as error:
+        print(error)
+"""
+
+
+def test_files_that_would_swell_are_read_or_refused_within_a_gigabyte(write):
+    paths = [write(make(), name) for name, (make, _) in SWELLING.items()]
+    run = subprocess.run([sys.executable, "-c", CAPPED, *paths], capture_output=True, text=True, check=True)
+    for said, (_, expected) in zip(run.stdout.splitlines(), SWELLING.values(), strict=True):
+        assert expected in said

@@ -140,3 +140,32 @@ def test_skipped_pairs_are_counted(write, caplog):
         users, *_ = read_pairs(write("user,item\n1,\n2,3\n"), ReadOptions(skip_bad_rows=True))
     assert users.to_pylist() == ["2"]
     assert "Skipped 1 bad row" in caplog.text
+
+
+def test_two_columns_that_could_be_the_rating(load):
+    content = "".join(f"{n} {n % 7} {n % 9} {n % 5 + 1} {n * 100}\n" for n in range(40))
+    with pytest.raises(RecsysError, match=r"column 4 could be the rating as well as column 3.*rating_column"):
+        load(content)
+    events = load(content, rating_column=4).events
+    assert (events.ratings[:3].tolist(), events.times[:3].tolist()) == ([1, 2, 3], [0, 100, 200])
+
+
+def test_an_average_is_not_taken_for_the_rating():
+    frame = pd.DataFrame(
+        {"user": range(9), "item": [1, 2, 3] * 3, "rating": [3.5, 4, 2] * 3, "my_score": range(9)}
+    )
+    with pytest.raises(RecsysError, match="like an average; choose it or 'my_score'"):
+        load_dataset(frame)
+
+
+def test_two_loose_quotes_do_not_swallow_the_rows_between_them(load):
+    content = 'user,item,note,rating\n1,1,"Great,4\n2,1,ok,3\n3,1,fits 12",2\n'
+    with pytest.raises(RecsysError, match="lines 2 to 4"):
+        load(content)
+    assert load(content.replace(",", "\t")).events.ratings.tolist() == [4, 3, 2]
+
+
+def test_the_summary_tells_of_ids_that_look_alike(load):
+    summary = load("user,item,rating\nAnn,\u00e9,1\nann,e\u0301,2\nBob,e,3\n").summary()
+    assert "user ids: 2 differ only by case or Unicode form, and are kept apart: 'Ann', 'ann'" in summary
+    assert "item ids: 2 differ" in summary

@@ -136,5 +136,5 @@ def _columns(
 def _ends_in_titles(head: Table) -> bool:
     """Where only the last column is text, further separators are part of it, as in Netflix's titles."""
     numeric = [np.isfinite(to_numbers(column)).mean() > 0.5 for column in head.columns]
-    worded = pc.match_substring_regex(head.columns[-1], r"\pL \pL")
+    worded = pc.match_substring_regex(head.columns[-1], r"\pL\pL")
     return head.names is None and all(numeric[:-1]) and bool(pc.any(worded).as_py())
