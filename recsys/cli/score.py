@@ -141,15 +141,15 @@ def _events(model: "Recommender", file: str | None, reading: ReadOptions, drop_s
 def _scores(
     model: "Recommender", events: "Events | None", ranking: bool
 ) -> "tuple[Evaluation | None, RankingEvaluation | None]":
-    from recsys.evaluation import held_out
+    from recsys.evaluation.held_out import evaluate
+    from recsys.evaluation.ranking import evaluate_ranking
 
     if events is None:
         log.info("This version has fitted its test rows. These are its scores from before it did.")
         ranked = model.record.lists.test if ranking and model.record.lists else None
         return model.record.test, ranked
-    rated = events.take(events.rated)
-    scores = held_out.evaluate(model, rated) if model.scale and len(rated) else None
-    return scores, held_out.evaluate_ranking(model, events) if ranking or not scores else None
+    scores = evaluate(model, events) if model.scale and events.rated.any() else None
+    return scores, evaluate_ranking(model, events) if ranking or not scores else None
 
 
 def _replay(model: "Recommender", events: "Events | None", own_rows: bool) -> "Replay":

@@ -11,10 +11,12 @@ import click
 from recsys.cli.options import json_option, training_options
 from recsys.cli.output import error_table
 from recsys.cli.releases import announce, release_options
+from recsys.cli.score import ranking_table
 from recsys.releases.rules import Rules
 
 if TYPE_CHECKING:
     from recsys.metrics import Epoch
+    from recsys.training.job import Job
     from recsys.training.loop import EpochCallback
 
 
@@ -33,32 +35,34 @@ def train(data: str, out: Path, as_json: bool, **options: Any) -> None:
 
     rules = Rules.taken_from(options)
     gc.freeze()  # or each full collection walks all that torch and pandas have just imported
-    with _progress() as advance:
-        release = train_into(out, data, rules, advance, join=True, **options)
-    if release is None:
+    if (release := train_into(out, data, rules, _progress, join=True, **options)) is None:
         return
-    record = release.model.record
-    lines = [
-        f"Fitted in {record.fit_seconds:.1f} s"
-        + (f"; validation MSE {record.validation.mse:.4f}" if record.validation else ""),
-        f"Verdict: {verdict(record)}",
-        error_table(record.test) if record.test else "There are no test rows.",
-    ]
+    record, lists = release.model.record, release.model.record.lists
+    fitted = f"Fitted in {record.fit_seconds:.1f} s"
+    if record.validation:
+        fitted += f"; validation MSE {record.validation.mse:.4f}"
+    elif lists and lists.validation:
+        fitted += f"; validation nDCG@10 {lists.validation.ndcg_at_10:.4f}"
+    tables = [error_table(record.test)] if record.test else []
+    if lists and lists.test:
+        tables.append(ranking_table(lists.test))
+    lines = [fitted, f"Verdict: {verdict(record)}", *(tables or ["There are no test rows."])]
     announce(release, record.counts.model_dump() | release.model.describe(), lines, as_json)
 
 
 @contextmanager
-def _progress() -> Iterator["EpochCallback"]:
+def _progress(job: "Job") -> Iterator["EpochCallback"]:
     """A bar that appears with the first epoch."""
     from tqdm import tqdm
 
     bars: list[Any] = []
+    loss = "MSE" if job.scale else "loss"
 
     def advance(epoch: "Epoch") -> None:
         if not bars:
             bars.append(tqdm(total=epoch.planned, desc="Training", unit="epoch"))
-        validation = "" if epoch.validation is None else f", validation MSE {epoch.validation:.4f}"
-        bars[0].set_postfix_str(f"train MSE {epoch.train:.4f}{validation}", refresh=False)
+        validation = "" if epoch.validation is None else f", validation {loss} {epoch.validation:.4f}"
+        bars[0].set_postfix_str(f"train {loss} {epoch.train:.4f}{validation}", refresh=False)
         bars[0].update()
 
     try:

@@ -10,6 +10,7 @@ from pydantic import BaseModel, computed_field
 
 from recsys.data.events import Events
 from recsys.errors import RecsysError
+from recsys.evaluation.ranking import places
 from recsys.metrics import ENOUGH_VALIDATION
 from recsys.recommender import Recommender
 
@@ -127,8 +128,6 @@ def _fair_answers(model: Recommender, events: Events) -> Floats:
 def _answers(model: Recommender, events: Events) -> Floats:
     """Each event's predicted rating or, without ratings, its item's place in its user's list."""
     if model.scale is None:
-        from recsys.evaluation.ranking import places
-
         return places(model, events)
     table = events.to_table()
     return model.estimate(table["user_id"], table["item_id"], events.times).rating.astype(np.float64)
@@ -144,9 +143,9 @@ def _looked_up(events: Events, source: Events, values: NDArray[np.floating]) -> 
     return found.reindex(events.user_rows * width + events.item_rows).to_numpy(copy=True)
 
 
-def _ndcg(events: Events, places: Floats) -> Floats:
+def _ndcg(events: Events, listed_at: Floats) -> Floats:
     """Each user's nDCG@10, where their events are the relevant items."""
-    gains = np.append(_DISCOUNTS, 0)[np.minimum(places, 10).astype(int)]
+    gains = np.append(_DISCOUNTS, 0)[listed_at.astype(int)]
     ideal = _DISCOUNTS.cumsum()[np.minimum(np.bincount(events.user_rows), 10) - 1]
     return np.asarray(np.bincount(events.user_rows, gains) / ideal)
 

@@ -1,7 +1,8 @@
 """Training as users call it: the pipeline, and then a release."""
 
 import logging
-from contextlib import nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from recsys.data.dataset import Source
@@ -12,10 +13,12 @@ from recsys.releases.release import Release, prepare_release, release
 from recsys.releases.rules import Rules
 from recsys.reports.training import training_report
 from recsys.runs.folder import RunPath
-from recsys.training.job import prepare
+from recsys.training.job import Job, prepare
 from recsys.training.loop import EpochCallback
 from recsys.training.options import ConfigSource, given_options
 from recsys.training.pipeline import fit
+
+Progress = Callable[[Job], AbstractContextManager[EpochCallback | None]]
 
 
 def train(
@@ -40,7 +43,7 @@ def train(
         for name in rules.model_dump(exclude_defaults=True):
             raise RecsysError(f"{name} does not apply: give `out`, the run folder to release the model to")
         return fit(prepare(data, **options), on_epoch)
-    released = train_into(out, data, rules, on_epoch, **options)
+    released = train_into(out, data, rules, lambda _: nullcontext(on_epoch), **options)
     assert released is not None
     released.require()
     return released.model
@@ -50,7 +53,7 @@ def train_into(
     run: RunPath,
     data: Source,
     rules: Rules,
-    on_epoch: EpochCallback | None,
+    progress: Progress,
     *,
     join: bool = False,
     **options: Any,
@@ -61,5 +64,6 @@ def train_into(
         if not first:
             logging.getLogger("recsys").setLevel(logging.WARNING)
         job = prepare_release(data, run, rules, **options)
-        model = fit(job, on_epoch if first else None)
+        with progress(job) as on_epoch:
+            model = fit(job, on_epoch if first else None)
     return release(model, job, run, rules, training_report(model.record)) if first else None

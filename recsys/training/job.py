@@ -78,6 +78,7 @@ def prepare(
 
     job = _job(options, dataset, counts, events.take(~parts.test), parts.validation[~parts.test])
     if config.fit_test and len(test):
+        log.info("A second fit will follow the first, to take in the test rows")
         events = events if options.test is None else events.overlaid(test)
         parts = split(events, config.split, config.validation_fraction, 0, config.split_seed)
         job = replace(job, whole=_job(options, dataset, counts, events, parts.validation))

@@ -1,6 +1,5 @@
 """From data to a tested recommender."""
 
-import logging
 from typing import Any
 
 from recsys.data.dataset import Source
@@ -8,15 +7,15 @@ from recsys.data.events import Events
 from recsys.evaluation.comparison import scored
 from recsys.evaluation.held_out import evaluate
 from recsys.evaluation.ranking import evaluate_ranking, liked
-from recsys.model import cluster
 from recsys.recommender import Recommender
 from recsys.training.experiment import Experiment, Trial
 from recsys.training.job import Job, prepare
 from recsys.training.loop import EpochCallback
 
-log = logging.getLogger(__name__)
-
 RANKED_USERS, RANKED_USERS_BESIDE_RATINGS = 20_000, 1_000  # the most whose lists are scored in a training
+_OF_THE_FIRST_FIT = (
+    "options", "history", "train", "validation", "validation_baseline", "default_error", "test", "lists",
+)  # fmt: skip
 
 
 def train(data: Source, **options: Any) -> Recommender:
@@ -38,29 +37,20 @@ def conclude(job: Job, experiment: Experiment, trial: Trial) -> Recommender:
         model.test_ratings = job.test
         return model
 
-    log.info("Fitting again, with the test rows")
-    tested, answers = model.record, job.test and scored(model, job.test)
+    record, answers = model.record, None if job.test is None else scored(model, job.test)
     del model  # its memory serves the next fit
     experiment = Experiment(job.whole)
     model = experiment.finish(experiment.fit(trial.config.replace(refit=True)))
-    seconds = tested.fit_seconds + model.record.fit_seconds
-    model.record = model.record.model_copy(
-        update={
-            "test": tested.test,
-            "options": tested.options,
-            "default_error": tested.default_error,
-            "fit_seconds": seconds,
-        }
-    )
-    if model.record.lists is not None and tested.lists is not None:
-        model.record.lists.test = tested.lists.test
-    model.scored = answers
+    # The scores stay those of the first fit, which the test rows could judge.
+    scores = {name: getattr(record, name) for name in _OF_THE_FIRST_FIT}
+    seconds = record.fit_seconds + model.record.fit_seconds
+    model.record, model.scored = model.record.model_copy(update=scores | {"fit_seconds": seconds}), answers
     return model
 
 
 def _score(model: Recommender, test: Events) -> None:
     if model.scale is not None and test.rated.any():
-        model.record.test = evaluate(model, test.take(test.rated))
-    if model.record.lists is not None and not cluster.rank() and liked(model, test).any():
+        model.record.test = evaluate(model, test)
+    if model.record.lists is not None and liked(model, test).any():
         most_users = RANKED_USERS if model.scale is None else RANKED_USERS_BESIDE_RATINGS
         model.record.lists.test = evaluate_ranking(model, test, most_users)
