@@ -12,6 +12,7 @@ from recsys.data.events import Events
 from recsys.data.odd_ratings import check_ratings
 from recsys.data.options import ReadOptions
 from recsys.data.reader.table import counted
+from recsys.data.side import with_changes
 from recsys.model import cluster
 
 if TYPE_CHECKING:
@@ -65,8 +66,6 @@ class Stored:
         if users and self.erasures:
             users = users.take(np.isnan(self.erasures.times(users.ids.ids))) or None
         if self.items:
-            from recsys.data.side import with_changes
-
             items = with_changes(items, self.items)
         return replace(dataset, events=events, users=users, items=items)
 

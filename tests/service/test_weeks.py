@@ -208,8 +208,6 @@ def test_weeks_of_service_lose_nothing_and_fail_no_read(serve, new_store_url, tm
         is_served(last)
         everywhere(lambda: is_stranger(server, ANN) and catalogue_is_right())
         for user in {user for user, _ in shop.acknowledged}:
-            found = {
-                row["item_id"]: row.get("rating")
-                for row in server.get("/v1/ratings", user_id=user)["ratings"]
-            }
+            answer = server.get("/v1/ratings", user_id=user)
+            found = {row["item_id"]: row.get("rating") for row in answer["ratings"] + answer["events"]}
             assert found == {item: r for (who, item), r in shop.acknowledged.items() if who == user}
