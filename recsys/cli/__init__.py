@@ -7,6 +7,7 @@ from typing import Any, TextIO
 
 import click
 
+from recsys.cli.export import export
 from recsys.cli.output import printable
 from recsys.cli.recommend import recommend, similar
 from recsys.cli.releases import forget, promote, prune, rollback, versions
@@ -55,6 +56,7 @@ class Commands(click.Group):
         predict,
         recommend,
         similar,
+        export,
         serve,
         versions,
         promote,
