@@ -122,9 +122,9 @@ class Follower:
         model, cursor = self._model, self._following.cursor
         is_new = model is not self._counted_model
         counts = self.unusable | (model.unusable if is_new or cursor != self._counted_at else {})
-        # This count reads every stored event, so it is repeated seldom, and only until none are left.
-        if is_new or (counts["other_scale"] and monotonic() > self._recount_at):
-            scale = _bounds(model)
+        # This count reads every stored event, so it is made for a new scale, and until none are left.
+        scale, before = _bounds(model), self._counted_model and _bounds(self._counted_model)
+        if scale != before or (counts["other_scale"] and monotonic() > self._recount_at):
             counts["other_scale"] = 0 if scale is None else self._store.count_of_other_scales(scale)
             self._recount_at = monotonic() + _RECOUNT_SECONDS
         if is_new and any(counts.values()):

@@ -77,7 +77,9 @@ class Transaction:
     _dialect: _Dialect
 
     def execute(self, sql: str, **values: Any) -> sa.CursorResult[Any]:
-        return self.connection.execute(sa.text(sql), values)
+        if values:
+            return self.connection.execute(sa.text(sql), values)
+        return self.connection.exec_driver_sql(sql)  # Compiling it would take longer than running it.
 
     def execute_over(self, columns: Mapping[str, Any], sql: str) -> None:
         """Runs `sql`, in which `{given}` is a table with these columns. NaN becomes NULL."""

@@ -8,6 +8,7 @@ after revision r" misses nothing.
 import secrets
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing, suppress
+from dataclasses import replace
 from time import monotonic, sleep
 from typing import Any, TypeVar
 
@@ -86,7 +87,7 @@ class RatingStore:
 
     def read(self) -> Events:
         """Every event, sorted here so that no database's order changes what a seed trains."""
-        events = self._read(reading.all_events)
+        events = reading.all_events(self._read)
         return events.take(np.lexsort((events.item_rows, events.user_rows)))
 
     def items(self) -> list[dict[str, Any]]:
@@ -98,7 +99,8 @@ class RatingStore:
 
     def changes(self, since: Cursor | None = None) -> Changes | None:
         """What was written after `since`, or None if nothing was. Everything, if `since` is not known."""
-        return self._read(lambda now, state: reading.changes(now, state, since))
+        found = self._read(lambda now, state: reading.changes(now, state, since))
+        return replace(found, events=reading.all_events(self._read)) if found and found.complete else found
 
     def count_of_other_scales(self, scale: Bounds) -> int:
         """How many ratings lie within `scale`, but were accepted on another, such as a 4 of 5 within 0-10."""
@@ -151,8 +153,8 @@ class RatingStore:
         with self._database.transaction("create") as transaction:
             if not sa.inspect(transaction.connection).has_table("recsys_store"):
                 _make_tables(transaction)
-            elif (state := self._state(transaction)).format_version == 1:
-                _migrate(transaction, state)
+            elif self._state(transaction).format_version == 1:
+                _migrate(transaction)
 
     def _state(self, transaction: Transaction) -> State:
         row = transaction.execute("SELECT * FROM recsys_store").first()
@@ -174,10 +176,10 @@ def _make_tables(transaction: Transaction) -> Writer:
     return writer
 
 
-def _migrate(transaction: Transaction, state: State) -> None:
+def _migrate(transaction: Transaction) -> None:
     """From format 1, which kept (user_id, item_id, rating) in recsys_ratings."""
     transaction.execute("DROP TABLE recsys_store")  # first, to shut out servers that still write format 1
-    ratings = reading.all_events(transaction, state).without_repeats()
+    ratings = reading.format_1_ratings(transaction).without_repeats()
     transaction.execute("DROP TABLE recsys_ratings")
     tables.drop_all(transaction.connection)
     _make_tables(transaction).put_events(ratings, stamp=False)

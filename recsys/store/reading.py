@@ -1,12 +1,15 @@
 """What a store holds, or what has changed in it, as columns."""
 
 import json
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from recsys.data.events import Events
 from recsys.data.ids import Vocabulary
@@ -15,7 +18,7 @@ from recsys.store.erasures import Erasures
 from recsys.store.schema import ITEM_FIELDS, Bounds, scale_name
 
 _VALUES = ("rating", "time_us", "nullif(weight, 1)")  # NULL is the quickest value to print
-_PARTS = 16  # so that the text of only a sixteenth of the events is in memory at once
+_PARTS, _THREADS = 32, 4  # so the text of only an eighth of the events is in memory at once
 
 
 class State(NamedTuple):
@@ -44,19 +47,15 @@ class Changes:
 
 
 def changes(transaction: Transaction, state: State, since: Cursor | None) -> Changes | None:
-    if state.format_version == 1:
-        cursor = Cursor(state.revision, None)
-        return None if cursor == since else Changes(cursor, True, all_events(transaction, state))
-    cursor = _cursor(transaction, state.revision)
+    """If `since` is not in this store's past, the result is complete but for the events of `all_events`."""
+    cursor = (
+        Cursor(state.revision, None) if state.format_version == 1 else _cursor(transaction, state.revision)
+    )
     if cursor == since:
         return None
-    if since is None or since.token is None or since != _cursor(transaction, since.revision):
+    if since is None or None in (since.token, cursor.token) or since != _cursor(transaction, since.revision):
         return Changes(
-            cursor,
-            True,
-            all_events(transaction, state),
-            items(transaction, state),
-            erasures(transaction, state),
+            cursor, True, Events.from_ids([], []), items(transaction, state), erasures(transaction, state)
         )
     recent = f"revision BETWEEN {since.revision + 1} AND {cursor.revision}"
     user_id = "(SELECT user_id FROM recsys_users WHERE user_number = changed.user_number)"
@@ -77,26 +76,34 @@ def changes(transaction: Transaction, state: State, since: Cursor | None) -> Cha
     )
 
 
-def all_events(transaction: Transaction, state: State) -> Events:
-    if state.format_version == 1:
-        return Events.from_ids(*transaction.columns(["user_id", "item_id"], ["rating"], "recsys_ratings"))
-    ids, numbers = transaction.columns(["user_id"], ["user_number"], "recsys_users WHERE user_id IS NOT NULL")
-    users, rows = Vocabulary.encode(ids)
-    row_of_number = np.full(int(numbers.max(initial=0)) + 2, -1, np.int32)
-    row_of_number[numbers.astype(np.int64)] = rows
+def all_events(read: Callable[[Callable[[Transaction, State], Any]], Any]) -> Events:
+    """`read` runs a query in a transaction of its own.
 
-    parts = []
-    last = transaction.execute("SELECT coalesce(max(user_number), 0) FROM recsys_events").scalar_one()
-    for after, until in pairwise(np.linspace(0, last, _PARTS + 1).astype(int)):
-        source = f"recsys_events WHERE user_number > {after} AND user_number <= {until}"
-        item_ids, numbers, *values = transaction.columns(["item_id"], ["user_number", *_VALUES], source)
-        user_rows = row_of_number.take(numbers.astype(np.int64), mode="clip")
-        if (user_rows < 0).any():
-            raise StoreError("The ratings store is damaged, or is being restored: some events have no user.")
-        parts.append((item_ids, user_rows, *_converted(*values)))
-    item_ids, *others = zip(*parts, strict=True)
+    Parts are read side by side, and briefly, so a write that commits meanwhile may show in some of them.
+    """
+    found = read(lambda now, state: format_1_ratings(now) if state.format_version == 1 else _users(now))
+    if isinstance(found, Events):
+        return found
+    users, row_of_number = found
+
+    def part(bounds: tuple[int, int]) -> tuple[Any, ...]:
+        source = f"recsys_events WHERE user_number >= {bounds[0]} AND user_number < {bounds[1]}"
+        item_ids, numbers, *values = read(
+            lambda now, _: now.columns(["item_id"], ["user_number", *_VALUES], source)
+        )
+        return item_ids.dictionary_encode(), row_of_number[numbers.astype(np.int64)], *_converted(*values)
+
+    bounds = np.unique(np.linspace(0, len(row_of_number), _PARTS + 1).astype(int)).tolist()
+    with ThreadPoolExecutor(_THREADS) as pool:
+        item_ids, *others = zip(*pool.map(part, pairwise(bounds)), strict=True)
     user_rows, *values = map(np.concatenate, others)
+    if (user_rows < 0).any():
+        raise StoreError("The ratings store is damaged, or is being restored: some events have no user.")
     return _events((users, user_rows), pa.chunked_array(item_ids), *values).compact()
+
+
+def format_1_ratings(transaction: Transaction) -> Events:
+    return Events.from_ids(*transaction.columns(["user_id", "item_id"], ["rating"], "recsys_ratings"))
 
 
 def items(transaction: Transaction, state: State, condition: str = "TRUE") -> list[dict[str, Any]]:
@@ -124,6 +131,16 @@ def count_of_other_scales(transaction: Transaction, state: State, scale: Bounds)
         return 0
     query = "SELECT count(*) FROM recsys_events WHERE scale <> :name AND rating BETWEEN :low AND :high"
     return int(transaction.execute(query, name=scale_name(scale), low=scale[0], high=scale[1]).scalar_one())
+
+
+def _users(transaction: Transaction) -> tuple[Vocabulary, NDArray[np.int32]]:
+    """The users, and the row of each user number, or -1 if it has no id."""
+    ids, numbers = transaction.columns(["user_id"], ["user_number"], "recsys_users WHERE user_id IS NOT NULL")
+    last = transaction.execute("SELECT coalesce(max(user_number), 0) FROM recsys_events").scalar_one()
+    users, rows = Vocabulary.encode(ids)
+    row_of_number = np.full(int(numbers.max(initial=last)) + 1, -1, np.int32)
+    row_of_number[numbers.astype(np.int64)] = rows
+    return users, row_of_number
 
 
 def _cursor(transaction: Transaction, revision: int) -> Cursor:

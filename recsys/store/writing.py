@@ -67,7 +67,10 @@ class Writer:
                 time_us = CASE WHEN {later} THEN excluded.time_us ELSE held.time_us END,
                 revision = excluded.revision
             WHERE held.rating IS NULL AND ({later} OR excluded.weight > held.weight)"""
-        for part, update in (events.take(events.rated), rated), (events.take(~events.rated), unrated):
+        for chosen, update in (events.rated, rated), (~events.rated, unrated):
+            if not chosen.any():
+                continue
+            part = events.take(chosen)
             times = np.full(len(part), np.nan) if part.times is None else part.times
             columns = {
                 "digest": user_digests[part.user_rows],
