@@ -1,104 +1,119 @@
-"""Puts one worker together."""
+"""Puts the FastAPI app together."""
 
-import asyncio
-import gc
-import logging
-import multiprocessing
-import signal
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from http import HTTPStatus
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
-from fastapi import APIRouter, Depends, FastAPI, Request, Response
-from fastapi.routing import APIRoute
-from fastapi.security import HTTPBearer
+from fastapi import APIRouter, Depends, FastAPI, Request, Response, params
+from fastapi.exception_handlers import http_exception_handler
+from fastapi.responses import RedirectResponse
 from starlette.exceptions import HTTPException
+from starlette.types import Receive, Scope, Send
 
-from recsys.store.database import RatingStore
+from recsys.store import RatingStore, default_store
 
-from .errors import Problem, Refusal
-from .gateway import Gateway
+from .errors import ErrorBody, Refusal
+from .examples import with_examples
+from .gateway import Gateway, route_path
 from .guard import Guard
-from .item_routes import add_item_routes
-from .live_ratings import LiveRatings
-from .page import add_page
-from .prediction_routes import add_prediction_routes
-from .rating_routes import add_rating_routes
-from .reloader import Reloader
-from .settings import Settings
-from .status_routes import add_health_routes, add_metrics_route, add_model_route
-
-logger = logging.getLogger(__name__)
-
-POLL_SECONDS = 0.25
+from .mounting import Mounted
+from .routes import events, items, lists, page, predictions, status
+from .strict_route import StrictRoute
+from .worker import Worker
 
 
-def create_app() -> Gateway:
-    """The factory that uvicorn calls in each worker."""
-    settings = Settings.from_environment()
-    # Torch's imports leave so many objects that each full collection would pause requests for 80 ms.
-    gc.freeze()
-    live = LiveRatings(RatingStore(settings.store.get_secret_value()))
-    models = Reloader(settings.run, settings.scratch, live)
-
-    @asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        await live.refresh()
-        checks = live.refresh, models.refresh, _stop_if_orphaned
-        tasks = [asyncio.create_task(_repeat(check)) for check in checks]
-        yield
-        for task in tasks:
-            task.cancel()
-        live.close()
-
-    app = FastAPI(
-        title="recsys",
-        version=version("recsys"),
-        summary="Predicted ratings and recommendations.",
-        lifespan=lifespan,
-        redoc_url=None,
-        exception_handlers={HTTPException: _as_problem},
-        generate_unique_id_function=lambda route: route.name,
-    )
-    # The guard checks the key. This only documents it, which gives /docs its Authorize button.
-    keyed: dict[str, Any] = {
-        "dependencies": [Depends(HTTPBearer(auto_error=False))] if settings.api_key else [],
-        "responses": {"4XX": {"model": Problem, "description": "Refused. `loc` names the field at fault"}},
-    }
-    v1, monitoring = APIRouter(prefix="/v1", **keyed), APIRouter(**keyed)
-    add_prediction_routes(v1, models)
-    add_item_routes(v1, models)
-    add_rating_routes(v1, models, live)
-    add_model_route(v1, models)
-    add_metrics_route(monitoring)
-    app.include_router(v1)
-    app.include_router(monitoring)
-    add_health_routes(app.router, models, live)
-    add_page(app)
-    return Gateway(app, [route for route in v1.routes if isinstance(route, APIRoute)], Guard(settings))
+def create_app(
+    run: str | os.PathLike[str],
+    *,
+    store: str | os.PathLike[str] | None = None,
+    api_key: str | None = None,
+    allowed_hosts: Iterable[str] = (),
+    dependencies: Sequence[params.Depends] = (),
+) -> FastAPI:
+    """The app that `recsys serve RUN` runs. `dependencies` apply to the routes that an API key guards."""
+    url = str(store or default_store(Path(run)))
+    worker = Worker(Path(run), url)
+    with closing(RatingStore(url)) as ratings:
+        ratings.create()
+    hosts = [allowed_hosts] if isinstance(allowed_hosts, str) else allowed_hosts
+    return App(worker, Guard(api_key, hosts), dependencies)
 
 
-async def _repeat(check: Callable[[], Awaitable[None]]) -> None:
-    while True:
-        await asyncio.sleep(POLL_SECONDS)
-        try:
-            await check()
-        except Exception:  # If this loop ended, the worker would serve stale answers for good.
-            logger.exception("%s failed, and will be tried again.", check.__qualname__)
+class App(FastAPI):
+    def __init__(self, worker: Worker, guard: Guard, dependencies: Sequence[params.Depends] = ()) -> None:
+        super().__init__(
+            title="recsys",
+            version=version("recsys"),
+            summary="Predicted ratings and recommendations.",
+            lifespan=worker.lifespan,
+            exception_handlers={HTTPException: _refuse},
+            # Behind a proxy the server knows neither its scheme nor its prefix, so every link is relative.
+            servers=[{"url": "."}],
+            root_path_in_servers=False,
+            docs_url=None,
+            redoc_url=None,
+            redirect_slashes=False,
+        )
+        self._worker, self._mounted = worker, Mounted(super().__call__)
+        self.own_routes = self._add_routes([*([Depends(guard)] if guard.key else []), *dependencies])
+        self.add_middleware(Gateway, worker, guard, self.own_routes, self._is_unchanged)
+        self._handlers = dict(self.exception_handlers)
+        self._dependency_count = int(bool(guard.key)) + 1
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http" and "router" in scope:
+            await self._mounted(scope, receive, send)
+        else:
+            await super().__call__(scope, receive, send)
+
+    def openapi(self) -> dict[str, Any]:
+        return with_examples(super().openapi(), self._worker.served.model)
+
+    def _add_routes(self, guards: list[params.Depends]) -> list[StrictRoute]:
+        shared: dict[str, Any] = {
+            "route_class": StrictRoute,
+            "dependency_overrides_provider": self,
+            "generate_unique_id_function": lambda route: route.name,
+        }
+        refused = {"model": ErrorBody, "description": "Refused. `loc` names the field at fault"}
+        guarded, public = (
+            APIRouter(dependencies=guards, responses={"4XX": refused}, **shared),
+            APIRouter(**shared),
+        )
+        for module in predictions, lists, items, events, status:
+            module.add_routes(guarded, self._worker)
+        status.add_health_routes(public, self._worker)
+        page.add_routes(public)
+        # `include_router` would work on copies, and miss a dependency that is later added to a route.
+        self.router.routes += [*guarded.routes, *public.routes]
+        return [route for route in self.routes if isinstance(route, StrictRoute)]
+
+    def _is_unchanged(self, route: StrictRoute) -> bool:
+        """Whether the fast path would skip nothing that a user has added."""
+        return (
+            len(self.user_middleware) == 1
+            and len(route.dependencies) == len(route.dependant.dependencies) == self._dependency_count
+            and not (self.router.dependencies or self.dependency_overrides)
+            and self.exception_handlers == self._handlers
+        )
 
 
-async def _stop_if_orphaned() -> None:
-    """A worker that outlived a killed supervisor would hold the port against the next server."""
-    supervisor = multiprocessing.parent_process()
-    if supervisor is not None and not supervisor.is_alive():
-        signal.raise_signal(signal.SIGTERM)
-
-
-async def _as_problem(request: Request, error: HTTPException) -> Response:
+async def _refuse(request: Request, error: HTTPException) -> Response:
     """Gives an unknown path or method the same shape as every other refusal."""
-    problem = Refusal.of(error.status_code, "no_such_route", ["path"], f"{error.detail}. See /docs.").problem
-    # Starlette's own `Allow` lists only the first of a path's routes.
-    methods = request.app.openapi()["paths"].get(request.scope["path"])
-    headers = {"allow": ", ".join(methods).upper()} if methods else error.headers
-    return Response(problem.model_dump_json(), error.status_code, headers, "application/json")
+    if error.status_code in (404, 405) and error.detail == HTTPStatus(error.status_code).phrase:
+        path = route_path(request.scope)
+        bare = path.rstrip("/") or "/"
+        methods = [m for route in request.app.own_routes if route.path == bare for m in route.methods]
+        if methods and path != bare:
+            query = request.scope["query_string"].decode("latin-1")
+            target = "../" * (len(path) - len(bare)) + bare.rpartition("/")[2]
+            return RedirectResponse(f"{target}?{query}" if query else target)
+        # Starlette's own `Allow` lists only the first of a path's routes.
+        headers = {"allow": ", ".join(methods)} if methods else error.headers
+        error = Refusal.of(error.status_code, "no_such_route", ["path"], f"{error.detail}. See /docs.")
+        error.headers = headers
+    return await http_exception_handler(request, error)

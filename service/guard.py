@@ -2,11 +2,15 @@
 
 import hmac
 import ipaddress
+from collections.abc import Iterable
 from functools import lru_cache
 from urllib.parse import urlsplit
 
+from fastapi import Request
+from fastapi.security import HTTPBearer
+from starlette.types import Scope
+
 from .errors import Refusal
-from .settings import Settings
 
 Headers = dict[bytes, bytes]
 
@@ -15,21 +19,38 @@ PUBLIC_PATHS = frozenset({"/", "/docs", "/openapi.json", "/healthz", "/readyz"})
 PUBLIC_PREFIX = "/static/"
 
 
-class Guard:
-    def __init__(self, settings: Settings) -> None:
-        self._key = settings.api_key.get_secret_value().encode() if settings.api_key else None
-        self._hosts = frozenset(name.lower() for name in ("localhost", *settings.allowed_hosts))
+class Guard(HTTPBearer):
+    """The gateway calls `check` on every request.
 
-    def check(self, path: str, headers: Headers) -> None:
-        if self._key is None:
-            if not _is_allowed(headers.get(b"host", b""), self._hosts):
-                message = "This host name is not allowed. Serve with --allow-host NAME, or with an API key."
+    As a dependency, it gives /docs its Authorize button, and guards routes that another app includes.
+    """
+
+    def __init__(self, api_key: str | None, allowed_hosts: Iterable[str]) -> None:
+        super().__init__(scheme_name="HTTPBearer")
+        self.key = (api_key or "").strip().encode()
+        self._hosts = frozenset(name.lower() for name in ("localhost", *allowed_hosts))
+
+    async def __call__(self, request: Request) -> None:
+        self._check_key(dict(request.scope["headers"]))
+
+    def check(self, scope: Scope, path: str, headers: Headers) -> None:
+        if not self.key:
+            # Browsers always send a Host. The health checks of some load balancers do not.
+            host, (own_name, _) = headers.get(b"host"), scope.get("server") or (None, None)
+            if host and not _is_allowed(host, own_name, self._hosts):
+                message = (
+                    "This host name is not allowed. Serve with --allow-host NAME "
+                    "(in Python, `allowed_hosts`), or with an API key."
+                )
                 raise Refusal.of(403, "host_not_allowed", ["header", "host"], message)
         elif path not in PUBLIC_PATHS and not path.startswith(PUBLIC_PREFIX):
-            scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
-            if not (hmac.compare_digest(token.strip(), self._key) and scheme.lower() == b"bearer"):
-                message = "Send the API key as `Authorization: Bearer KEY`."
-                raise Refusal.of(401, "unauthorized", ["header", "authorization"], message)
+            self._check_key(headers)
+
+    def _check_key(self, headers: Headers) -> None:
+        scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
+        if not (hmac.compare_digest(token.strip(), self.key) and scheme.lower() == b"bearer"):
+            message = "Send the API key as `Authorization: Bearer KEY`."
+            raise Refusal.of(401, "unauthorized", ["header", "authorization"], message)
 
 
 def require_json(headers: Headers) -> None:
@@ -40,10 +61,13 @@ def require_json(headers: Headers) -> None:
 
 
 @lru_cache(maxsize=64)
-def _is_allowed(host_header: bytes, names: frozenset[str]) -> bool:
-    """A foreign page can point its own name at this server (DNS rebinding). An address is safe."""
+def _is_allowed(host_header: bytes, own_name: str | None, names: frozenset[str]) -> bool:
+    """A foreign page can point its own name at this server (DNS rebinding). An address is safe.
+
+    A real server's `own_name` is its address. Under a test client it is a name, such as `testserver`.
+    """
     try:
-        host = urlsplit(b"//" + host_header).hostname or b""
-        return host.decode() in names or bool(ipaddress.ip_address(host.decode()))
+        host = (urlsplit(b"//" + host_header).hostname or b"").decode()
+        return host in names or host == own_name or bool(ipaddress.ip_address(host))
     except ValueError:
         return False

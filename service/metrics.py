@@ -1,54 +1,113 @@
-"""Prometheus metrics. Each worker counts in its own memory-mapped files, and a scrape adds them all up."""
+"""Prometheus metrics. Each worker counts in its own memory, and a scrape adds up the workers' reports."""
 
 import os
-from functools import cache
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from contextlib import suppress
+from itertools import accumulate
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest, multiprocess
+from prometheus_client import generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from pydantic import BaseModel
 
-_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
+Series = tuple[str | int, ...]  # a name, then the values of its labels
 
-_requests = Counter("recsys_requests", "Requests answered", ["method", "route", "status"])
-_latency = Histogram("recsys_request_seconds", "Time to answer", ["method", "route"], buckets=_BUCKETS)
-_predictions = Counter("recsys_predictions", "Pairs predicted")
-_unknown = Counter("recsys_unknown_ids", "Predicted pairs with an unknown id", ["kind"])
-_unknown_users, _unknown_items = _unknown.labels("user"), _unknown.labels("item")
-_workers = Gauge("recsys_model_workers", "Workers serving a model", ["model"], multiprocess_mode="livesum")
-
-model_rejections = Counter("recsys_model_rejections", "Versions that a worker refused to load")
-store_up = Gauge("recsys_store_up", "1 if every worker reaches the store", multiprocess_mode="livemin")
-
-
-def count_request(method: str, route: str, status: int, seconds: float) -> None:
-    requests, latency = _series(method, route, status)
-    requests.inc()
-    latency.observe(seconds)
+_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0)
+_COUNTERS = {
+    "requests": ("Requests answered", ["method", "route", "status"]),
+    "predictions": ("Pairs predicted", []),
+    "unknown_ids": ("Predicted pairs with an unknown id", ["kind"]),
+    "model_rejections": ("Versions that a worker refused to load", []),
+}
 
 
-def count_predictions(pairs: int, known_users: int, known_items: int) -> None:
-    _predictions.inc(pairs)
-    if known_users < pairs:
-        _unknown_users.inc(pairs - known_users)
-    if known_items < pairs:
-        _unknown_items.inc(pairs - known_items)
+class Report(BaseModel):
+    pid: int
+    model: str
+    store_up: bool
+    totals: list[tuple[Series, float]]
 
 
-def mark_serving(version: str, serving: bool) -> None:
-    _workers.labels(version).set(serving)
+class Metrics:
+    """Only the event loop's thread may count."""
+
+    def __init__(self) -> None:
+        from_the_start = (
+            ("predictions",),
+            ("unknown_ids", "user"),
+            ("unknown_ids", "item"),
+            ("model_rejections",),
+        )
+        self._totals = defaultdict[Series, float](float, dict.fromkeys(from_the_start, 0))
+
+    def count_request(self, method: str, route: str, status: int, seconds: float) -> None:
+        self._totals["requests", method, route, status] += 1
+        self._totals["bucket", method, route, bisect_left(_BUCKETS, seconds)] += 1
+        self._totals["seconds", method, route] += seconds
+
+    def count_predictions(self, user_known: list[bool], item_known: list[bool]) -> None:
+        self._totals["predictions",] += len(user_known)
+        self._totals["unknown_ids", "user"] += user_known.count(False)
+        self._totals["unknown_ids", "item"] += item_known.count(False)
+
+    def count_rejection(self) -> None:
+        self._totals["model_rejections",] += 1
+
+    def report(self, model: str, store_up: bool) -> Report:
+        return Report(pid=os.getpid(), model=model, store_up=store_up, totals=list(self._totals.items()))
 
 
-def scrape() -> bytes:
-    folder = os.environ["PROMETHEUS_MULTIPROC_DIR"]
-    # A killed worker cannot withdraw its own gauges, and uvicorn has no hook for it.
-    for pid in {int(file.stem.rpartition("_")[2]) for file in Path(folder).glob("gauge_live*.db")}:
-        if not psutil.pid_exists(pid):
-            multiprocess.mark_process_dead(pid)  # type: ignore[no-untyped-call]
-    registry = CollectorRegistry()
-    multiprocess.MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
-    return generate_latest(registry)
+class SharedReports:
+    """One file for each worker, in a temporary folder. If a cleaner removes them, they are written again."""
+
+    def __init__(self, folder: Path) -> None:
+        self._file = folder / f"{os.getpid()}.json"
+        self._written: Report | None = None
+
+    def write(self, report: Report) -> None:
+        if report != self._written or not self._file.exists():
+            self._file.parent.mkdir(0o700, parents=True, exist_ok=True)
+            draft = self._file.with_suffix(".partial")
+            draft.write_text(report.model_dump_json())
+            draft.replace(self._file)  # Unlike a run's files, this one need not wait for the disk.
+            self._written = report
+
+    def read(self) -> list[Report]:
+        """The reports of the other workers, dead ones too, with the newest last."""
+        reports = []
+        for file in set(self._file.parent.glob("*.json")) - {self._file}:
+            with suppress(FileNotFoundError):
+                reports.append((file.stat().st_mtime, Report.model_validate_json(file.read_bytes())))
+        return [report for _, report in sorted(reports, key=lambda dated: dated[0])]
 
 
-@cache
-def _series(method: str, route: str, status: int) -> tuple[Counter, Histogram]:
-    return _requests.labels(method, route, status), _latency.labels(method, route)
+def as_text(reports: list[Report]) -> bytes:
+    totals = defaultdict[Series, float](float)
+    for report in reports:
+        for series, total in report.totals:
+            totals[series] += total
+
+    counters = {
+        name: CounterMetricFamily(f"recsys_{name}", meaning, labels=labels)
+        for name, (meaning, labels) in _COUNTERS.items()
+    }
+    latency = HistogramMetricFamily("recsys_request_seconds", "Time to answer", labels=["method", "route"])
+    bounds = [*map(str, _BUCKETS), "+Inf"]
+    for (name, *values), total in totals.items():
+        labels = list(map(str, values))
+        if name == "seconds":
+            counts = accumulate(totals.get(("bucket", *values, n), 0) for n in range(len(bounds)))
+            latency.add_metric(labels, list(zip(bounds, counts, strict=True)), total)
+        elif name != "bucket":
+            counters[str(name)].add_metric(labels, total)
+
+    alive = [report for report in reports if psutil.pid_exists(report.pid)]
+    workers = GaugeMetricFamily("recsys_model_workers", "Workers serving a model", labels=["model"])
+    for model, count in Counter(report.model for report in alive).items():
+        workers.add_metric([model], count)
+    all_up = all(report.store_up for report in alive)
+    store_up = GaugeMetricFamily("recsys_store_up", "1 if every worker reaches the store", float(all_up))
+    return generate_latest(SimpleNamespace(collect=lambda: [*counters.values(), latency, workers, store_up]))

@@ -1,42 +1,28 @@
-"""What clients may send, and every limit on it."""
+"""What clients may send."""
 
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, GetPydanticSchema
-from pydantic_core import core_schema
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from recsys.data.ids import canonical_id
-
-MAX_BODY_BYTES = 4 * 2**20
-MAX_BATCH = 50_000
-MAX_RATINGS = 10_000
-MAX_N = 1_000
-MAX_REASONS = 20
-MAX_TEXT = 256
-
-# PostgreSQL cannot hold NUL in text.
-_ID_PATTERN = r"^[^\x00]*[^\x00\s][^\x00]*$"
-_ID_RULE = (
-    f"An id is an integer of up to 128 bits, or 1 to {MAX_TEXT} characters of valid Unicode, "
-    "not all blank and without NUL"
+from .fields import (
+    MANY,
+    MAX_BATCH,
+    MAX_FEATURES,
+    MAX_REASONS,
+    MAX_TITLE,
+    Count,
+    Distribution,
+    Feature,
+    Id,
+    Ids,
+    Moment,
+    Offset,
+    Tags,
+    Text,
+    Time,
+    Wanted,
+    as_list,
 )
-# A plain `str | int` would report each bad id twice, once for each type.
-_ID_SCHEMA = core_schema.union_schema(
-    [
-        core_schema.str_schema(min_length=1, max_length=MAX_TEXT, pattern=_ID_PATTERN, strict=True),
-        core_schema.int_schema(gt=-(2**128), lt=2**128, strict=True),
-    ],
-    mode="left_to_right",
-    custom_error_type="invalid_id",
-    custom_error_message=_ID_RULE,
-)
-_AS_ID = GetPydanticSchema(lambda *_: _ID_SCHEMA)
-
-Id = Annotated[str, _AS_ID, AfterValidator(canonical_id)]
-# Left as they were spelt: the library canonicalises a whole list much faster than one id at a time.
-Ids = Annotated[list[Annotated[str | int, _AS_ID]], Field(max_length=MAX_BATCH, fail_fast=True)]
-Count = Annotated[int, Field(ge=1, le=MAX_N, description="How many items to return, at most")]
-Text = Annotated[str, Field(max_length=MAX_TEXT)]
 
 
 class Body(BaseModel):
@@ -46,73 +32,100 @@ class Body(BaseModel):
 
 
 class Query(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
 class ItemRating(Body):
     item_id: Id
     rating: float
+    time: Time | None = Field(None, description="Unix seconds, or ISO 8601")
+
+
+class ItemEvent(Body):
+    item_id: Id
+    time: Time | None = Field(None, description="Unix seconds, or ISO 8601")
+    weight: float = Field(1, ge=1e-9, le=1e15, description="How many times, or for how long")
 
 
 class UserItemRating(ItemRating):
     user_id: Id
 
 
-OwnRatings = Annotated[
-    list[ItemRating],
-    Field(
-        max_length=MAX_RATINGS,
-        fail_fast=True,
-        description="One user's ratings, folded in on top of any history for this request only",
-    ),
-]
+class UserItemEvent(ItemEvent):
+    user_id: Id
 
 
-class PredictRequest(Body):
+class OwnEvents(Body):
+    ratings: Annotated[list[ItemRating], MANY] | None = Field(
+        None, description="One user's ratings, laid over any history for this request only"
+    )
+    events: Annotated[list[ItemEvent], MANY] | None = Field(
+        None, description="The same user's clicks, plays or purchases"
+    )
+
+    @property
+    def own_size(self) -> int:
+        return len(self.ratings or ()) + len(self.events or ())
+
+
+class PredictRequest(OwnEvents):
     user_id: Id | None = Field(None, description="May be left out when `ratings` is given")
     item_id: Id
-    ratings: OwnRatings | None = None
-    distribution: bool = Field(False, description="Also return the probability of each rating level")
+    time: Moment = None
+    distribution: Distribution = False
 
 
 class PredictQuery(Query):
     user_id: Id
     item_id: Id
-    distribution: bool = False
+    time: Moment = None
+    distribution: Distribution = False
 
 
-class BatchRequest(Body):
+class BatchRequest(OwnEvents):
     user_ids: Ids | None = Field(
         None, description="One for each item. With `ratings`, all the same user, or left out"
     )
     item_ids: Ids
-    ratings: OwnRatings | None = None
-    distribution: bool = Field(False, description="Also return the probability of each rating level")
+    times: Annotated[list[Time | None], Field(max_length=MAX_BATCH, fail_fast=True)] | None = Field(
+        None, description="One for each item. null is now"
+    )
+    distribution: Distribution = False
 
 
-class RecommendRequest(Body):
-    user_id: Id | None = None
-    ratings: OwnRatings | None = None
+class ListOptions(BaseModel):
+    """In a query, a name is repeated to give a list."""
+
     n: Count = 10
+    offset: Offset = 0
     include: Ids | None = Field(None, description="Choose among these items only")
     exclude: Ids | None = Field(None, description="Never return these items")
-    tag: Text | None = Field(None, description="Only items with this genre or tag")
-    min_ratings: int = Field(0, ge=0, lt=2**31, description="Only items with at least this many ratings")
+    tag: Wanted | None = Field(None, description="Only items with this genre or tag, or with all of these")
+    min_ratings: int = Field(0, ge=0, lt=2**31, description="Only items with at least this many events")
+
+
+class RecommendRequest(ListOptions, OwnEvents):
+    user_id: Id | None = None
+    time: Moment = None
     rank_by: Literal["interest", "rating"] = Field(
-        "interest", description="Interest × the probability of liking, or the predicted rating alone"
+        "interest", description="What the user is likely to choose and like, or the predicted rating alone"
     )
+    diversity: float = Field(0, ge=0, le=1, description="How much accuracy to trade for variety")
     reasons: int = Field(0, ge=0, le=MAX_REASONS, description="How many reasons to give for each item")
-    distribution: bool = Field(False, description="Also return the probability of each rating level")
+    distribution: Distribution = False
 
 
-class SimilarQuery(Query):
+class SimilarQuery(ListOptions, Query):
     item_id: Id
-    n: Count = 10
+    tag: Tags | None = Field(None, description="Only items with all of these genres or tags")
+
+    _repeatable = field_validator("include", "exclude", "tag", mode="before")(as_list)
 
 
 class SearchQuery(Query):
-    q: Text = Field("", description="Part of a title. Empty gives the most rated items")
+    q: Text = Field("", description="Words of a title, or an id. Empty gives the most rated items")
     n: Count = 10
+    offset: Offset = 0
 
 
 class UserQuery(Query):
@@ -121,8 +134,26 @@ class UserQuery(Query):
 
 class DeleteQuery(Query):
     user_id: Id
-    item_id: Id | None = Field(None, description="Leave out to delete all of the user's stored ratings")
+    item_id: Id | None = Field(None, description="Leave out to delete all of the user's stored events")
 
 
-class StoreRequest(Body):
-    ratings: Annotated[list[UserItemRating], Field(max_length=MAX_RATINGS, fail_fast=True)]
+class RatingsRequest(Body):
+    ratings: Annotated[list[UserItemRating], MANY]
+
+
+class EventsRequest(Body):
+    events: Annotated[list[UserItemEvent], MANY]
+
+
+class ItemChange(Body):
+    item_id: Id
+    title: str | None = Field(None, max_length=MAX_TITLE)
+    tags: Tags | None = None
+    features: dict[Text, Feature | None] | None = Field(
+        None, max_length=MAX_FEATURES, description="The item table's other columns, by name"
+    )
+    available: bool | None = Field(None, description="False keeps the item out of lists and searches")
+
+
+class ItemsRequest(Body):
+    items: Annotated[list[ItemChange], MANY]

@@ -6,7 +6,8 @@ from pydantic import BaseModel, Field
 
 Levels = Annotated[list[float] | None, Field(description="The rating levels that `probabilities` refer to")]
 UnknownItems = Annotated[
-    list[str] | None, Field(description="Items in the request's `ratings` that the model does not know")
+    list[str] | None,
+    Field(description="Items in the request's `ratings` or `events` that the model does not know"),
 ]
 
 
@@ -41,17 +42,25 @@ class Item(BaseModel):
     title: str | None = None
 
 
-class RatedItem(Item):
+class PastEvent(Item):
+    time: float | None = Field(None, description="Unix seconds")
+    source: Literal["fitted", "held_out", "stored"] = Field(
+        description="The model was fitted on it; it was kept aside to test the model; or it is in the store"
+    )
+
+
+class PastRating(PastEvent):
     rating: float
 
 
-class Reason(RatedItem):
+class Reason(Item):
+    rating: float | None = None
     contribution: float
 
 
 class RecommendedItem(Item):
-    rating: float
-    std: float
+    rating: float | None = Field(None, description="A model that was trained without ratings gives none")
+    std: float | None = None
     score: float = Field(description="What the list is sorted by")
     probabilities: list[float] | None = None
     reasons: list[Reason] | None = None
@@ -69,52 +78,69 @@ class SimilarItem(Item):
 
 
 class SimilarItems(Answer):
+    item: Item = Field(description="The item that was asked about")
     items: list[SimilarItem]
 
 
 class FoundItem(Item):
-    ratings: int = Field(description="How many ratings the model was fitted on")
+    ratings: int = Field(description="How many ratings and other events it has")
 
 
 class FoundItems(Answer):
+    total: int = Field(description="How many items match")
     items: list[FoundItem]
 
 
-class UserRatings(Answer):
+class UserEvents(Answer):
     user_id: str
-    ratings: list[RatedItem]
+    ratings: list[PastRating] = Field(description="The highest first")
+    events: list[PastEvent] = Field(description="Those without a rating, the newest first")
 
 
-class Stored(Answer):
-    accepted: int = Field(description="How many distinct (user, item) pairs were stored")
-    takes_effect: Literal["now", "next_training"] = Field(
-        description="A model with `learned` tables hides the items at once, and learns at the next training"
-    )
-    unknown_items: list[str] = Field(description="Unknown to this model, and kept for the next training")
+class Accepted(Answer):
+    accepted: int = Field(description="How many distinct items, or (user, item) pairs, the request had")
+
+
+class Stored(Accepted):
+    takes_effect: Literal["now"] = "now"
+    unknown_items: list[str] = Field(description="Neither in the training data nor put into the catalogue")
 
 
 class Deleted(Answer):
-    deleted: int
+    deleted: int = Field(description="How many stored events went")
 
 
-class Scale(BaseModel):
+class ScaleDescription(BaseModel):
     low: float
     high: float
     levels: list[float]
+    liked_from: float = Field(description="The least rating that counts as liked")
 
 
 class ModelDescription(Answer, extra="allow"):
     """Further fields hold the model's options, counts and scores."""
 
-    scale: Scale
-    folds_in: bool = Field(description="Whether the model takes `ratings` and gives `reasons`")
+    has_ratings: bool = Field(description="False for a model of clicks, which only recommends")
+    has_titles: bool
+    scale: ScaleDescription | None = None
+    tags: list[str] = Field(description="The commonest genres and tags")
+    folds_in: bool = Field(description="Whether new ratings move a user's factors, and not only their bias")
 
 
 class Health(BaseModel):
     status: Literal["alive"] = "alive"
 
 
+class UnusableEvents(BaseModel):
+    off_scale: int = Field(description="Ratings outside this model's scale")
+    other_scale: int = Field(description="Ratings within it, which a model with another scale accepted")
+    unknown_items: int = Field(description="Events of items that nothing else is known of")
+
+
 class Readiness(Answer):
     status: Literal["ready", "degraded", "not_ready"]
     store: Literal["up", "down"]
     model_is_current: bool = Field(description="False while the run's current version cannot be loaded")
+    unusable: UnusableEvents | None = Field(
+        None, description="Stored events that do not suit this model, if any"
+    )

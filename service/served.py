@@ -1,27 +1,27 @@
-"""One loaded model, with everything that is derived from it. A request takes one and keeps it to the end."""
+"""One loaded model, and the passes that its requests share. A request takes one and keeps it to the end."""
 
-from collections.abc import Mapping, Sequence
-from functools import partial
-from typing import NamedTuple
-from weakref import WeakKeyDictionary
+from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
-import numpy as np
-import pyarrow as pa
+import pandas as pd
 
-from recsys.data.ids import Id, canonical_id
-from recsys.live.predictor import Estimates, User
+from recsys.data.ids import Id
+from recsys.live.users import User
 from recsys.recommender import Recommender
 
-from . import metrics, threads
 from .coalescer import Coalescer
-from .errors import blame
-from .live_ratings import LiveRatings, StoredRatings
-from .request_schemas import ItemRating
+from .errors import Refusal, blame
+from .request_schemas import OwnEvents
+
+LISTED_TAGS = 50
 
 
 class Pair(NamedTuple):
     user_id: Id
     item_id: Id
+    time: float | None
     user: User | None
 
 
@@ -34,81 +34,53 @@ class Estimate(NamedTuple):
 
 
 class ServedModel:
-    def __init__(self, model: Recommender, live: LiveRatings) -> None:
+    def __init__(self, model: Recommender) -> None:
         self.model = model
         self.version = model.version
-        self.levels = list(model.scale.levels)
-        self._live = live
-        self._folded: WeakKeyDictionary[StoredRatings, User] = WeakKeyDictionary()
-        # A bound method here would make a cycle, and keep a replaced model in memory until a full collection.
-        self.pairs = Coalescer(partial(_estimate_pairs, model))
+        self.levels = None if model.scale is None else list(model.scale.levels)
+        # A method of `self` here would make a cycle, and keep a replaced model in memory for a while.
+        self.pairs = Coalescer(partial(estimate_pairs, model))
+        self.lists = Coalescer(model.lists)
 
-    def user(self, user_id: str | None, ratings: Sequence[ItemRating] | None = None) -> User:
-        """The model's history, overlaid by the stored ratings, overlaid by the request's. It may solve."""
-        stored = self._stored(user_id)
-        if ratings:
-            with blame("body", "ratings"):
-                return self._fold(user_id, stored, {rated.item_id: rated.rating for rated in ratings})
-        if stored is None:
+    @cached_property
+    def commonest_tags(self) -> list[str]:
+        table = self.model.catalogue.table
+        tags = table["tags"].combine_chunks().flatten().to_pylist() if "tags" in table.column_names else []
+        return [tag for tag, _ in Counter(tags).most_common(LISTED_TAGS)]
+
+    def require_ratings(self, *loc: str) -> None:
+        if self.levels is None:
+            message = "This model was trained without ratings, so it predicts none. It can only recommend."
+            raise Refusal.of(422, "no_ratings", loc, message)
+
+    def user(self, user_id: str | None, own: OwnEvents) -> User:
+        """The user, with the request's own ratings and events laid over their history."""
+        if not (own.ratings or own.events):
             return self.model.user(user_id)
-        if (user := self._folded.get(stored)) is None:
-            user = self._folded[stored] = self._fold(user_id, stored, {})
-        return user
+        with blame("body", "ratings"):
+            return self.model.user(user_id, map(vars, own.ratings or ()), map(vars, own.events or ()))
 
-    async def changed_user(self, user_id: str | None, ratings: Sequence[ItemRating] | None) -> User | None:
-        """As `user`, but None where the model's own table row is right. Never solves on the event loop."""
-        if not ratings and user_id is not None:
-            stored = self._stored(user_id)
-            if stored is None or not self.model.folds_in:
-                return None
-            if (user := self._folded.get(stored)) is not None:
-                return user
-        return await threads.quick(self.user, user_id, ratings)
+    def unknown(self, item_ids: Iterable[str]) -> list[str]:
+        """The items that were neither in the training data nor put into the catalogue."""
+        fitted, updates = self.model.items, self.model.catalogue.updates
+        return [id for id in dict.fromkeys(item_ids) if fitted.row(id) == len(fitted) and id not in updates]
 
-    def changed_users(self, user_ids: Sequence[Id]) -> dict[int, User]:
-        """The positions in a batch whose users have stored ratings."""
-        if not self._live.users or not self.model.folds_in:
-            return {}
-        spellings = {spelling: canonical_id(spelling) for spelling in set(user_ids)}
-        changed = {spelling: self.user(id) for spelling, id in spellings.items() if id in self._live.users}
-        return {position: changed[id] for position, id in enumerate(user_ids) if id in changed}
-
-    def unknown_items(self, ratings: Sequence[ItemRating] | None) -> list[str] | None:
-        if ratings is None:
+    def unknown_in(self, own: OwnEvents) -> list[str] | None:
+        if own.ratings is None and own.events is None:
             return None
-        items = self.model.items
-        return [id for id in dict.fromkeys(rated.item_id for rated in ratings) if items.row(id) == len(items)]
-
-    def titles(self, item_ids: list[str]) -> list[str | None]:
-        titles, rows = self.model.catalogue.titles, self.model.items.rows(item_ids)
-        if titles is None:
-            return [None] * len(item_ids)
-        return list(titles.take(pa.array(rows, mask=rows == len(titles))).to_pylist())
-
-    def _stored(self, user_id: str | None) -> StoredRatings | None:
-        return None if user_id is None else self._live.users.get(user_id)
-
-    def _fold(self, user_id: str | None, stored: StoredRatings | None, given: dict[str, float]) -> User:
-        by_item = stored.by_item if stored else {}
-        scale = self.model.scale
-        # A rating that an earlier model accepted may be off this one's scale. Its item is still hidden.
-        usable = {
-            item: r for item, r in by_item.items() if self.model.folds_in and scale.low <= r <= scale.high
-        }
-        return self.model.user(user_id, (usable | given).items(), hidden=by_item.keys() - usable.keys())
+        return self.unknown(event.item_id for given in (own.ratings, own.events) for event in given or ())
 
 
-def estimate(
-    model: Recommender, user_ids: Sequence[Id], item_ids: Sequence[Id], users: Mapping[int, User]
-) -> Estimates:
-    estimates = model.estimate(user_ids, item_ids, users or None)
-    known = np.count_nonzero(estimates.user_known), np.count_nonzero(estimates.item_known)
-    metrics.count_predictions(len(item_ids), *map(int, known))
-    return estimates
+def records(frame: pd.DataFrame) -> list[Any]:
+    """The frame's rows as dictionaries, with None for what is missing. `to_dict` is several times slower."""
+    names = frame.columns.tolist()
+    rows = frame.to_numpy(object, na_value=None).tolist()  # type: ignore[arg-type]  # the stubs omit None
+    return [dict(zip(names, row, strict=True)) for row in rows]
 
 
-def _estimate_pairs(model: Recommender, pairs: list[Pair]) -> list[Estimate]:
-    users = {position: pair.user for position, pair in enumerate(pairs) if pair.user is not None}
-    found = estimate(model, [pair.user_id for pair in pairs], [pair.item_id for pair in pairs], users)
+def estimate_pairs(model: Recommender, pairs: list[Pair]) -> list[Estimate]:
+    user_ids, item_ids, times, users = map(list, zip(*pairs, strict=True))
+    given = {position: user for position, user in enumerate(users) if user is not None}
+    found = model.estimate(user_ids, item_ids, None if times.count(None) == len(times) else times, given)
     columns = found.rating, found.std, found.probabilities, found.user_known, found.item_known
     return list(map(Estimate, *(column.tolist() for column in columns)))

@@ -21,7 +21,12 @@ class Lane:
         return asyncio.get_running_loop().run_in_executor(self._executor, function, *arguments)
 
 
-quick = Lane("quick")  # one user's fold-in or list
+quick = Lane("quick")  # a history, a search or a small batch
 bulk = Lane("bulk")  # large requests
 loading = Lane("loading")
-store = Lane("store")  # changes are applied in the order in which they were read
+
+LARGE = 256  # pairs, events or items in one request
+
+
+def for_size(size: int) -> Lane:
+    return bulk if size > LARGE else quick

@@ -2,6 +2,7 @@
 
 import ipaddress
 import json
+import logging
 import os
 import shlex
 import signal
@@ -10,15 +11,20 @@ import sys
 import tempfile
 import threading
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 
 import click
 
 from recsys.errors import RecsysError
+from recsys.limits import usable_cores
+
+logger = logging.getLogger(__name__)
 
 DRAIN_SECONDS = 25
+# A proxy that reuses a connection just as the server closes it answers 502. Google's wait longest: 600 s.
+KEEP_ALIVE_SECONDS = 620
 
 
 @click.command()
@@ -43,6 +49,14 @@ DRAIN_SECONDS = 25
     multiple=True,
     help="Without an API key, a host name that clients may use besides localhost. Repeatable.",
 )
+@click.option(
+    "--keep-alive",
+    metavar="SECONDS",
+    type=click.IntRange(min=1),
+    default=KEEP_ALIVE_SECONDS,
+    show_default=True,
+    help="How long an idle connection stays open. Keep it above the idle timeout of your proxy.",
+)
 @click.option("--access-log", is_flag=True, help="Log every request, with any ids in its query.")
 def serve(
     run: Path,
@@ -52,6 +66,7 @@ def serve(
     store: str | None,
     is_open: bool,
     allowed_hosts: tuple[str, ...],
+    keep_alive: int,
     access_log: bool,
 ) -> None:
     """Serve RUN over HTTP, following it as it is retrained.
@@ -59,20 +74,26 @@ def serve(
     With RECSYS_API_KEY set, clients must send `Authorization: Bearer KEY`.
     """
     api_key = _read_api_key()
-    address, port = _resolve(host, port)
+    listener = click.get_current_context().with_resource(_bind(host, port))
+    address, port = ipaddress.ip_address(listener.getsockname()[0]), listener.getsockname()[1]
     if not (address.is_loopback or api_key or is_open):
         raise RecsysError(
             f"serving on {host} would open every user's history to the network: "
             "set RECSYS_API_KEY, or pass --open to serve without a key"
         )
-    # Torch reads this when it is imported, here and in each worker.
+    if workers > (cores := usable_cores()):
+        logger.warning(
+            "%d workers will take turns on the %d cores that this process may use.", workers, cores
+        )
+    # Torch, numpy and Arrow read this when they are imported, here and in each worker.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
 
     import uvicorn
+    from uvicorn.supervisors import Multiprocess
 
-    from recsys.store.database import RatingStore, default_store
+    from recsys.store import RatingStore, default_store
 
-    example = _example_pair(run)
+    example = _example_request(run)
     store = store or str(default_store(run))
     with closing(RatingStore(store)) as ratings:
         ratings.create()
@@ -81,23 +102,29 @@ def serve(
     threading.Thread(target=_greet_when_up, args=greeting, daemon=True).start()
     signal.signal(signal.SIGTERM, _exit_cleanly)
     with tempfile.TemporaryDirectory(prefix="recsys-serve-") as scratch:
-        settings = {"run": str(run), "store": store, "scratch": scratch, "allowed_hosts": allowed_hosts}
-        os.environ["RECSYS_SERVE_SETTINGS"] = json.dumps(settings | {"api_key": api_key})
-        os.environ["PROMETHEUS_MULTIPROC_DIR"] = scratch
-        uvicorn.run(
-            "recsys_service.app:create_app",
+        settings = {"run": str(run), "store": store, "api_key": api_key, "allowed_hosts": allowed_hosts}
+        os.environ["RECSYS_SERVE_SETTINGS"] = json.dumps(
+            settings | {"scratch": scratch if workers > 1 else None}
+        )
+        config = uvicorn.Config(
+            "recsys_service.process:worker_app",
             factory=True,
-            host=str(address),
-            port=port,
+            http="recsys_service.process:Http1Protocol",
             workers=workers,
             ws="none",
             proxy_headers=False,
             server_header=False,
             access_log=access_log,
             log_config=_log_config(),
+            timeout_keep_alive=keep_alive,
             timeout_graceful_shutdown=DRAIN_SECONDS,
             timeout_worker_healthcheck=30,  # importing torch on a busy machine can outlast the default
         )
+        with suppress(KeyboardInterrupt):
+            if workers > 1:
+                Multiprocess(config, [listener]).run()
+            else:
+                uvicorn.Server(config).run([listener])
 
 
 def _exit_cleanly(*_: object) -> None:
@@ -109,40 +136,47 @@ def _exit_cleanly(*_: object) -> None:
     sys.exit(0)
 
 
-def _read_api_key() -> str | None:
+def _read_api_key() -> str:
     key = os.environ.get("RECSYS_API_KEY", "").strip()
     if not (key.isascii() and key.isprintable()):
         raise RecsysError("RECSYS_API_KEY must be printable ASCII, or clients cannot send it in a header")
-    return key or None
+    return key
 
 
-def _resolve(host: str, port: int) -> tuple[ipaddress.IPv4Address | ipaddress.IPv6Address, int]:
-    """Binds for a moment, so that a busy port is reported before the slow imports."""
+def _bind(host: str, port: int) -> socket.socket:
+    """Done here, so that a busy port is reported before the slow imports, and `::` always takes IPv4 too."""
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        with socket.socket(family) as probe:
-            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            probe.bind((host, port))
-            bound = probe.getsockname()
+        with ExitStack() as on_failure:
+            listener = on_failure.enter_context(socket.socket(family, proto=socket.IPPROTO_TCP))
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            if family == socket.AF_INET6:
+                listener.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
+            listener.bind((host, port))
+            on_failure.pop_all()
     except (OSError, TypeError) as error:
         raise RecsysError(
             f"cannot listen on {host}, port {port} ({error}); try another --host or --port"
         ) from None
-    return ipaddress.ip_address(bound[0]), bound[1]
+    return listener
 
 
-def _example_pair(run: Path) -> dict[str, str]:
+def _example_request(run: Path) -> tuple[str, dict[str, str]]:
     """Loading the run here also makes a damaged one a single message, not a traceback from each worker."""
-    import recsys
+    from recsys.recommender import open_version
 
-    model = recsys.load(run)
-    return {"user_id": model.users.labels([0])[0].as_py(), "item_id": model.search_items("", 1)["item_id"][0]}
+    model = open_version(run)
+    user = {"user_id": model.users.labels([0])[0].as_py()}
+    if model.scale is None:
+        return "/v1/recommend", user
+    popular = model.item_counts[: len(model.items)].argmax()
+    return "/v1/predict", user | {"item_id": model.items.labels([int(popular)])[0].as_py()}
 
 
 def _greet_when_up(
     address: ipaddress.IPv4Address | ipaddress.IPv6Address,
     port: int,
-    example: dict[str, str],
+    example: tuple[str, dict[str, str]],
     store: str,
     keyed: bool,
 ) -> None:
@@ -154,7 +188,8 @@ def _greet_when_up(
         except OSError:
             time.sleep(0.05)
     url = f"http://[{host}]:{port}" if address.version == 6 else f"http://{host}:{port}"
-    curl = ["curl", f"{url}/v1/predict", "-H", "Content-Type: application/json", "-d", json.dumps(example)]
+    path, body = example
+    curl = ["curl", url + path, "-H", "Content-Type: application/json", "-d", json.dumps(body)]
     authorization = ' -H "Authorization: Bearer $RECSYS_API_KEY"' if keyed else ""
     click.echo(
         f"Serving at {url}, with the API's reference at {url}/docs. Posted ratings go to {store}. Try:\n\n"

@@ -21,7 +21,7 @@ class Server:
     """A real `recsys serve` process on a free loopback port, started beside a user's own service.py."""
 
     def __init__(self, folder, run, *options, key=None):
-        self.run, self._log = run, folder / "server.log"
+        self.run, self.folder, self._log = run, folder, folder / "server.log"
         (folder / "service.py").write_text("raise SystemExit('the wrong service was imported')")
         environment = {name: value for name, value in os.environ.items() if not name.startswith("RECSYS_")}
         environment |= {"TMPDIR": str(folder), "RECSYS_API_KEY": key or ""}
@@ -37,7 +37,7 @@ class Server:
         except BaseException:
             self.process.kill()
             raise
-        self.url = re.search(r"Serving at (http://[\d.:]+)", self.log())[1]
+        self.url = re.search(r"Serving at (http://\S+),", self.log())[1]
         self.port = int(self.url.rpartition(":")[2])
         self.http = self.client()
         return self
@@ -65,6 +65,14 @@ class Server:
 
     def post(self, path, **body):
         return self._answer(self.http.post(path, json=body))
+
+    def put(self, path, **body):
+        return self._answer(self.http.put(path, json=body))
+
+    def refusal(self, method, path, **request):
+        """The status, and where the first fault is."""
+        response = self.http.request(method, path, **request)
+        return response.status_code, *response.json()["detail"][0]["loc"]
 
     def delete(self, path, **query):
         return self._answer(self.http.delete(path, params=query))
@@ -104,15 +112,21 @@ def repeats():
 
 @pytest.fixture(scope="session")
 def train():
-    """Fits 120 users and 60 items. Odd users prefer odd items, and even users even ones."""
+    """Fits 120 users and 60 items. Odd users prefer odd items, and even users even ones.
 
-    def fit(seed=0, **options):
+    With `clicks`, the data has times and no ratings, and holds only what the users liked.
+    """
+
+    def fit(seed=0, clicks=False, **options):
         random = np.random.default_rng(seed)
         users, items = np.nonzero(random.random((120, 60)) < 0.35)
         stars = np.where(users % 2 == items % 2, 4.2, 2.0) + random.normal(0, 0.6, len(users))
         ratings = pd.DataFrame(
             {"user_id": users + 1, "item_id": items + 1, "rating": stars.round().clip(1, 5)}
         )
+        if clicks:
+            ratings["time"] = 1.7e9 + 60 * random.permutation(len(ratings))
+            ratings = ratings[ratings.pop("rating") >= 4]
         catalogue = pd.DataFrame({"item_id": range(1, 60)})  # item 60 has no title
         catalogue["title"] = [MARKUP_TITLE if item == 7 else f"Film {item}" for item in catalogue["item_id"]]
         catalogue["genres"] = np.where(catalogue["item_id"] % 2, "Comedy", "Drama")
@@ -150,8 +164,15 @@ def serve(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def server(serve, run):
-    """Shared, so a test that stores ratings uses user ids of its own."""
+    """Answers as `model` does. A stored event would move its item for everyone, so store none here."""
     with serve(run) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def writable(serve, run, tmp_path_factory):
+    """Shared, so each test stores events of its own users, and changes only items of its own."""
+    with serve(shutil.copytree(run, tmp_path_factory.mktemp("writable") / "run")) as server:
         yield server
 
 
@@ -161,4 +182,13 @@ def learned_server(serve, train, tmp_path_factory):
     folder = tmp_path_factory.mktemp("learned") / "run"
     train(embeddings="learned").save(folder)
     with serve(folder, key="open-sesame") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def clicks_server(serve, train, tmp_path_factory):
+    """Its model was trained without ratings."""
+    folder = tmp_path_factory.mktemp("clicks") / "run"
+    train(clicks=True).save(folder)
+    with serve(folder) as server:
         yield server

@@ -35,6 +35,12 @@ BAD_BODIES = {
     "misspelt": ("/v1/recommend", b'{"userid": 1}', ["userid"]),
     "large n": ("/v1/recommend", b'{"n": 1001}', ["n"]),
     "zero n": ("/v1/recommend", b'{"n": 0}', ["n"]),
+    "no time": ("/v1/predict", b'{"user_id": 1, "item_id": 1, "time": "yesterday"}', ["time"]),
+    "distant time": ("/v1/recommend", b'{"time": 1e300}', ["time"]),
+    "boolean time": ("/v1/predict/batch", b'{"item_ids": [1], "times": [true]}', ["times", 0]),
+    "no weight": ("/v1/recommend", b'{"events": [{"item_id": 1, "weight": 0}]}', ["events", 0, "weight"]),
+    "large diversity": ("/v1/recommend", b'{"diversity": 1.5}', ["diversity"]),
+    "negative offset": ("/v1/recommend", b'{"offset": -1}', ["offset"]),
     **{
         value.decode()[:10]: ("/v1/ratings", rating(value), ["ratings", 0, "rating"])
         for value in (b"NaN", b"-Infinity", b"1e999", b'"4"', b"true", b"null", b"9" * 400)
@@ -89,6 +95,15 @@ def test_an_unknown_route_is_refused_in_the_same_shape(server, path, status):
     assert (response.status_code, response.json()["detail"][0]["loc"]) == (status, ["path"])
 
 
+def test_a_wrong_method_is_told_all_of_the_right_ones(server):
+    assert server.http.put("/v1/ratings").headers["allow"] == "POST, GET, DELETE"
+
+
+def test_no_answer_about_a_user_may_be_cached(server):
+    for path in "/v1/predict?user_id=1&item_id=1", "/v1/history?user_id=1", "/v1/history":
+        assert server.http.get(path).headers["cache-control"] == "no-store"
+
+
 def test_head_has_the_status_of_get(server):
     assert [server.http.head(f"/v1/similar?item_id={item}").status_code for item in (1, 999)] == [200, 404]
 
@@ -98,8 +113,10 @@ def test_every_route_is_documented(server):
     assert {path: sorted(methods) for path, methods in paths.items()} == {
         "/v1/predict": ["get", "post"],
         "/v1/ratings": ["delete", "get", "post"],
-        **{path: ["post"] for path in ("/v1/predict/batch", "/v1/recommend")},
-        **{path: ["get"] for path in ("/v1/similar", "/v1/items", "/v1/history", "/v1/model")},
+        "/v1/items": ["get", "put"],
+        "/v1/users": ["delete"],
+        **{path: ["post"] for path in ("/v1/predict/batch", "/v1/recommend", "/v1/events")},
+        **{path: ["get"] for path in ("/v1/similar", "/v1/history", "/v1/model")},
         **{path: ["get"] for path in ("/", "/healthz", "/readyz", "/metrics")},
     }
     assert "swagger-ui" in server.http.get("/docs").text

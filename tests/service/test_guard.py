@@ -83,7 +83,7 @@ def test_a_key_or_open_lifts_that_refusal(tmp_path, options, key):
 
 def test_a_busy_port_is_one_message(run):
     with socket.create_server(("127.0.0.1", 0)) as busy:
-        assert "try another --host or --port" in refusal(run, "--port", busy.getsockname()[1])
+        assert "cannot listen on" in refusal(run, "--port", busy.getsockname()[1])
 
 
 def test_an_unusable_store_is_one_message(run, tmp_path):

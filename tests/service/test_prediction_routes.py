@@ -2,7 +2,13 @@ import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
+import pandas as pd
 import pytest
+from fastapi.testclient import TestClient
+from recsys_service import create_app
+
+import recsys
 
 TASTE = [{"item_id": item, "rating": 5 if item % 2 else 1} for item in range(1, 11)]
 
@@ -74,6 +80,7 @@ def test_an_empty_batch_has_an_empty_answer(server):
         ("/v1/predict", {"item_id": 1}, "user_id"),
         ("/v1/predict", {"item_id": 1, "ratings": [{"item_id": 2, "rating": 6}]}, "ratings"),
         ("/v1/predict/batch", {"item_ids": [1]}, "user_ids"),
+        ("/v1/predict/batch", {"user_ids": [1], "item_ids": [1], "times": [1, 2]}, "times"),
         ("/v1/predict/batch", {"user_ids": [1], "item_ids": [1, 2]}, "user_ids"),
         ("/v1/predict/batch", {"user_ids": [1, 2], "item_ids": [1, 2], "ratings": TASTE}, "user_ids"),
     ],
@@ -83,17 +90,66 @@ def test_a_question_without_one_meaning_is_refused(server, path, body, field):
     assert (response.status_code, response.json()["detail"][0]["loc"]) == (422, ["body", field])
 
 
-def test_a_learned_model_predicts_but_refuses_ratings(learned_server):
-    assert learned_server.post("/v1/predict", user_id=1, item_id=2)["user_known"]
-    response = learned_server.http.post("/v1/predict", json={"item_id": 1, "ratings": TASTE})
-    assert response.status_code == 422
-    assert "learned" in response.json()["detail"][0]["msg"]
+def test_a_learned_model_takes_ratings_too(learned_server):
+    def predicted(stars):
+        ratings = [{"item_id": item, "rating": stars} for item in range(1, 11)]
+        return learned_server.post("/v1/predict", item_id=21, ratings=ratings)["rating"]
+
+    assert predicted(5) > predicted(1)
 
 
-def test_the_printed_curl_line_works(server, learned_server, monkeypatch):
+def test_very_many_ratings_give_the_number_that_python_does(server, model):
+    ratings = [*TASTE, *({"item_id": f"other {n}", "rating": 4} for n in range(1000))]
+    expected = model.predict(None, 21, ratings=ratings)["rating"][0]
+    assert server.post("/v1/predict", item_id=21, ratings=ratings)["rating"] == pytest.approx(
+        expected, abs=1e-5
+    )
+
+
+def test_a_model_without_ratings_refuses_to_predict(clicks_server):
+    for method, path, request in [
+        ("GET", "/v1/predict", {"params": {"user_id": 1, "item_id": 1}}),
+        ("POST", "/v1/predict", {"json": {"user_id": 1, "item_id": 1}}),
+        ("POST", "/v1/predict/batch", {"json": {"user_ids": [1], "item_ids": [1]}}),
+    ]:
+        response = clicks_server.http.request(method, path, **request)
+        assert response.status_code == 422
+        assert "trained without ratings" in response.json()["detail"][0]["msg"]
+
+
+def test_the_printed_curl_line_works(server, learned_server, clicks_server, monkeypatch):
     monkeypatch.setenv("RECSYS_API_KEY", "open-sesame")
     monkeypatch.setenv("no_proxy", "*")
-    for started in server, learned_server:
+    for started in server, learned_server, clicks_server:
         line = re.search(r"curl .*", started.log())[0]
         answer = subprocess.run(line, shell=True, capture_output=True, text=True, check=True).stdout
-        assert '"user_known":true,"item_known":true' in answer
+        assert '"user_known":true' in answer
+        assert '"item_known":false' not in answer
+
+
+def test_a_question_is_about_its_own_time(tmp_path):
+    """Each user has one good day and one bad day, which only a model that knows the time can tell apart."""
+    random = np.random.default_rng(0)
+    users, items = np.nonzero(random.random((150, 60)) < 0.5)
+    good = random.random(len(users)) < 0.5
+    days = np.where(good == users % 2, 1.6e9, 1.7e9)
+    times = days + random.integers(0, 600, len(users))
+    frame = pd.DataFrame({"user_id": users, "item_id": items, "rating": 2 + 2 * good, "time": times})
+    model = recsys.train(frame, lists=False)
+    model.save(tmp_path / "run")
+    moments = [1.6e9 + 600, 1.7e9 + 600, None]
+    expected = model.predict(1, [0] * 3, times=moments)["rating"].tolist()
+    assert expected[0] > expected[1] + 0.5
+    unseen = str(min(set(range(60)) - set(items[users == 1])))
+    with TestClient(create_app(tmp_path / "run")) as client:
+        batch = {"user_ids": [1] * 3, "item_ids": [0] * 3, "times": moments}
+        assert client.post("/v1/predict/batch", json=batch).json()["ratings"] == pytest.approx(
+            expected, abs=1e-4
+        )
+        for moment, rating in zip(["2020-09-13T12:36:40Z", moments[1]], expected, strict=False):
+            pair = {"user_id": 1, "item_id": 0, "time": moment}
+            for response in client.post("/v1/predict", json=pair), client.get("/v1/predict", params=pair):
+                assert response.json()["rating"] == pytest.approx(rating, abs=1e-4)
+            listed = client.post("/v1/recommend", json={"user_id": 1, "include": [unseen], "time": moment})
+            then = model.predict(1, unseen, times=moment)["rating"][0]
+            assert listed.json()["items"][0]["rating"] == pytest.approx(then, abs=1e-4)

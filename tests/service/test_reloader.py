@@ -2,7 +2,9 @@ import json
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 
+import pandas as pd
 import pytest
 import torch
 
@@ -24,23 +26,21 @@ def claim_a_newer_format(folder):
 def publish(model, run, damage=None):
     """Saves elsewhere and copies in, so that a version is damaged before the server can see it."""
     folder = model.save(run.with_name("elsewhere"))
-    copy = shutil.copytree(folder, run / "versions" / folder.name)
+    copied = shutil.copytree(folder, run / "versions" / folder.name)
     if damage:
-        damage(copy)
+        damage(copied)
     (run / "pointer").write_text(f"{folder.name}\n{(run / 'current').read_text()}")
     (run / "pointer").replace(run / "current")
     return folder.name
 
 
 def expected_answers(model):
-    stored = model.predict("ada", 21, ratings=RATINGS)["rating"][0]
-    known = model.predict(1, 21)["rating"][0]
-    return [
-        [known],
-        [stored],
-        [known, stored] * 150,
-        model.recommend("ada", ratings=RATINGS)["rating"].tolist(),
-    ]
+    model = deepcopy(model)
+    model.observe(
+        pd.DataFrame({"user_id": "ada", "item_id": list(RATINGS), "rating": list(RATINGS.values())})
+    )
+    known, stored = model.predict([1, "ada"], 21)["rating"]
+    return [[known], [stored], [known, stored] * 150, model.recommend("ada")["rating"].tolist()]
 
 
 def answers(client):
@@ -61,7 +61,7 @@ def test_swaps_under_load_fail_no_request_and_mix_no_models(serve, own_run, trai
     assert all(one != pytest.approx(other, abs=1e-3) for one, other in zip(first, second, strict=True))
     poisoned = train(seed=2)
     with torch.inference_mode():
-        for parameter in poisoned.fitted.network.parameters():
+        for parameter in poisoned.module().parameters():
             parameter.fill_(torch.nan)
     faults = [
         (models[0], truncate),

@@ -1,42 +1,47 @@
-import asyncio
+from contextlib import closing
 
-import httpx
-from fastapi import FastAPI
-from recsys_service.live_ratings import LiveRatings
-from recsys_service.reloader import Reloader
-from recsys_service.status_routes import add_health_routes
+from fastapi.testclient import TestClient
+from recsys_service import create_app
+from recsys_service.app import App
+from recsys_service.guard import Guard
+from recsys_service.worker import Worker
 
-from recsys.store.database import RatingStore
+from recsys.store import RatingStore, default_store
 
 
 def test_the_model_describes_itself(server, learned_server, model):
     described = server.get("/v1/model")
     assert described.keys() >= model.describe().keys()
     assert (described["model"], described["folds_in"]) == (model.version, True)
-    assert described["scale"] == {"low": 1, "high": 5, "levels": [1, 2, 3, 4, 5]}
+    assert described["scale"] == {"low": 1, "high": 5, "levels": [1, 2, 3, 4, 5], "liked_from": 4}
+    assert (described["has_ratings"], described["has_titles"]) == (True, True)
+    assert described["tags"] == ["Comedy", "Drama"]
     assert not learned_server.get("/v1/model")["folds_in"]
 
 
 def test_a_sound_server_is_ready(server, model):
     assert server.get("/healthz") == {"status": "alive"}
     ready = {"status": "ready", "store": "up", "model": model.version, "model_is_current": True}
-    assert server.get("/readyz") == ready
+    assert server.get("/readyz").items() >= ready.items()
 
 
 def test_a_worker_is_not_ready_until_it_has_read_the_store(run, tmp_path):
-    store = RatingStore(str(tmp_path / "ratings.db"))
-    app, live = FastAPI(), LiveRatings(store)
-    add_health_routes(app.router, Reloader(run, tmp_path, live), live)
+    url = str(tmp_path / "ratings.db")
+    client = TestClient(App(Worker(run, url), Guard(None, ())))
+    response = client.get("/readyz")
+    assert (response.status_code, response.json()["status"]) == (503, "not_ready")
+    with closing(RatingStore(url)) as store:
+        store.create()
+    response = client.get("/readyz")
+    assert (response.status_code, response.json()["status"]) == (200, "ready")
 
-    async def readiness():
-        await live.refresh()
-        async with httpx.AsyncClient(transport=httpx.ASGITransport(app)) as client:
-            response = await client.get("http://localhost/readyz")
-        return response.status_code, response.json()["status"]
 
-    assert asyncio.run(readiness()) == (503, "not_ready")
-    store.create()
-    assert asyncio.run(readiness()) == (200, "ready")
+def test_readiness_counts_the_stored_ratings_that_the_model_cannot_use(own_run):
+    client = TestClient(create_app(own_run))
+    assert "unusable" not in client.get("/readyz").json()
+    with closing(RatingStore(str(default_store(own_run)))) as store:
+        store.put({("ada", "1"): 9, ("ada", "2"): 10, ("ada", "3"): 4, ("ada", "unheard of"): 4})
+    assert client.get("/readyz").json()["unusable"] == {"off_scale": 2, "other_scale": 0, "unknown_items": 1}
 
 
 def test_metrics_count_requests_and_unknown_ids(server):

@@ -58,6 +58,25 @@ def test_either_worker_reports_the_requests_of_both(clients):
         assert line in client.get("/metrics").text
 
 
+def test_the_metrics_outlive_their_temporary_folder(pair, clients):
+    for client in clients:
+        client.get("/v1/model")
+    (folder,) = pair.folder.glob("recsys-serve-*")
+    shutil.rmtree(folder.rename(pair.folder / "cleaned"))
+    for client in clients:
+        client.get("/v1/model")
+    assert pair.metric("recsys_requests_total", route="/v1/model") == 4
+    assert pair.metric("recsys_model_workers") == 2
+
+
+def test_an_item_and_an_erasure_reach_the_other_worker(clients, eventually):
+    here, there = clients
+    here.put("/v1/items", json={"items": [{"item_id": "new", "title": "Brand new"}]})
+    here.delete("/v1/users?user_id=7")
+    eventually(lambda: not there.get("/v1/predict?user_id=7&item_id=1").json()["user_known"], seconds=2)
+    assert there.get("/v1/similar?item_id=new").json()["item"]["title"] == "Brand new"
+
+
 def test_a_named_host_is_allowed(pair):
     assert pair.http.get("/v1/model", headers={"Host": "recsys.internal:80"}).status_code == 200
 

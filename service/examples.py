@@ -1,0 +1,42 @@
+"""Gives the API's reference examples that work against the model being served."""
+
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+
+from recsys.recommender import Recommender
+
+# The reference is public, so it names no real user. Nor does trying it change a real user or item.
+USER, ITEM = "example-user", "example-item"
+
+
+def with_examples(openapi: dict[str, Any], model: Recommender) -> dict[str, Any]:
+    popular = np.argsort(-model.item_counts[: len(model.items)])[:2]
+    first, second = model.items.labels(popular[[0, -1]]).to_pylist()
+    openapi = deepcopy(openapi)
+    paths = openapi["paths"]
+    bodies: dict[str, Any] = {
+        "/v1/recommend": {"events": [{"item_id": first}], "n": 5, "reasons": 1},
+        "/v1/events": {"events": [{"user_id": USER, "item_id": first}]},
+        "/v1/items": {"items": [{"item_id": ITEM, "title": "An example", "available": False}]},
+    }
+    if model.scale is None:
+        del paths["/v1/predict"], paths["/v1/predict/batch"], paths["/v1/ratings"]["post"]
+    else:
+        ratings = [{"item_id": first, "rating": model.scale.high}]
+        bodies |= {
+            "/v1/predict": {"user_id": USER, "item_id": second, "ratings": ratings},
+            "/v1/predict/batch": {"user_ids": [USER, USER], "item_ids": [first, second]},
+            "/v1/recommend": {"ratings": ratings, "n": 5, "reasons": 1},
+            "/v1/ratings": {"ratings": [{"user_id": USER, **ratings[0]}]},
+        }
+    ids = {"user_id": USER, "item_id": first}
+    for path, operations in paths.items():
+        for operation in operations.values():
+            if path in bodies and "requestBody" in operation:
+                operation["requestBody"]["content"]["application/json"]["example"] = bodies[path]
+            for parameter in operation.get("parameters", ()):
+                if parameter.get("required") and parameter["name"] in ids:
+                    parameter["example"] = ids[parameter["name"]]
+    return openapi

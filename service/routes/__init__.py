@@ -1,0 +1,1 @@
+"""The routes, one file for each kind of thing that a client asks about."""
