@@ -37,6 +37,12 @@ class Layout:
         """The rows without any but their first so many factors."""
         return rows[:, : self.habits + 1 + factors]
 
+    def shifted(self, rows: Tensor, shifts: Tensor) -> Tensor:
+        """A copy of the rows, with `shifts` [rows, k] added to the bias and the first k - 1 factors."""
+        shifted = rows.clone()
+        shifted[:, self.habits : self.habits + shifts.shape[1]] += shifts
+        return shifted
+
     def dot(self, users: Tensor, items: Tensor) -> Tensor:
         """The standardised rating [pairs] that the biases and factors of each pair of rows predict."""
         return self.bias(users) + self.bias(items) + (self.factors(users) * self.factors(items)).sum(1)

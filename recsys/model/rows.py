@@ -1,6 +1,8 @@
 """Ratings grouped by row, and the two products that all of the solver's work comes down to."""
 
+import math
 import warnings
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -11,6 +13,9 @@ from torch.nn import functional as F
 
 warnings.filterwarnings("ignore", message="Sparse CSR tensor support is in beta")
 
+# Work on blocks of about this size keeps its temporaries in the cache, and their memory bounded.
+BLOCK_ENTRIES, BLOCK_ROWS = 2**18, 2**13
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -20,12 +25,8 @@ class Rows:
     columns: Tensor
     values: Tensor
 
-    @classmethod
-    def single(cls, columns: Tensor, values: Tensor) -> "Rows":
-        return cls(torch.tensor([0, len(values)], dtype=torch.int32), columns.int(), values)
-
     def __len__(self) -> int:
-        return len(self.starts) - 1
+        return self.starts.shape[0] - 1
 
     @cached_property
     def counts(self) -> Tensor:
@@ -41,12 +42,46 @@ class Rows:
         )  # fmt: skip
 
     def dots(self, left: Tensor, right: Tensor) -> Tensor:
-        """For each entry, `left[row] · right[column]`."""
-        shape = (len(left), len(right))
-        pattern = torch.sparse_csr_tensor(
-            self.starts, self.columns, self.values, shape, check_invariants=False
+        """For each entry, `left[row] · right[column]`. Torch requires each row's columns to be sorted."""
+        parts, checked = [], torch.sparse.check_sparse_tensor_invariants.is_enabled()  # type: ignore[no-untyped-call]
+        for span, block in self.blocks():
+            some = left[span].contiguous()
+            shape = some.shape[0], right.shape[0]
+            pattern = torch.sparse_csr_tensor(
+                block.starts, block.columns, block.values, shape, check_invariants=checked
+            )
+            parts.append(torch.sparse.sampled_addmm(pattern, some, right.contiguous().T, beta=0).values())
+        return joined(parts)
+
+    def blocks(self) -> list[tuple[slice, "Rows"]]:
+        """The rows in a few runs, each with its place among them."""
+        count = min(max(self.values.shape[0] // BLOCK_ENTRIES, len(self) // BLOCK_ROWS), len(self))
+        if count <= 1:
+            return [(slice(None), self)]
+        step = math.ceil(len(self) / count)
+        return [(slice(at, at + step), self.span(at, at + step)) for at in range(0, len(self), step)]
+
+    def by_blocks(self, work: Callable[[slice, "Rows"], Sequence[Tensor]]) -> Sequence[Tensor]:
+        """The tables [rows, k] that `work` makes, one block at a time."""
+        tables: list[Tensor] = []
+        for span, block in self.blocks():
+            parts = work(span, block)
+            if block is self:
+                return parts
+            tables = tables or [part.new_empty(len(self), part.shape[1]) for part in parts]
+            for table, part in zip(tables, parts, strict=True):
+                table[span] = part
+        return tables
+
+    def sorted(self) -> tuple["Rows", Tensor]:
+        """The same rows with their columns in order, and the position [entries] that each entry came from."""
+        by_column = self.columns.argsort(stable=True)
+        order = by_column.index_select(
+            0, self.row_of_entries().index_select(0, by_column).argsort(stable=True)
         )
-        return torch.sparse.sampled_addmm(pattern, left.contiguous(), right.contiguous().T, beta=0).values()  # type: ignore[no-any-return]
+        return Rows(
+            self.starts, self.columns.index_select(0, order), self.values.index_select(0, order)
+        ), order
 
     def minus(self, offsets: Tensor) -> "Rows":
         """The same entries, each less its column's offset."""
@@ -58,10 +93,6 @@ class Rows:
 
     def row_of_entries(self) -> Tensor:
         return torch.repeat_interleave(self.starts.diff(), output_size=len(self.values))
-
-    def row(self, row: int) -> "Rows":
-        entries = slice(*self.starts[row : row + 2].tolist())
-        return Rows.single(self.columns[entries], self.values[entries])
 
     def span(self, first: int, end: int) -> "Rows":
         """The rows from `first` up to `end`, without a copy of their entries."""
@@ -90,7 +121,7 @@ class Rows:
 
 
 class FullRow(Rows):
-    """One row with an entry in every column, for which dense products are much quicker."""
+    """One row with an entry in every column, in order. Dense products make its fold-in quicker."""
 
     def sum(self, table: Tensor, weights: Tensor | None = None) -> Tensor:
         return table.sum(0, keepdim=True) if weights is None else weights[None] @ table
@@ -100,6 +131,22 @@ class FullRow(Rows):
 
     def tally(self, codes: Tensor, table: Tensor) -> Tensor:
         return self.sum(table.index_select(0, codes))
+
+
+def joined(parts: list[Tensor]) -> Tensor:
+    """`torch.cat`, without a copy of a single part."""
+    return parts[0] if len(parts) == 1 else torch.cat(parts)
+
+
+def history_order(users: Tensor, times: Tensor | None) -> Tensor:
+    """The order [events] by user, oldest first. Events without a time come first. Ties keep their order."""
+    if times is None:
+        return users.argsort(stable=True)
+    # Torch sorts integers four times faster. A float's bits are in its order, or in reverse if negative.
+    bits = times.nan_to_num(-torch.inf).view(torch.int64)
+    bits[bits < 0] ^= torch.iinfo(torch.int64).max
+    by_time = bits.argsort(stable=True)
+    return by_time.index_select(0, users.index_select(0, by_time).argsort(stable=True))
 
 
 def row_starts(counts: Tensor) -> Tensor:

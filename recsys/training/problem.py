@@ -11,14 +11,15 @@ from torch import Tensor
 from recsys.data.ids import Vocabulary
 from recsys.data.side import SideTable
 from recsys.errors import RecsysError
+from recsys.limits import usable_cores
 from recsys.model import cluster
 from recsys.model.baseline import Baseline
 from recsys.model.histories import Histories
-from recsys.model.rows import row_starts
+from recsys.model.rows import Rows, history_order, row_starts
 from recsys.model.solver.matrix import Matrices, SortedEvents
 from recsys.training.job import Job
 
-FEATURE_SCALE = 0.5
+FEATURE_SCALE = 0.5  # brings side features to about the size of the rest of a profile
 
 
 class Problem:
@@ -31,16 +32,16 @@ class Problem:
 
     def __init__(self, job: Job) -> None:
         known, device = job.known, _device(job.config.device)
+        torch.set_num_threads(min(torch.get_num_threads(), usable_cores()))
         self.scale, self.own_users, self.device = job.scale, job.own_users, device
         self.histories, order = _histories(job, device)
         self.users, self.items = self.histories.owners(), self.histories.items
         ratings = self.histories.ratings
         self.rated = ~ratings.isnan()
         self.targets = ratings if job.scale is None else job.scale.standardise(ratings)
-        training = torch.ones_like(self.rated).index_fill_(
-            0, torch.tensor(job.validation, device=device), False
-        )
-        self.training = training.index_select(0, order)
+        validating = torch.zeros_like(self.rated)
+        validating[torch.tensor(job.validation)] = True
+        self.training = ~validating.index_select(0, order)
         self.validation = (~self.training).nonzero()[:, 0]
         self.user_features = _features(job.dataset.users, known.users).to(device)
         self.item_features = _features(job.dataset.items, known.items).to(device)
@@ -48,24 +49,36 @@ class Problem:
 
     @cached_property
     def sorted(self) -> SortedEvents:
-        shape = len(self.own_users), len(self.item_features)
-        return SortedEvents(self.users, self.items, self.targets, shape)
+        events = Rows(self.histories.starts, self.items, self.targets)
+        return SortedEvents(events, self.users, len(self.item_features))
 
     def matrices(self, keep: Tensor) -> Matrices:
         """The events under a mask, and the rated ones among them."""
-        seen = self.sorted.where(keep)
-        return Matrices(
-            seen, seen if self.rating_count == self.size else self.sorted.where(keep & self.rated)
-        )
-
-    @cached_property
-    def training_matrices(self) -> Matrices:
-        return self.matrices(self.training)
+        seen, all_rated = self.sorted.where(keep), self.rating_count == self.size
+        return Matrices(seen, seen if all_rated else self.sorted.where(keep & self.rated))
 
     @cached_property
     def baseline(self) -> Baseline:
         """Fitted on the training rows alone."""
-        return Baseline.fit(self.training_matrices.rated)
+        return Baseline.fit(self.sorted.where(self.training & self.rated))
+
+    # Under torchrun, training reaches the other processes through these. Every process must make each call.
+
+    def total(self, local: Tensor) -> Tensor:
+        """The sum of a tensor over all processes. It may overwrite its argument."""
+        return cluster.total(local)
+
+    def count(self, local: int) -> int:
+        return cluster.count(local)
+
+    def gathered(self, local: Tensor) -> Tensor:
+        """On the first process, the whole of a table by user or by event. The others keep their own rows."""
+        return cluster.gathered(local)
+
+    def all_histories(self) -> Histories:
+        """Every user's history on the first process. The others keep their own."""
+        lengths, *columns = map(self.gathered, (self.histories.lengths, *self.histories.columns))
+        return Histories(row_starts(lengths), *columns)
 
 
 def _histories(job: Job, device: torch.device) -> tuple[Histories, Tensor]:
@@ -73,11 +86,7 @@ def _histories(job: Job, device: torch.device) -> tuple[Histories, Tensor]:
     known = job.known
     users = torch.tensor(known.user_rows).sub_(job.own_users.start)
     times = known.times if job.config.time else None
-    if times is None:
-        order = users.argsort(stable=True)
-    else:
-        by_time = torch.tensor(times).nan_to_num_(-torch.inf).argsort(stable=True)
-        order = by_time[users[by_time].argsort(stable=True)]
+    order = history_order(users, None if times is None else torch.tensor(times))
 
     def column(values: NDArray[Any] | None, missing: Tensor) -> Tensor:
         if values is None:
@@ -89,7 +98,7 @@ def _histories(job: Job, device: torch.device) -> tuple[Histories, Tensor]:
         items=torch.from_numpy(known.item_rows[order.numpy()]).int().to(device),
         ratings=torch.from_numpy(known.ratings[order.numpy()]).to(device),
         times=column(times, torch.tensor(torch.nan, dtype=torch.float64)),
-        weights=column(getattr(known, "weights", None), torch.tensor(1.0)),
+        weights=column(known.weights, torch.tensor(1.0)),
     )
     return histories, order.to(device)
 

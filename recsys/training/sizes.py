@@ -3,12 +3,11 @@
 import math
 from dataclasses import dataclass
 
-import psutil
 import torch
 
 from recsys.config import Config
 from recsys.errors import RecsysError
-from recsys.model import cluster
+from recsys.limits import free_memory
 from recsys.training.problem import Problem
 
 GIB = 2**30
@@ -41,8 +40,8 @@ class Sizes:
         floats = 18 * len(problem.targets) + rows * (16 * self.dim + 4 * self.rank + 3 * self.anchors)
         floats += 8 * sum(a * b for a, b in zip((3 * self.dim, *config.hidden), config.hidden, strict=False))
         needed, on_gpu = 4 * floats, problem.device.type == "cuda"
-        free = torch.cuda.mem_get_info(problem.device)[0] if on_gpu else psutil.virtual_memory().available
-        if cluster.count(needed > free):
+        free = torch.cuda.mem_get_info(problem.device)[0] if on_gpu else free_memory()
+        if problem.count(needed > free):
             raise RecsysError(
                 f"training needs about {needed / GIB:.1f} GiB more memory, and {free / GIB:.1f} GiB is free: "
                 f"lower dim (now {self.dim}), use fewer ratings, or use several machines with torchrun"

@@ -1,8 +1,11 @@
 """The tables of a solve, and fold-in beside them."""
 
+import numpy as np
+import pandas as pd
 import pytest
 import torch
 
+import recsys
 from recsys.model.histories import Histories
 from recsys.model.layout import Layout
 from recsys.training.job import prepare
@@ -14,10 +17,35 @@ NAN = float("nan")
 
 
 @pytest.fixture(scope="module")
-def sweeping(ratings, titles):
-    job = prepare(ratings, items=titles)
+def school():
+    """24 classes of 25 pupils. Each class has 20 of the 60 teachers, and its own opinion of each."""
+    random = np.random.default_rng(0)
+    lessons = [(group, teacher) for group in range(24) for teacher in random.choice(60, 20, replace=False)]
+    events = [
+        (25 * group + pupil, teacher, round(3 + opinion + random.normal()))
+        for (group, teacher), opinion in zip(lessons, random.normal(0, 0.5, len(lessons)), strict=True)
+        for pupil in range(25)
+    ]
+    frame = pd.DataFrame(events, columns=["user_id", "item_id", "rating"])
+    return frame.assign(rating=frame["rating"].clip(1, 5))
+
+
+def solve(data, **options):
+    job = prepare(data, **options)
     problem = Problem(job)
     return Sweeping(problem, Sizes.of(problem, job.config), sweeps=8, seed=0)
+
+
+@pytest.fixture(scope="module", params=["plain", "with audience factors"])
+def sweeping(request, ratings, titles, school):
+    if request.param == "plain":
+        found = solve(ratings, items=titles)
+    else:
+        subjects = pd.DataFrame({"item_id": range(60), "genres": ["Art", "Maths"] * 30})
+        found = solve(school, items=subjects, dim=4)
+    assert (found.tables()[1].audience is None) == (request.param == "plain")
+    with torch.sparse.check_sparse_tensor_invariants():
+        yield found
 
 
 def histories_of(*users):
@@ -79,3 +107,22 @@ def test_an_item_without_events_has_its_unrated_row(sweeping):
     tables, _ = sweeping.tables(problem.training & (problem.items >= 6), sweeps=1)
     torch.testing.assert_close(tables.unrated_items[:6], tables.items[:6], atol=1e-4, rtol=0)
     assert len(tables.unrated_items.round(decimals=4).unique(dim=0)) > 1  # by their features
+
+
+def test_audience_factors_lower_the_error_and_are_saved(school, tmp_path, monkeypatch):
+    model = recsys.train(school, dim=4, lists=False)
+    model.save(tmp_path)
+    asked = {"user_ids": None, "item_ids": [1, 2, 3], "ratings": {4: 5, 5: 1}}
+    pd.testing.assert_frame_equal(recsys.load(tmp_path).predict(**asked), model.predict(**asked))
+    monkeypatch.setattr("recsys.training.sweeping.CLEAR_GAIN", np.inf)
+    assert model.record.test.rmse < recsys.train(school, dim=4, lists=False).record.test.rmse - 0.01
+
+
+def test_unrated_events_count_for_the_profiles_alone(ratings):
+    clicks = ratings.assign(rating=ratings["rating"].where(ratings["user_id"] != "1"))
+    found = solve(clicks)
+    problem, (tables, _) = found.problem, found.tables()
+    assert torch.equal(tables.residuals.isfinite(), problem.rated & problem.training)
+    layout, rows = Layout(len(found.scale.levels)), tables.users[[int(problem.users[~problem.rated][0]), -1]]
+    assert torch.equal(*layout.histogram(rows))
+    assert not torch.allclose(*layout.factors(rows), atol=0.01)

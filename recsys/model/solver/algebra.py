@@ -1,67 +1,80 @@
 """Small pieces of linear algebra that the solver shares."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from recsys.model import cluster
-from recsys.model.rows import Rows
 from recsys.model.solver.matrix import Matrix
 
-TINY = 1e-20
+TINY = 1e-20  # keeps 0 / 0 at 0, for a system that is already solved
+
+
+class Axes(NamedTuple):
+    """A point with coordinates `c` is `vectors @ c`, and a point `x` has coordinates `inverse @ x`."""
+
+    vectors: Tensor  # [dim, dim]
+    inverse: Tensor  # [dim, dim]
+    strengths: Tensor  # [dim], largest first
 
 
 def eigen(symmetric: Tensor) -> tuple[Tensor, Tensor]:
-    """Eigenvalues, largest first and never negative, and their vectors as columns."""
+    """Eigenvalues [k], largest first and never negative, and their vectors [k, k] as columns."""
     values, vectors = torch.linalg.eigh(symmetric.double())
     return values.flip(0).clamp(min=0).float(), cluster.agreed(vectors.flip(1).float())
 
 
-def inverse(square: Tensor) -> Tensor:
-    return square.double().inverse().float()
-
-
-def shared_axes(covariance: Tensor, gram: Tensor) -> tuple[Tensor, Tensor]:
-    """Axes that make `covariance` the identity and `gram` diagonal, and that diagonal."""
+def shared_axes(covariance: Tensor, gram: Tensor) -> Axes:
+    """The axes along which `covariance` is the identity and `gram` is the diagonal of their strengths."""
     root = torch.linalg.cholesky(covariance.double())
     strengths, rotation = eigen(root.T @ gram.double() @ root)
-    return root.float() @ rotation, strengths
+    inverse = torch.linalg.solve_triangular(root, rotation.T.double(), upper=False, left=False)
+    return Axes(root.float() @ rotation, inverse.float(), strengths)
+
+
+def row_dots(left: Tensor, right: Tensor) -> Tensor:
+    """The dot product [rows, 1] of each row of two tables [rows, k]."""
+    return (left * right).sum(1, keepdim=True)
 
 
 def conjugate_gradients(
-    apply: Callable[[Tensor], Tensor], precondition: Callable[[Tensor], Tensor], target: Tensor, steps: int
+    times_matrix: Callable[[Tensor], Tensor], target: Tensor, preconditioner: Tensor | float, steps: int
 ) -> Tensor:
-    """Approaches the solution of `apply(x) = target`. Each row of [systems, k] is a system of its own."""
-    residual, direction = target, precondition(target)
-    progress = torch.linalg.vecdot(residual, direction)[:, None]
+    """Approaches the solution of `times_matrix(x) = target`. Each row of [systems, k] is a system of its own.
+
+    `preconditioner` is an estimate of the inverse of each matrix's diagonal.
+    """
+    remainder, direction = target, target * preconditioner
+    progress = row_dots(remainder, direction)
     solution = torch.zeros_like(target)
-    for remaining in reversed(range(steps)):
-        image = apply(direction)
-        length = progress / (torch.linalg.vecdot(direction, image)[:, None] + TINY)
+    for steps_left in reversed(range(steps)):
+        image = times_matrix(direction)
+        length = progress / (row_dots(direction, image) + TINY)
         solution.addcmul_(length, direction)
-        if remaining:
-            residual = residual.addcmul(length, image, value=-1)
-            descent = precondition(residual)
-            previous, progress = progress, torch.linalg.vecdot(residual, descent)[:, None]
-            direction = descent.addcmul_(progress / (previous + TINY), direction)
+        if steps_left:
+            remainder = remainder.addcmul(length, image, value=-1)
+            descent = remainder * preconditioner
+            earlier_progress, progress = progress, row_dots(remainder, descent)
+            direction = descent.addcmul(progress / (earlier_progress + TINY), direction)
     return solution
 
 
 def singular_vectors(
-    matrix: Matrix, weigh: Callable[[Rows], Tensor], rank: int, steps: int, *, of_values: bool
+    matrix: Matrix, weights: tuple[Tensor, Tensor], rank: int, steps: int, *, of_values: bool
 ) -> tuple[Tensor, Tensor]:
-    """The leading item-side singular vectors [items, rank] and singular values, by subspace iteration.
+    """The leading item-side singular vectors [items, rank] and singular values [rank], by subspace iteration.
 
-    The matrix holds 1, or each value, times the weights that `weigh` gives its user and its item.
+    An entry is 1, or its value, times the `weights` of its user [users, 1] and of its item [items, 1].
     """
-    user_weights, item_weights = map(weigh, matrix)
+    user_weights, item_weights = weights
     user_values, item_values = (rows.values if of_values else None for rows in matrix)
     items = len(matrix.items)
-    basis = cluster.agreed(torch.randn(items, min(rank, items), device=item_weights.device))
+    basis = torch.randn(items, min(rank, items), device=item_weights.device)
     for _ in range(steps):
         projected = matrix.users.sum(basis * item_weights, user_values).mul_(user_weights.square())
-        basis = torch.linalg.qr(matrix.items.sum(projected, item_values) * item_weights).Q
+        basis = cluster.agreed(torch.linalg.qr(matrix.items.sum(projected, item_values) * item_weights).Q)
     projected = matrix.users.sum(basis * item_weights, user_values).mul_(user_weights)
     squares, rotation = eigen(matrix.users.over_rows(projected.T @ projected))
-    return cluster.agreed(basis) @ rotation, squares.sqrt()
+    return basis @ rotation, squares.sqrt()

@@ -1,4 +1,4 @@
-"""A user's embedding from their ratings alone: the solver's step for one row, with the items fixed."""
+"""Users' embeddings from their histories alone: the users' half of a sweep, with all else fixed."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,15 +9,15 @@ from torch import Tensor
 from recsys.model.histories import Histories
 from recsys.model.rows import FullRow, Rows
 from recsys.model.scale import Scale
+from recsys.model.solver.audience import Audience, directions
 from recsys.model.solver.neighbourhood import Neighbourhoods
-from recsys.model.solver.posterior import Equations, Posterior
+from recsys.model.solver.posterior import Equations, FixedSide, Posterior, trust_of
 from recsys.model.solver.prior import Prior
 from recsys.model.solver.profiles import Normaliser
-from recsys.model.solver.tables import embedding_rows, residuals
+from recsys.model.solver.tables import embedding_rows, rating_residuals
 
-# The first round only has to find how far the user's ratings can be trusted.
+# A row starts from its prior mean. The first round only has to find how far its ratings can be trusted.
 STEPS_BY_ROUND = (1, 4)
-EXPLAINING_STEPS = 6
 
 
 class Folded(NamedTuple):
@@ -31,14 +31,15 @@ class FoldIn:
     """All that the users' half of a sweep takes as given."""
 
     items: Posterior
-    basis: Tensor
+    basis: Tensor  # [items, rank]: what each item adds to a profile
     normaliser: Normaliser
-    features: Tensor
+    features: Tensor  # [users, features]
     prior: Prior
-    axes: Tensor
-    to_axes: Tensor
-    noise: Tensor
-    balance: Tensor
+    axes: Tensor  # [dim, dim]
+    to_axes: Tensor  # [dim, dim]
+    noise: Tensor  # []
+    balance: Tensor  # [dim, dim]: to the frame of the tables
+    audience: Tensor | None  # [items, factors], where the model has audience factors
 
     def embed(
         self, histories: Histories, feature_rows: Tensor, scale: Scale, near: Neighbourhoods, anchors: int
@@ -52,55 +53,37 @@ class FoldIn:
         seen = histories.rows().where(histories.items < unknown_item)
         features = self.features.index_select(0, feature_rows)
         profiles = self.normaliser.profiles(seen.sum(self.basis), seen.counts, features)
-        expected = self.prior.means(profiles, self.to_axes)
 
-        rows, item_rows, events = _ratings(histories, scale)
-        item_rows = item_rows.clamp(max=unknown_item)
+        ratings, rated_items, events = _ratings(histories, scale)
+        item_rows = rated_items.clamp(max=unknown_item)
         items = self.items.take(item_rows)
-        solved, trust = expected, torch.ones(len(rows), 1)
-        for steps in STEPS_BY_ROUND:
-            equations = Equations(rows, items, self.axes, solved, trust, self.noise)
-            solved = equations.mean(equations.pull(), expected, steps)
-            posterior = equations.posterior(solved, equations.expected_error(solved), self.noise)
-            trust = posterior.trust
-        errors = residuals(rows, posterior, items)
+        users = self._solve(ratings, items, profiles)
+        audience = None
+        if self.audience is not None:
+            audience = Audience(directions(profiles, self.audience.shape[1]), self.audience[item_rows])
+        errors = rating_residuals(ratings, users, items, audience)
         return Folded(
-            embedding_rows(rows, posterior, self.balance, scale),
-            near.take(item_rows).mean_residuals(rows, errors, anchors),
+            embedding_rows(ratings, users, self.balance, audience.users if audience else None, scale),
+            near.take(item_rows).mean_residuals(ratings, errors, anchors),
             torch.full_like(histories.ratings, torch.nan).index_copy_(0, events, errors),
         )
 
-    def contributions(
-        self, ratings: Rows, user: int, items: Tensor, neighbourhoods: Neighbourhoods, anchors: int
-    ) -> Tensor:
-        """How much each of one user's ratings moves the prediction for each item: [items, ratings].
+    def _solve(self, ratings: Rows, items: Posterior, profiles: Tensor) -> Posterior:
+        fixed = FixedSide(items, self.axes)
 
-        The solve and the local taste are both linear in the ratings, so the shares can be read off. The
-        user's bias is left out, as it lifts every item alike.
-        """
-        one, expected, posterior = self._solve(ratings, user)
-        copies = torch.zeros(len(items), dtype=torch.int64)
-        each = Equations(
-            one.rows.take(copies), one.other, self.axes, one.start[copies], posterior.trust, self.noise
-        )
-        sensitivity = each.solve(self.items.mean[items, 1:] @ self.axes[1:], EXPLAINING_STEPS)
-        through_factors = each.gain * (sensitivity @ each.trusted.T) * one.residuals(expected)
+        def solve(span: slice, block: Rows) -> tuple[Tensor, Tensor, Tensor]:
+            equations, prior_means = (
+                Equations(block, fixed),
+                self.prior.means(profiles[span]) @ self.to_axes.T,
+            )
+            coordinates, trust = prior_means, torch.ones_like(block.counts)
+            for steps in STEPS_BY_ROUND:
+                solved = equations.solve(coordinates, prior_means, trust / self.noise, steps)
+                coordinates, trust = prior_means + solved.gaps, trust_of(block, solved.error, self.noise)
+            return coordinates @ self.axes.T, solved.variance, trust
 
-        errors = residuals(one.rows, posterior, one.other)
-        return through_factors + neighbourhoods.influence(ratings.columns, items, anchors) * errors
-
-    def _solve(self, ratings: Rows, user: int) -> tuple[Equations, Tensor, Posterior]:
-        profile = self.normaliser.profiles(ratings.sum(self.basis), ratings.counts, self.features[user][None])
-        expected = self.prior.means(profile, self.to_axes)
-        items = self.items.take(ratings.columns)
-        rows = FullRow(ratings.starts, torch.arange(len(ratings.values), dtype=torch.int32), ratings.values)
-        solved, trust = expected, torch.ones(1, 1)
-        for steps in STEPS_BY_ROUND:
-            equations = Equations(rows, items, self.axes, solved, trust, self.noise)
-            solved = equations.mean(equations.pull(), expected, steps)
-            posterior = equations.posterior(solved, equations.expected_error(solved), self.noise)
-            trust = posterior.trust
-        return equations, expected, posterior
+        mean, variance, trust = ratings.by_blocks(solve)
+        return Posterior(mean, variance, trust, self.axes)
 
 
 def _ratings(histories: Histories, scale: Scale) -> tuple[Rows, Tensor, Tensor]:
@@ -111,11 +94,10 @@ def _ratings(histories: Histories, scale: Scale) -> tuple[Rows, Tensor, Tensor]:
     events = histories.ratings.isfinite().nonzero()[:, 0]
     starts = torch.searchsorted(events, histories.starts.long(), out_int32=True)
     items = histories.items.index_select(0, events)
-    if len(histories) == 1:
-        values = scale.standardise(histories.ratings.index_select(0, events))
-        return FullRow(starts, torch.arange(len(events), dtype=torch.int32), values), items, events
-    distinct, columns = items.unique(return_inverse=True)
-    order = columns.add(histories.owners().index_select(0, events).long(), alpha=len(distinct)).argsort()
-    events = events.index_select(0, order)
     values = scale.standardise(histories.ratings.index_select(0, events))
-    return Rows(starts, columns.index_select(0, order).int(), values), distinct, events
+    if len(histories) == 1:
+        return FullRow(starts, torch.arange(len(items)).to(items), values), items, events
+    present = items.bincount() > 0
+    columns = (present.cumsum(0, dtype=torch.int32) - 1).index_select(0, items)
+    ratings, order = Rows(starts, columns, values).sorted()
+    return ratings, present.nonzero()[:, 0], events.index_select(0, order)

@@ -10,19 +10,15 @@ import torch
 from torch import Tensor
 
 from recsys.model import cluster
-from recsys.model.rows import Rows, row_starts
+from recsys.model.rows import Rows, joined, row_starts
 
-# Products over this many ratings keep their operands in the cache, and their temporaries off fresh pages.
+# The vectors of the users behind this many events stay in the cache while the items sum over them.
 BAND = 2**20
+LEAST_BAND_PER_ITEM = 16  # every band costs a pass over the items, so it must hold many events for each
 
 
 class UserRows(Rows):
     """Each process holds some of the users, with all of their ratings."""
-
-    def dots(self, left: Tensor, right: Tensor) -> Tensor:
-        step = math.ceil(len(self) / (4 * len(self.values) // BAND + 1))
-        firsts = range(0, len(self), step)
-        return _joined([self.span(at, at + step).dots(left[at : at + step], right) for at in firsts])
 
     def over_rows(self, partial: Tensor) -> Tensor:
         return cluster.total(partial)
@@ -50,17 +46,16 @@ class ItemRows(Rows):
         return cluster.total(reduce(Tensor.add_, sums))
 
     def dots(self, left: Tensor, right: Tensor) -> Tensor:
-        return _joined([band.dots(left, right) for band in self._by_band()])
+        return joined([band.dots(left, right) for band in self._by_band()])
+
+    def blocks(self) -> list[tuple[slice, Rows]]:
+        return [(slice(None), self)]
 
     def row_of_entries(self) -> Tensor:
         return super().row_of_entries().remainder_(len(self))
 
     def _by_band(self) -> Iterator[Rows]:
         return (self.span(band * len(self), (band + 1) * len(self)) for band in range(self.bands))
-
-
-def _joined(parts: list[Tensor]) -> Tensor:
-    return parts[0] if len(parts) == 1 else torch.cat(parts)
 
 
 class Matrix(NamedTuple):
@@ -78,30 +73,41 @@ class Matrices(NamedTuple):
 
 
 class SortedEvents:
-    """Events sorted once, so that any subset becomes a `Matrix` without sorting again."""
+    """Events sorted once both ways, so that any subset becomes a `Matrix` without sorting again.
 
-    def __init__(self, users: Tensor, items: Tensor, values: Tensor, shape: tuple[int, int]) -> None:
-        self._by_user = users.long().mul_(shape[1]).add_(items).argsort().int()
-        users, items, values = (part.index_select(0, self._by_user) for part in (users, items, values))
-        # Every band costs a pass over the items, so it must hold many ratings for each of them.
-        bands = max(len(values) // max(BAND, 16 * shape[1]), 1)
-        slots = (users // math.ceil(shape[0] / bands)).mul_(shape[1]).add_(items)
-        by_item = slots.argsort(stable=True)
-        self._by_item = self._by_user.index_select(0, by_item)
-        item_starts = row_starts(slots.bincount(minlength=bands * shape[1]))
-        self.whole = Matrix(
-            UserRows(row_starts(users.bincount(minlength=shape[0])), items, values),
-            ItemRows(item_starts, users.index_select(0, by_item), values.index_select(0, by_item), bands),
-        )
+    It keeps only the two orders. `events` holds them by user, with their items in any order.
+    """
+
+    def __init__(self, events: Rows, users: Tensor, items: int) -> None:
+        self._events, self._users = events, users
+        bands = max(len(users) // max(BAND, LEAST_BAND_PER_ITEM * items), 1)
+        step = math.ceil(len(events) / bands)
+        self._by_user, self._by_item, counts = torch.empty_like(users), torch.empty_like(users), []
+        for first_user in range(0, len(events), step):
+            band, first = events.span(first_user, first_user + step), int(events.starts[first_user])
+            span = slice(first, first + len(band.columns))
+            by_item = band.columns.argsort(stable=True) + first
+            self._by_item[span] = by_item
+            self._by_user[span] = by_item.index_select(0, users.index_select(0, by_item).argsort(stable=True))
+            counts.append(band.columns.bincount(minlength=items))
+        self._item_starts, self._bands = row_starts(torch.cat(counts)), len(counts)
 
     def where(self, keep: Tensor) -> Matrix:
-        """The ratings under a mask, which follows the order that they were given in."""
+        """The events under a mask [events]."""
         return Matrix(
-            self.whole.users.where(keep.index_select(0, self._by_user)),
-            self.whole.items.where(keep.index_select(0, self._by_item)),
+            UserRows(*self._entries(keep, self._by_user, self._events.starts, self._events.columns)),
+            ItemRows(*self._entries(keep, self._by_item, self._item_starts, self._users), self._bands),
         )
 
     def per_event(self, per_entry: Tensor, keep: Tensor) -> Tensor:
         """Turns a value for each entry of `where(keep).users` into one for each event, NaN if not kept."""
         events = self._by_user[keep.index_select(0, self._by_user)]
         return per_entry.new_full(keep.shape, torch.nan).index_put_((events,), per_entry)
+
+    def _entries(
+        self, keep: Tensor, order: Tensor, starts: Tensor, columns: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        kept = keep.index_select(0, order).nonzero()[:, 0]
+        events = order.index_select(0, kept)
+        kept_starts = torch.searchsorted(kept, starts.long(), out_int32=True)
+        return kept_starts, columns.index_select(0, events), self._events.values.index_select(0, events)

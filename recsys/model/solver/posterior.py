@@ -1,112 +1,144 @@
-"""Solving one side's embeddings while the other side stays fixed. The derivation is in docs/method.md."""
+"""Solving one side's rows while the other side stays fixed. Sweeps and fold-in both come down to this.
+
+docs/solver.md has the method in the same words, and tests/model/dense_solver.py has it as dense algebra.
+"""
 
 from dataclasses import dataclass
-from functools import cached_property
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from recsys.model.rows import Rows
-from recsys.model.solver.algebra import conjugate_gradients
+from recsys.model.solver.algebra import conjugate_gradients, row_dots
 
 TRUST_PRIOR = 60  # ratings' worth of belief that a row is as noisy as the average
 
 
 @dataclass(frozen=True)
 class Posterior:
-    """Gaussian beliefs about one side's embeddings. Column 0 is the bias and the rest are factors.
+    """A Gaussian for each row of one side. Column 0 is the bias and the rest are factors.
 
     Row `r` has mean `mean[r]` and covariance `axes @ diag(variance[r]) @ axes.T`. Its ratings have the
     common noise variance divided by `trust[r]`.
     """
 
-    mean: Tensor
-    variance: Tensor
-    trust: Tensor
-    axes: Tensor
+    mean: Tensor  # [rows, dim]
+    variance: Tensor  # [rows, dim]
+    trust: Tensor  # [rows, 1]
+    axes: Tensor  # [dim, dim]
 
     def take(self, rows: Tensor) -> "Posterior":
-        mean, variance, trust = (
-            part.index_select(0, rows) for part in (self.mean, self.variance, self.trust)
-        )
+        parts = self.mean, self.variance, self.trust
+        mean, variance, trust = (part.index_select(0, rows) for part in parts)
         return Posterior(mean, variance, trust, self.axes)
 
-    @cached_property
     def design(self) -> Tensor:
-        """What the other side's embedding is multiplied by: 1 for its bias, then these factors."""
-        return torch.cat([torch.ones_like(self.trust), self.mean[:, 1:]], 1)
+        """What a row of the other side is multiplied by [rows, dim]: 1 for its bias, then these factors."""
+        design = self.mean.clone()
+        design[:, 0] = 1
+        return design
 
     def gram(self, rows: Rows) -> Tensor:
-        """The expected second moment of the design, summed over all ratings."""
-        weights, axes = rows.counts * self.trust, self.axes[1:]
-        gram = self.design.T @ (self.design * weights)
-        gram[1:, 1:] += (axes * (weights.T @ self.variance)) @ axes.T
+        """The expected outer product [dim, dim] of the design, summed over all ratings, each by its trust."""
+        weights, factor_axes = rows.counts * self.trust, self.axes[1:]
+        weighted_design = self.design().mul_(weights.sqrt())
+        gram = weighted_design.T @ weighted_design
+        gram[1:, 1:] += (factor_axes * (weights.T @ self.variance)) @ factor_axes.T
         return rows.over_rows(gram)
 
 
-class Equations:
-    """The normal equations of every row in `rows`, in coordinates along `axes`.
+def residuals(rows: Rows, own: Posterior, other: Posterior) -> Tensor:
+    """Each rating less its dot product [entries]."""
+    return rows.minus(other.mean[:, 0]).values.sub_(rows.dots(own.mean, other.design()))
 
-    The axes whiten the prior and diagonalise the average row's evidence, so each row's precision is
-    close to diagonal. That diagonal gives the variances, and it preconditions the solve for the means.
+
+def trust_of(rows: Rows, error: Tensor, noise: Tensor) -> Tensor:
+    """How many times more precise than the average each row's ratings are [rows, 1]."""
+    return (TRUST_PRIOR + rows.counts) / (TRUST_PRIOR + error / noise)
+
+
+class FixedSide:
+    """The other side, as seen along the axes [dim, dim] of the side that is being solved."""
+
+    def __init__(self, posterior: Posterior, axes: Tensor) -> None:
+        self.posterior = posterior
+        self.design = torch.addmm(axes[0], posterior.mean[:, 1:], axes[1:])  # [columns, dim]
+        self.design_squares = self.design.square()
+        self.coupling = axes[1:].T @ posterior.axes[1:]  # [an axis of the solved side, one of this side]
+
+    def sensitivity(self, coordinates: Tensor) -> Tensor:
+        """How far a row's prediction moves for a unit step along each of this side's axes [rows, dim].
+
+        The step moves this side's bias, and its factors, which the row's own factors multiply.
+        """
+        return torch.addmm(self.posterior.axes[0], coordinates, self.coupling)
+
+
+class Solved(NamedTuple):
+    """Each row's solution, along the axes."""
+
+    gaps: Tensor  # [rows, dim]: the mean, less the prior mean
+    variance: Tensor  # [rows, dim]
+    rating_share: Tensor  # [rows, dim]: how much of the mean comes from the ratings rather than the prior
+    error: Tensor  # [rows, 1]: the expected sum of squared residuals, each by the other side's trust
+
+
+class Equations:
+    """The normal equations of some rows, along axes that make the prior's covariance the identity.
+
+    Those axes also make the average row's equations diagonal, so each row's are nearly so. The diagonal gives
+    the variances, and preconditions the conjugate gradients that give the means.
     """
 
-    def __init__(
-        self, rows: Rows, other: Posterior, axes: Tensor, start: Tensor, trust: Tensor, noise: Tensor
-    ) -> None:
-        self.rows, self.other, self.axes, self.start = rows, other, axes, start
-        self.targets = rows.minus(other.mean[:, 0]).values
-        self.gain = trust / noise
-        self.design = other.design @ axes
-        self.trusted = self.design * other.trust
-        self.coupling = other.axes[1:].T @ axes[1:]
+    def __init__(self, rows: Rows, other: FixedSide) -> None:
+        self.rows, self.other = rows, other
+        self.targets = rows.minus(other.posterior.mean[:, 0]).values  # [entries]
+        self.weights = other.posterior.trust[:, 0].index_select(0, rows.columns)  # [entries]
+        # Sums over each row's ratings [rows, dim]. `blur` is along the other side's axes.
+        self.blur = rows.sum(other.posterior.variance, self.weights)
+        self.from_means = rows.sum(other.design_squares, self.weights)
+        self.from_blur = self.blur @ other.coupling.square().T
+        self.information = self.from_means + self.from_blur
 
-        doubt = rows.sum(other.variance * other.trust)
-        from_means, from_doubt = rows.sum(self.trusted * self.design), doubt @ self.coupling.square()
-        self.evidence = from_means + from_doubt
-        # Plain variational Bayes counts a prediction's own uncertainty in full, and so prunes real factors.
-        uncertainty = self._uncertainty(start, doubt, (1 + self.gain * self.evidence).reciprocal_())
-        discount = (1 + self.gain * uncertainty / rows.counts.clamp(min=1)).reciprocal_()
-        self.doubt = doubt.mul_(discount)
-        self.evidence.mul_(discount)
-        self.variance = (1 + self.gain * self.evidence).reciprocal_()
-        self.step_size = from_means.addcmul_(discount, from_doubt).mul_(self.gain).add_(1).reciprocal_()
+    def solve(self, start: Tensor, prior_means: Tensor, precision: Tensor, steps: int) -> Solved:
+        """Improves on `start` [rows, dim]. `precision` [rows, 1] is each row's trust over the noise."""
+        rows, other = self.rows, self.other
+        sensitivity = other.sensitivity(start)
+        blur_error = row_dots(sensitivity.square(), self.blur)
+        discount = self._discount(blur_error, precision)
+        blur = discount * self.blur
+        variance = (self.information * (discount * precision)).add_(1).reciprocal_()
+        prior_share = self.from_means.addcmul(discount, self.from_blur).mul_(precision).add_(1).reciprocal_()
 
-    def pull(self) -> Tensor:
-        """The gradient of each row's expected log-likelihood at the start."""
-        fit = self.rows.sum(self.trusted, self.residuals(self.start))
-        return fit.sub_((self._exposure(self.start) * self.doubt) @ self.coupling).mul_(self.gain)
+        def times_matrix(direction: Tensor) -> Tensor:
+            product = rows.sum(other.design, rows.dots(direction, other.design).mul_(self.weights))
+            product.addmm_((direction @ other.coupling).mul_(blur), other.coupling.T)
+            return direction.addcmul(precision, product)
 
-    def mean(self, pull: Tensor, expected: Tensor, steps: int) -> Tensor:
-        """The coordinates where the ratings' pull and the pull of the prior mean balance."""
-        return self.solve((expected - self.start).add_(pull), steps).add_(self.start)
+        # The mean minimises a cost: its squared gap, plus precision × (squared residuals + blur error).
+        start_gaps = start - prior_means
+        start_residuals = self.targets - rows.dots(start, other.design)
+        pull = rows.sum(other.design, start_residuals * self.weights)
+        pull.addmm_(sensitivity * blur, other.coupling.T, alpha=-1)
+        downhill = (precision * pull).sub_(start_gaps)
+        step = conjugate_gradients(times_matrix, downhill, prior_share, steps)
+        gaps = start_gaps + step
 
-    def solve(self, target: Tensor, steps: int) -> Tensor:
-        """Multiplies each row of `target` by the inverse of that row's precision."""
-        return conjugate_gradients(self._times_precision, self.step_size.mul, target, steps)
+        # Such a step lowers the cost by step · downhill. Taking the new error from that saves one of the
+        # four passes of dot products over the ratings.
+        start_error = rows.sum(other.posterior.trust, start_residuals.square()) + discount * blur_error
+        error_change = -row_dots(step, downhill + start_gaps + gaps) / precision
+        own_error = (1 - variance).sum(1, keepdim=True) / precision
+        return Solved(gaps, variance, 1 - prior_share, (start_error + error_change).clamp(min=0) + own_error)
 
-    def residuals(self, coordinates: Tensor) -> Tensor:
-        return self.rows.dots(-coordinates, self.design).add_(self.targets)
+    def _discount(self, blur_error: Tensor, precision: Tensor) -> Tensor:
+        """The noise's share [rows, 1] in the variance of a rating around its prediction.
 
-    def expected_error(self, coordinates: Tensor) -> Tensor:
-        """Each row's expected sum of squared errors [rows, 1], weighted by the other side's trust."""
-        squares = self.rows.sum(self.other.trust, self.residuals(coordinates).square_())
-        return squares + self._uncertainty(coordinates, self.doubt, self.variance)
-
-    def posterior(self, coordinates: Tensor, error: Tensor, noise: Tensor) -> Posterior:
-        trust = (TRUST_PRIOR + self.rows.counts) / (TRUST_PRIOR + error / noise)
-        return Posterior(coordinates @ self.axes.T, self.variance, trust, self.axes)
-
-    def _times_precision(self, direction: Tensor) -> Tensor:
-        fit = self.rows.sum(self.trusted, self.rows.dots(direction, self.design))
-        fit.addmm_((direction @ self.coupling.T).mul_(self.doubt), self.coupling)
-        return fit.mul_(self.gain).add_(direction)
-
-    def _exposure(self, coordinates: Tensor) -> Tensor:
-        """How much a prediction moves along each of the other side's axes."""
-        return torch.addmm(self.other.axes[0], coordinates, self.coupling.T)
-
-    def _uncertainty(self, coordinates: Tensor, doubt: Tensor, variance: Tensor) -> Tensor:
-        """The variance of each row's predictions, summed over its ratings."""
-        spread = self._exposure(coordinates).square_().mul_(doubt).addcmul_(variance, self.evidence)
-        return spread.sum(1, keepdim=True)
+        Plain variational Bayes counts the blur in full, and so prunes real factors.
+        """
+        variance = (self.information * precision).add_(1).reciprocal_()
+        prediction_variance = (blur_error + row_dots(variance, self.information)) / self.rows.counts.clamp(
+            min=1
+        )
+        return (1 + precision * prediction_variance).reciprocal()

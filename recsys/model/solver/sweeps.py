@@ -1,24 +1,26 @@
-"""Variational Bayesian matrix factorisation: users and items are solved in turn, each given the other."""
+"""Variational Bayesian matrix factorisation: items and users are solved in turn, each given the other."""
 
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
-from recsys.model import cluster
 from recsys.model.baseline import Baseline
 from recsys.model.rows import Rows
-from recsys.model.solver.algebra import inverse, shared_axes, singular_vectors
+from recsys.model.solver.algebra import Axes, row_dots, shared_axes, singular_vectors
 from recsys.model.solver.matrix import Matrix
-from recsys.model.solver.posterior import Equations, Posterior
+from recsys.model.solver.posterior import Equations, FixedSide, Posterior, Solved, trust_of
 from recsys.model.solver.prior import Prior
 from recsys.model.solver.profiles import Profiles
 
-START_NOISE = 0.6
-LEAST_NOISE = 1e-4
-PROFILE_START_SIZE, RESIDUAL_START_SIZE = 0.3, 0.5
-RESIDUAL_STEPS = 3
+START_NOISE = 0.6  # a usual share of the ratings' variance that no model explains
+LEAST_NOISE = 1e-4  # ratings that can be fitted exactly must not make the precision infinite
+START_SIZE = 0.3  # the root mean square of each item factor before the first sweep
+RESIDUAL_SHARE = 0.25  # of the factors, which start from the baseline's residuals
+RESIDUAL_STEPS, RESIDUAL_DAMPING = 3, 5  # for the singular vectors of those residuals
 SOLVE_STEPS = 2  # each row starts from its last value, so more steps gain less than more sweeps
+PAIRS_PER_PASS = 4096  # few enough to stay in the cache
 
 
 @dataclass(frozen=True)
@@ -29,19 +31,25 @@ class Side:
 
 @dataclass(frozen=True)
 class Solution:
-    """Both sides, and the variance of a standardised rating around their product."""
+    """Both sides, and the variance of a standardised rating around their dot product."""
 
     users: Side
     items: Side
     noise: Tensor
 
     def predict(self, users: Tensor, items: Tensor) -> Tensor:
-        means, other = self.users.posterior.mean, self.items.posterior
-        dots = [
-            torch.linalg.vecdot(means.index_select(0, some_users), other.design.index_select(0, some_items))
-            for some_users, some_items in zip(users.split(4096), items.split(4096), strict=True)
-        ]
-        return torch.cat(dots) + other.mean[items, 0]
+        """The dot product [pairs] of each user and item."""
+        item_side = self.items.posterior
+        return (
+            pair_dots(self.users.posterior.mean, users, item_side.design(), items) + item_side.mean[items, 0]
+        )
+
+
+def pair_dots(user_table: Tensor, users: Tensor, item_table: Tensor, items: Tensor) -> Tensor:
+    """`user_table[users[n]] · item_table[items[n]]` for each pair `n`."""
+    passes = zip(users.split(PAIRS_PER_PASS), items.split(PAIRS_PER_PASS), strict=True)
+    dots = [row_dots(user_table.index_select(0, u), item_table.index_select(0, i)) for u, i in passes]
+    return torch.cat(dots)[:, 0]
 
 
 @dataclass(frozen=True)
@@ -52,72 +60,75 @@ class Solver:
     items: Profiles
 
     def start(self, baseline: Baseline, dim: int, width: float) -> Solution:
-        """Item factors begin partly from who rated what, and partly from the ratings' own structure.
+        """Item factors begin partly from the ratings' own structure, and partly from who saw what.
 
         Either can be empty of information, and a factor that begins as noise is pruned before it can grow.
         """
-        from_ratings = self._residual_directions(baseline, max(dim // 4, 1))
-        from_profiles = self.items.values[:, : dim - 1 - from_ratings.shape[1]]
-        factors = torch.cat([from_ratings, from_profiles], 1)
-        factors = torch.nn.functional.pad(factors, (0, dim - 1 - factors.shape[1]))
-        factors += 1e-6 * cluster.agreed(torch.randn_like(factors))  # for missing and constant columns
-        rated = self.items.rows.counts > 0
-        factors *= PROFILE_START_SIZE * ((factors.square() * rated).sum(0) / rated.sum()).rsqrt()
-        factors[:, : from_ratings.shape[1]] *= RESIDUAL_START_SIZE / PROFILE_START_SIZE
+        from_ratings = self._residual_directions(baseline, max(int(dim * RESIDUAL_SHARE), 1))
+        known = torch.cat([from_ratings, self.items.values[:, :dim]], 1)[:, : dim - 1]
+        directions = F.pad(known, (0, dim - 1 - known.shape[1]))
+        directions += 1e-6 * torch.randn_like(directions)  # for missing and constant columns
+        sizes = directions[self.items.ratings.counts[:, 0] > 0].square().mean(0).sqrt()
 
         users, items = _blank(self.users, dim, width), _blank(self.items, dim, width)
         users.posterior.mean[:, 0] = baseline.users
-        items.posterior.mean.copy_(torch.cat([baseline.items[:, None], factors], 1))
-        return Solution(users, items, factors.new_tensor(START_NOISE))
+        items.posterior.mean[:, 0] = baseline.items
+        items.posterior.mean[:, 1:] = directions * (START_SIZE / sizes)
+        return self.solve_users(Solution(users, items, sizes.new_tensor(START_NOISE)))
 
     def sweep(self, solution: Solution) -> Solution:
-        items, _ = _solve(self.items, solution.items, self.users, solution.users, solution.noise)
+        items, _ = half_sweep(self.items, solution.items, self.users, solution.users, solution.noise)
         return self.solve_users(replace(solution, items=items))
 
     def solve_users(self, solution: Solution) -> Solution:
-        users, noise = _solve(self.users, solution.users, self.items, solution.items, solution.noise)
+        users, noise = half_sweep(self.users, solution.users, self.items, solution.items, solution.noise)
         return Solution(users, solution.items, noise)
 
     def _residual_directions(self, baseline: Baseline, rank: int) -> Tensor:
-        users, items = self.users.rows.minus(baseline.items), self.items.rows.minus(baseline.users)
+        """The leading singular vectors [items, rank] of the ratings less the baseline."""
+        users, items = self.users.ratings.minus(baseline.items), self.items.ratings.minus(baseline.users)
         users.values.sub_(baseline.users.index_select(0, users.row_of_entries()))
         items.values.sub_(baseline.items.index_select(0, items.row_of_entries()))
-        residuals = Matrix(users, items)
-        return singular_vectors(residuals, _damped, rank, RESIDUAL_STEPS, of_values=True)[0]
+        weights = (users.counts + RESIDUAL_DAMPING).rsqrt(), (items.counts + RESIDUAL_DAMPING).rsqrt()
+        return singular_vectors(Matrix(users, items), weights, rank, RESIDUAL_STEPS, of_values=True)[0]
 
 
-def _damped(rows: Rows) -> Tensor:
-    return (rows.counts + 5).rsqrt()
+def half_sweep(
+    profiles: Profiles, side: Side, other_profiles: Profiles, other: Side, noise: Tensor
+) -> tuple[Side, Tensor]:
+    """One side's new posterior and prior, and the noise variance that they leave."""
+    ratings = profiles.ratings
+    axes = shared_axes(side.prior.covariance, other.posterior.gram(other_profiles.ratings))
+    gaps, variance, rating_share, error = _solve_rows(profiles, side, other.posterior, axes, noise)
+
+    # A row follows its prior mean only as far as its ratings let it. The rest of the move changes its gap.
+    regressed = side.prior.regressed(profiles, gaps, rating_share, axes)
+    gaps.addcmul_(rating_share, side.prior.moves_to(regressed, profiles.values, axes), value=-1)
+    prior = regressed.spread_like(profiles, gaps, variance, axes)
+    mean = prior.means(profiles.values).addmm_(gaps, axes.vectors.T)
+
+    total_error, count = ratings.over_rows(torch.stack([error.sum(), ratings.counts.sum()]))
+    new_noise = (total_error / count.clamp(min=1)).clamp(min=LEAST_NOISE)
+    posterior = Posterior(mean, variance, trust_of(ratings, error, new_noise), axes.vectors)
+    return Side(posterior, prior), new_noise
+
+
+def _solve_rows(profiles: Profiles, side: Side, other: Posterior, axes: Axes, noise: Tensor) -> Solved:
+    fixed, last = FixedSide(other, axes.vectors), side.posterior
+
+    def solve(span: slice, ratings: Rows) -> Solved:
+        start = last.mean[span] @ axes.inverse.T
+        prior_means = side.prior.means(profiles.values[span]) @ axes.inverse.T
+        return Equations(ratings, fixed).solve(start, prior_means, last.trust[span] / noise, SOLVE_STEPS)
+
+    return Solved(*profiles.ratings.by_blocks(solve))
 
 
 def _blank(profiles: Profiles, dim: int, width: float) -> Side:
-    prior, zeros = Prior.flat(profiles.values, dim, width), profiles.values.new_zeros(len(profiles.rows), dim)
-    return Side(
-        Posterior(zeros, zeros.clone(), torch.ones_like(profiles.rows.counts), prior.covariance), prior
+    """Rows that are certain to be zero."""
+    prior, zeros = (
+        Prior.flat(profiles.values, dim, width),
+        profiles.values.new_zeros(len(profiles.values), dim),
     )
-
-
-def _solve(
-    profiles: Profiles, side: Side, others: Profiles, other: Side, noise: Tensor
-) -> tuple[Side, Tensor]:
-    """Half a sweep: one side's prior and embeddings, and the noise variance that they leave."""
-    rows = profiles.rows
-    axes, _ = shared_axes(side.prior.covariance, other.posterior.gram(others.rows))
-    to_axes = inverse(axes)
-    start = side.posterior.mean @ to_axes.T
-    equations = Equations(rows, other.posterior, axes, start, side.posterior.trust, noise)
-    pull = equations.pull()
-
-    # One preconditioned step tells well enough where the rows are heading, so the prior can move first.
-    gaps = start - side.prior.means(profiles.values, to_axes)
-    gaps.addcmul_(equations.step_size, pull - gaps)
-    prior = side.prior.regressed(profiles, gaps, 1 - equations.step_size, axes)
-    expected = prior.means(profiles.values, to_axes)
-
-    solved = equations.mean(pull, expected, SOLVE_STEPS)
-    error = equations.expected_error(solved)
-    noise = (rows.over_rows(error.sum()) / rows.over_rows(rows.counts.sum()).clamp(min=1)).clamp(
-        min=LEAST_NOISE
-    )
-    prior = prior.spread_like(profiles, solved - expected, equations.variance, axes)
-    return Side(equations.posterior(solved, error, noise), prior), noise
+    trust = torch.ones_like(profiles.ratings.counts)
+    return Side(Posterior(zeros, torch.zeros_like(zeros), trust, prior.covariance), prior)

@@ -10,25 +10,17 @@ from torch.nn import functional as F
 from recsys.model.layout import Layout
 from recsys.model.rows import Rows
 from recsys.model.scale import Scale, nearest_levels
-from recsys.model.solver.algebra import inverse, shared_axes
+from recsys.model.solver.algebra import shared_axes
+from recsys.model.solver.audience import Audience
 from recsys.model.solver.matrix import Matrix
 from recsys.model.solver.neighbourhood import Neighbourhoods, find_anchors
-from recsys.model.solver.posterior import Posterior
+from recsys.model.solver.posterior import Posterior, residuals
 from recsys.model.solver.sweeps import Solution
 
-HISTOGRAM_PRIOR = 5
-STRETCH = 0.2
-BIAS_WEIGHT = 0.3
-
-
-def embedding_rows(rows: Rows, posterior: Posterior, balance: Tensor, scale: Scale) -> Tensor:
-    """Each row's rating histogram (against the average), sparsity, log trust, bias and factors."""
-    levels, shares = scale.standard_levels().to(balance), balance.new_tensor(scale.shares)
-    votes = rows.tally(nearest_levels(levels, rows.values), shares.reciprocal().diag())
-    total = rows.counts + HISTOGRAM_PRIOR
-    histogram = votes.add_(HISTOGRAM_PRIOR).div_(total).log_().mul_(0.5)
-    sparsity = (HISTOGRAM_PRIOR / total).sqrt()
-    return Layout.join(histogram, sparsity, posterior.trust.log(), posterior.mean @ balance)
+HISTOGRAM_PRIOR = 5  # ratings' worth of belief that a row's histogram is the average one
+HISTOGRAM_SIZE = 0.5  # brings its logarithms to about the size of the MLP's other inputs
+STRETCH = 0.2  # weak factors count for more in an item's direction, as narrow tastes lie along them
+LEAST_MOMENT, LEAST_STRENGTH = 1e-6, 1e-8  # for factors that the sweeps have pruned
 
 
 class Tables(NamedTuple):
@@ -47,6 +39,27 @@ class Tables(NamedTuple):
     """Each item's row as it would be without any events [items, width]. Never write to it."""
 
 
+def embedding_rows(
+    ratings: Rows, posterior: Posterior, balance: Tensor, audience: Tensor | None, scale: Scale
+) -> Tensor:
+    """One side's rows [rows, width]. The histogram is the log of each level's share over its usual share."""
+    levels, shares = scale.standard_levels().to(balance), balance.new_tensor(scale.shares)
+    votes = ratings.tally(nearest_levels(levels, ratings.values), shares.reciprocal().diag())
+    total = ratings.counts + HISTOGRAM_PRIOR
+    histogram = HISTOGRAM_SIZE * ((votes + HISTOGRAM_PRIOR) / total).log()
+    sparsity = (HISTOGRAM_PRIOR / total).sqrt()
+    factors = posterior.mean @ balance
+    if audience is not None:
+        factors = torch.cat([factors, audience], 1)
+    return Layout.join(histogram, sparsity, posterior.trust.log(), factors)
+
+
+def rating_residuals(ratings: Rows, users: Posterior, items: Posterior, audience: Audience | None) -> Tensor:
+    """Each of the users' ratings less the dot product of the embedding rows [entries]."""
+    errors = residuals(ratings, users, items)
+    return errors if audience is None else errors.sub_(ratings.dots(audience.users, audience.items))
+
+
 @dataclass(frozen=True)
 class Frame:
     """The coordinates that all tables of one fit share, so that one MLP can read them all.
@@ -55,51 +68,51 @@ class Frame:
     same spread on both sides.
     """
 
-    user_balance: Tensor
-    item_balance: Tensor
-    to_directions: Tensor
-    centres: Tensor
+    user_balance: Tensor  # [dim, dim]
+    item_balance: Tensor  # [dim, dim]
+    to_directions: Tensor  # [dim - 1, dim - 1]: from an item's factors to the direction that anchors go by
+    anchors: Tensor  # [anchors, dim - 1]
 
     @classmethod
     def of(cls, solution: Solution, matrix: Matrix, anchors: int) -> "Frame":
-        users, items = solution.users.posterior, solution.items.posterior
-        ratings = matrix.items.counts.sum()
-        user_moment = users.gram(matrix.users)[1:, 1:] / ratings
-        factors = items.mean[:, 1:]
-        user_moment.diagonal().add_(1e-6)
-        axes, strengths = shared_axes(user_moment, factors.T @ (factors * matrix.items.counts) / ratings)
-        strengths, one = strengths + 1e-8, axes.new_ones(1, 1)
-        stretched = axes * strengths**-STRETCH
-        stretched /= (strengths ** (1 - 2 * STRETCH)).sum().sqrt()
-        to_directions = torch.block_diag(BIAS_WEIGHT * one, stretched)
-        anchors = min(anchors, int((matrix.items.counts > 0).sum()))
+        counts, factors = matrix.items.counts, solution.items.posterior.mean[:, 1:]
+        user_moment = solution.users.posterior.gram(matrix.users)[1:, 1:] / counts.sum()
+        user_moment.diagonal().add_(LEAST_MOMENT)
+        axes = shared_axes(user_moment, factors.T @ (factors * counts) / counts.sum())
+        strengths, bias = axes.strengths + LEAST_STRENGTH, factors.new_ones(1, 1)
+        to_directions = axes.vectors * strengths**-STRETCH
         return cls(
-            torch.block_diag(one, inverse(axes).T * strengths**0.25),
-            torch.block_diag(one, axes * strengths**-0.25),
-            to_directions,
-            find_anchors(F.normalize(items.mean @ to_directions), matrix.items.counts, anchors),
+            user_balance=torch.block_diag(bias, axes.inverse.T * strengths**0.25),
+            item_balance=torch.block_diag(bias, axes.vectors * strengths**-0.25),
+            to_directions=to_directions,
+            anchors=find_anchors(F.normalize(factors @ to_directions), counts, anchors),
         )
 
-    def tables(self, solution: Solution, matrix: Matrix, scale: Scale, item_features: Tensor) -> Tables:
+    def tables(
+        self,
+        solution: Solution,
+        audience: Audience | None,
+        matrix: Matrix,
+        scale: Scale,
+        item_features: Tensor,
+    ) -> Tables:
         """Their residuals still follow the entries of `matrix.users`."""
         users, items = solution.users.posterior, solution.items.posterior
-        neighbourhoods = Neighbourhoods.around(self.centres, F.normalize(items.mean @ self.to_directions))
-        errors = residuals(matrix.users, users, items)
-        item_rows = embedding_rows(matrix.items, items, self.item_balance, scale)
+        user_audience, item_audience = audience or (None, None)
+        near = Neighbourhoods.around(self.anchors, F.normalize(items.mean[:, 1:] @ self.to_directions))
+        errors = rating_residuals(matrix.users, users, items, audience)
+        item_rows = embedding_rows(matrix.items, items, self.item_balance, item_audience, scale)
+
+        # The last item has no events and no features, so only the features set the others apart from it.
         unrated_items = item_rows[-1].expand_as(item_rows)
         if features := item_features.shape[1]:
             shifts = item_features @ (solution.items.prior.slopes[-features:] @ self.item_balance)
-            unrated_items = unrated_items + F.pad(shifts, (Layout(len(scale.levels)).habits, 0))
+            unrated_items = Layout(len(scale.levels)).shifted(unrated_items, shifts)
         return Tables(
-            users=embedding_rows(matrix.users, users, self.user_balance, scale),
+            users=embedding_rows(matrix.users, users, self.user_balance, user_audience, scale),
             items=item_rows,
-            mean_residuals=neighbourhoods.mean_residuals(matrix.users, errors, len(self.centres)),
-            neighbourhoods=neighbourhoods,
+            mean_residuals=near.mean_residuals(matrix.users, errors, len(self.anchors)),
+            neighbourhoods=near,
             residuals=errors,
             unrated_items=unrated_items,
         )
-
-
-def residuals(rows: Rows, users: Posterior, items: Posterior) -> Tensor:
-    """Each rating less its dot product."""
-    return rows.minus(items.mean[:, 0]).values.sub_(rows.dots(users.mean, items.design))
