@@ -19,7 +19,11 @@ from recsys.errors import RecsysError
 GENRES = ("Action", "Comedy", "Documentary", "Drama", "Horror", "Romance", "Sci-Fi", "Western")
 _OWN_GENRE_SHARE = 0.4  # of a user's draws, which go to the genre of their taste group
 _PERSONAL_FACTORS = 4
-_SETTINGS = {"ratings": int, "users": int, "items": int, "seed": int, "groups": int, "noise": float}
+_SETTINGS = dict.fromkeys(("ratings", "users", "items", "seed", "groups"), int) | {
+    "noise": float,
+    "mood": float,
+}
+_MOOD_PERIOD = 365 * 86_400
 _BLOCK = 1 << 20
 _LARGEST = 200_000_000
 _START, _SPAN = 1_577_836_800, 5 * 365 * 86_400  # five years from 2020
@@ -33,11 +37,13 @@ def synthetic(
     *,
     groups: int = 6,
     noise: float = 0.5,
+    mood: float = 0.0,
 ) -> Dataset:
     """Exactly `ratings` distinct pairs, rated 1 to 5 stars. Ids count from 1.
 
     Each user is in one of `groups` taste groups, and each item has one of as many genres. A group rates its
     own genre more often and more highly. `noise` is the deviation, in stars, that no model can explain.
+    `mood` is how far, in stars, each user swings up and down in the course of a year.
     """
     users = max(1, round(3 * math.sqrt(max(ratings, 0)))) if users is None else users
     items = max(1, round(2 * math.sqrt(max(ratings, 0)))) if items is None else items
@@ -45,14 +51,19 @@ def synthetic(
         raise RecsysError(f"synthetic data needs between 1 and {_LARGEST:,} ratings, users and items")
     if ratings > users * items:
         raise RecsysError(f"{users:,} users and {items:,} items cannot give {ratings:,} distinct ratings")
-    if not (1 <= groups <= len(GENRES) and 0 <= noise < math.inf and seed >= 0):
-        raise RecsysError(f"synthetic data needs 1 to {len(GENRES)} groups, and noise and seed of 0 or more")
+    if not (1 <= groups <= len(GENRES) and 0 <= noise < math.inf and 0 <= mood < math.inf and seed >= 0):
+        raise RecsysError(
+            f"synthetic data needs 1 to {len(GENRES)} groups, and noise, mood and seed of 0 or more"
+        )
 
     random = np.random.default_rng(seed)
     user_rows, item_rows = _pairs(ratings, users, items, groups, random)
     values = _stars(user_rows, item_rows, users, items, groups, noise, random)
     joined = random.integers(_START, _START + _SPAN, users)[user_rows]
     times = random.integers(joined, _START + _SPAN).astype(np.float64)
+    if mood:
+        swing = mood * np.sin(2 * np.pi * (times / _MOOD_PERIOD + random.random(users)[user_rows]))
+        values = (values + swing + random.uniform(-0.5, 0.5, ratings)).round().clip(1, 5).astype(np.float32)
     catalogue = _catalogue(items, groups)
     rated = Events(_numbered(users), catalogue.ids, user_rows, item_rows, values, times)
     return Dataset(rated.compact(), items=catalogue, name="synthetic")

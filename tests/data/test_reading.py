@@ -18,7 +18,7 @@ BAD_ROWS = {
     '3,1,"1,234",': f"column 'rating': {NO_NUMBER} (found '1,234')",
     "3,1": "column 'rating': the row ends before this column",
     "3,1,4": "column 'note': the row ends before this column",
-    "3,1,4,5,late": "column 5: the row has more than the table's 4 cells (found 'late')",
+    "3,1,4,5,late": "column 5: the row has more than 4 cells (found 'late')",
     " ,1,4,": "column 'user': the id is missing",
     "1.23457E+18,1,4,": "column 'user': the id has lost digits",
     "Total,2,7,": "column 'rating': this is a row of totals",

@@ -37,3 +37,9 @@ def test_tastes_are_planted_and_popularity_has_a_long_tail():
     assert ratings.ratings[own].mean() > ratings.ratings[~own].mean() + 0.5
     for rows in (ratings.user_rows, ratings.item_rows):
         assert np.bincount(rows).max() > 4 * np.median(np.bincount(rows))
+
+
+def test_a_mood_makes_ratings_of_like_times_alike():
+    calm, moody = synthetic().events, synthetic(mood=0.7).events
+    shifts = (moody.ratings - calm.ratings)[np.lexsort((calm.times, calm.user_rows))]
+    assert np.corrcoef(shifts[1:], shifts[:-1])[0, 1] > 0.3

@@ -34,11 +34,12 @@ csv.field_size_limit(2**31 - 1)
 def parse(data: Bytes, file: File, known: frozenset[str], quoted: bool, names: list[str] | None) -> Table:
     """Splits UTF-8 text into cells. `names` are for a layout that is known to have no header."""
     origin, separator = shown(file), _find_separator(data[:_HEAD_BYTES], known)
-    if separator == "::":
-        data, separator, quoted = bytes(data).replace(b"::", _UNIT_SEPARATOR.encode()), _UNIT_SEPARATOR, False
+    quoted = quoted and separator != "::" and data.find(b'"') >= 0
+    if separator == "::" and holds(data, "[^:]:[^:]|:::"):
+        data, separator = bytes(data).replace(b"::", _UNIT_SEPARATOR.encode()), _UNIT_SEPARATOR
     if separator == " " and holds(data, r"(?m)^ |  "):
         data = re.sub(rb'(?m)("[^"]*")|^ +|( ) +', rb"\1\2", data)
-    if quoted := quoted and data.find(b'"') >= 0:
+    if quoted:
         data, quoted = with_plain_quotes(data, separator, origin)
     head = from_rows(origin, _rows(data[:_HEAD_BYTES], separator, quoted), known, names, HEAD_ROWS)
 
@@ -51,20 +52,17 @@ def parse(data: Bytes, file: File, known: frozenset[str], quoted: bool, names: l
         above = data[:_HEAD_BYTES].splitlines(keepends=True)[: head.place(0) - 1]
         body = for_arrow(data, file)[sum(map(len, above)) :]
         cells = _columns(body, origin, separator, quoted, {*wanted, needed - 1}, width)
-        extra = [n for n in cells if n >= width]
+        extra, bad = {n: cells.pop(n) for n in sorted(cells) if n >= width}, []
         if extra and _ends_in_titles(head):
-            pieces = (cells.pop(n) for n in (width - 1, *extra))
-            cells[width - 1], extra = (
-                pc.binary_join_element_wise(*pieces, separator, null_handling="skip"),
-                [],
-            )
-        short = [n for n in cells if n < needed and cells[n].null_count]
-        bad = [
-            BadRows(np.asarray(cells[n].is_null()), "the row ends before this column", n, cells[n])
-            for n in short
-        ]
-        long = f"the row has more than the table's {width} cells"
-        bad += [BadRows(~is_blank(cells[n]), long, n, cells[n]) for n in extra]
+            pieces, extra = (cells[width - 1], *extra.values()), {}
+            cells[width - 1] = pc.binary_join_element_wise(*pieces, separator, null_handling="skip")
+        for n, column in (cells | extra).items():
+            if n < needed and column.null_count:
+                bad.append(
+                    BadRows(np.asarray(column.is_null()), "the row ends before this column", n, column)
+                )
+            elif n >= width:
+                bad.append(BadRows(~is_blank(column), f"the row has more than {width} cells", n, column))
         return Table(origin, head.names, spread(cells, width), place=line_of, unit="line", bad=bad)
 
     return replace(head, read=read)
@@ -74,8 +72,7 @@ def _find_separator(head: bytes, known: frozenset[str]) -> str:
     """What reveals a header, or else cuts most lines alike. Spaces, common in text, come last."""
 
     def fit(separator: str) -> tuple[int, int]:
-        text = head.replace(b"::", _UNIT_SEPARATOR.encode()) if separator == "::" else head
-        rows = _rows(text, separator.replace("::", _UNIT_SEPARATOR), quoted=separator != "::")
+        rows = _rows(head, separator, quoted=separator != "::")
         filled = list(islice((row for _, row in rows if "".join(row).strip()), HEAD_ROWS))
         names = max((count_known(row, known) for row in filled), default=0)
         width, alike = (Counter(map(len, filled)).most_common(1) or [(0, 0)])[0]
@@ -90,7 +87,9 @@ def _find_separator(head: bytes, known: frozenset[str]) -> str:
 def _rows(data: Bytes, separator: str, quoted: bool) -> Iterator[tuple[int, list[str]]]:
     """The line at which each row starts, and its cells. Like Arrow, it passes over empty lines."""
     text = io.TextIOWrapper(io.BytesIO(data), "utf-8", errors="ignore", newline="")
-    reader = csv.reader(text, delimiter=separator, quotechar='"' if quoted else None, skipinitialspace=True)
+    lines = (line.replace(separator, _UNIT_SEPARATOR) for line in text) if separator == "::" else text
+    delimiter = separator.replace("::", _UNIT_SEPARATOR)
+    reader = csv.reader(lines, delimiter=delimiter, quotechar='"' if quoted else None, skipinitialspace=True)
     line = 1
     for cells in reader:
         if cells:
@@ -102,35 +101,30 @@ def _columns(
     body: pa.Buffer, origin: str, separator: str, quoted: bool, wanted: set[int], width: int
 ) -> dict[int, pa.ChunkedArray]:
     """The wanted columns, and those that long rows add beyond `width`. What a short row lacks is null."""
-    longest = width
-    # Short rows are padded in memory, so one freak line may not make them all long.
-    while longest <= 32 or (
-        longest <= 2 * MOST_COLUMNS
-        and longest * pc.count_substring_regex(as_cell(body), r"[\r\n]+")[0].as_py() < 4 * len(body) + 10**7
-    ):
-        included = sorted({*wanted, *range(width, longest)})
+    quote, longest = quoted and '"', width
+    parsing = pyarrow.csv.ParseOptions(delimiter=separator[0], quote_char=quote, newlines_in_values=quoted)
+    parsing.pad_short_rows = True
+    while longest <= 32 or _worth_padding(body, longest):
+        # `::` is read as two separators around a column that is left out.
+        names = list(map(str, range((longest - 1) * len(separator) + 1)))
+        included = {n: names[n * len(separator)] for n in sorted({*wanted, *range(width, longest)})}
+        reading = pyarrow.csv.ReadOptions(column_names=names, block_size=4 << 20)
+        converting = pyarrow.csv.ConvertOptions(default_column_type=pa.string(), check_utf8=False)
+        converting.include_columns = included.values()
         try:
-            table = pyarrow.csv.read_csv(
-                pa.BufferReader(body),
-                pyarrow.csv.ReadOptions(column_names=list(map(str, range(longest))), block_size=4 << 20),
-                pyarrow.csv.ParseOptions(
-                    delimiter=separator,
-                    quote_char=quoted and '"',
-                    newlines_in_values=quoted,
-                    pad_short_rows=True,
-                ),
-                pyarrow.csv.ConvertOptions(
-                    default_column_type=pa.string(),
-                    check_utf8=False,
-                    include_columns=list(map(str, included)),
-                ),
-            )
+            table = pyarrow.csv.read_csv(pa.BufferReader(body), reading, parsing, converting)
             return dict(zip(included, table.columns, strict=True))
         except pa.ArrowInvalid as error:
             if not (longer := re.search(r"Expected \d+ columns, got (\d+)", str(error))):
                 raise RecsysError(f"cannot read {origin} as a table: {error}") from error
-            longest = max(int(longer[1]), longest + 1)
+            longest = max(int(longer[1]) // len(separator), longest + 1)
     raise RecsysError(f"{origin} has a line of {longest:,} cells, far more than most of its lines")
+
+
+def _worth_padding(body: pa.Buffer, width: int) -> bool:
+    """Short rows are padded in memory, so one freak line may not make them all long."""
+    lines = pc.count_substring_regex(as_cell(body), r"[\r\n]+")[0].as_py()
+    return bool(width <= 2 * MOST_COLUMNS and width * lines < 4 * len(body) + 10**7)
 
 
 def _ends_in_titles(head: Table) -> bool:

@@ -20,7 +20,7 @@ from recsys.errors import RecsysError
 File = Path | zipfile.Path
 Bytes = bytes | mmap.mmap
 
-_WORTH_MAPPING = 1 << 24
+_WORTH_MAPPING = 1 << 22
 _MOST_SWELLING, _HARMLESS = 100, 1 << 24  # tables of ratings pack to between a third and a thirtieth
 
 

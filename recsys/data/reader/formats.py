@@ -53,6 +53,8 @@ def from_frame(frame: pd.DataFrame, origin: str = "the DataFrame") -> Table:
 
 
 def to_arrow(cells: "pd.Series[Any] | list[Any]") -> pa.ChunkedArray:
+    if isinstance(cells, pd.Series) and cells.dtype == np.float64:  # NaN stays, which spares a pass
+        return plain(pa.array(cells.to_numpy()))
     try:
         return plain(pa.array(cells, from_pandas=True))
     except (pa.ArrowException, OverflowError, TypeError):  # mixed types, or integers beyond 64 bits
@@ -75,7 +77,8 @@ def _from_parquet(data: pa.Buffer, origin: str) -> Table:
             if wanted is None:
                 rows = next(file.iter_batches(HEAD_ROWS, columns=names), file.schema_arrow.empty_table())
             else:
-                rows = file.read([names[n] for n in wanted if n < len(names)])
+                stored = [names[n] for n in wanted if n < len(names)]
+                rows = pyarrow.parquet.read_table(pa.BufferReader(data), columns=stored)
             columns = {n: plain(rows[name]) for n, name in enumerate(names) if name in rows.column_names}
         except (pa.ArrowException, OSError, KeyError) as error:
             raise RecsysError(f"cannot read {origin} as Parquet: {error}") from error

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Literal
 
 from recsys.data.options import ReadOptions
@@ -64,6 +65,7 @@ INDEX = ("", "unnamed0", "index")  # as pandas saves its row numbers
 TAGS = ("genres", "genre", "tags", "tag", "categories", "category", "keywords")
 
 
+@lru_cache(4096)
 def normal(name: str) -> str:
     """`User ID`, `user_id`, `userId` and RecBole's `user_id:token` are all `userid`."""
     return re.sub(r":(token|float)(_seq)?$|[\W_]", "", name.casefold())
@@ -86,4 +88,4 @@ def known_names(options: ReadOptions) -> frozenset[str]:
 
 
 def count_known(cells: Iterable[str], known: frozenset[str]) -> int:
-    return len({normal(cell) for cell in cells} & known)
+    return len({normal(cell) for cell in cells if len(cell) < 80 and not cell.isdigit()} & known)

@@ -97,8 +97,16 @@ def _read(
         skipped += bad
         if "rating" in at:  # of all users, so that every process judges the ratings alike
             tallies.append(tally(np.asarray(part["rating"])))
-        parts.append(part if keep is None else part.filter(np.asarray(keep(canonical_ids(part["user"])))))
+        parts.append(part if keep is None else _kept(part, keep))
     return first, first_at, {role: joined([part[role] for part in parts]) for role in at}, tallies, skipped
+
+
+def _kept(part: pa.Table, keep: Keep) -> pa.Table:
+    part = part.filter(np.asarray(keep(canonical_ids(part["user"]))))
+    for n in (0, 1):  # a dictionary would hold on to the ids of the rows that went
+        if pa.types.is_dictionary(part[n].type):
+            part = part.set_column(n, part.column_names[n], part[n].cast(pa.string()).dictionary_encode())
+    return part
 
 
 def _good_rows(table: Table, at: dict[Role, int], options: ReadOptions) -> tuple[pa.Table, int]:
