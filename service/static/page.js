@@ -1,172 +1,123 @@
-// Text from the server reaches the page only as text nodes and attribute values, never as markup.
+// The page is drawn from the state and the service's answers, and drawn again whenever either changes.
 
-const $ = (id) => document.getElementById(id);
-const state = { key: "", model: null, userId: null, mine: new Map() };
+import { Question, access, useKey } from "./api.js";
+import { $, keepingPlace, write } from "./dom.js";
+import { drawFound, drawHistory, drawMine, drawRecommended } from "./panels.js";
+import { FIRST_ROWS, change, changes, showRows, state } from "./state.js";
 
-function element(tag, attributes, ...children) {
-  const node = document.createElement(tag);
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.append(...children);
-  return node;
-}
+const CHECK_EVERY_MS = 5000;
+const MORE_ROWS = 10;
 
-const nameOf = (item) => item.title ?? `Item ${item.item_id}`;
-const short = (number) => String(Number(number.toFixed(2)));
+const model = new Question(draw);
+const lists = { found: new Question(draw), history: new Question(draw), recommended: new Question(draw) };
+const questions = [model, ...Object.values(lists)];
 
-const inFlight = new Map();
+function draw() {
+  model.ask({ route: "model", key: access.key });
+  const locked = model.status === 401;
+  const wasLocked = !$("key-form").hidden;
+  $("key-form").hidden = !locked;
+  document.querySelector("main").hidden = locked || !model.answer;
+  if (locked !== wasLocked) $(locked ? "key" : "search").focus();
 
-// A new question to a route cancels the last, so that a slow answer cannot overwrite a newer one.
-async function ask(route, { query = {}, body } = {}) {
-  inFlight.get(route)?.abort();
-  inFlight.set(route, new AbortController());
-  const response = await fetch(`v1/${route}?${new URLSearchParams(query)}`, {
-    method: body ? "POST" : "GET",
-    body: body && JSON.stringify(body),
-    headers: { "Content-Type": "application/json", ...(state.key && { Authorization: `Bearer ${state.key}` }) },
-    signal: inFlight.get(route).signal,
+  if (!model.busy) write("model", model.answer ? `Model ${model.answer.model}` : "");
+  keepingPlace(() => {
+    if (model.answer && !locked) drawPanels(model.answer);
+    drawTrouble(locked);
   });
-  if (response.status === 401) {
-    $("key-form").hidden = false;
-    $("key").focus();
-    throw new Error(state.key && "That key was refused.");
-  }
-  const answer = await response.json();
-  if (!response.ok) throw new Error(answer.detail[0].msg);
-  return answer;
 }
 
-function showingErrors(action) {
-  return async (event) => {
-    event?.preventDefault();
-    $("error").textContent = "";
-    try {
-      await action();
-    } catch (error) {
-      if (error.name === "AbortError") return;
-      const unanswered = error instanceof TypeError || error instanceof SyntaxError;
-      $("error").textContent = unanswered ? "The server did not answer. Try again." : error.message;
-    }
-  };
-}
-
-// At most five buttons, taken evenly from the top of the scale: half stars become whole ones.
-function choices() {
-  const { levels } = state.model.scale;
-  const step = Math.ceil(levels.length / 5);
-  return levels.filter((_, index) => (levels.length - 1 - index) % step === 0);
-}
-
-function ratingRow(item) {
-  const buttons = choices().map((rating) => {
-    const button = element("button", { "aria-label": `Rate ${short(rating)}` }, short(rating));
-    button.isChosen = () => state.mine.get(item.item_id)?.rating === rating;
-    button.addEventListener("click", showingErrors(() => rate(item, button.isChosen() ? null : rating)));
-    return button;
-  });
-  const group = element("div", { class: "choices", role: "group", "aria-label": nameOf(item) }, ...buttons);
-  return element("li", {}, element("span", { class: "title" }, nameOf(item)), state.model.folds_in ? group : "");
-}
-
-// Rows are updated in place, so that the keyboard's focus stays where it was.
-function markChosen() {
-  for (const button of document.querySelectorAll(".choices button")) {
-    button.setAttribute("aria-pressed", button.isChosen());
+function drawPanels(description) {
+  drawFound(lists.found, description);
+  drawHistory(lists.history, description);
+  drawRecommended(lists.recommended, description);
+  drawMine(description, lists.recommended.answer?.unknown_items);
+  for (const [name, question] of Object.entries(lists)) {
+    $(`${name}-panel`).setAttribute("aria-busy", question.busy);
+    $(`${name}-panel`).classList.toggle("stale", Boolean(question.error));
   }
 }
 
-async function rate(item, rating) {
-  const row = state.mine.get(item.item_id)?.row ?? $("mine").appendChild(ratingRow(item));
-  if (rating === null) {
-    if (row.contains(document.activeElement)) $("search").focus();
-    row.remove();
-    state.mine.delete(item.item_id);
-  } else {
-    state.mine.set(item.item_id, { rating, row });
-  }
-  $("mine-panel").hidden = state.mine.size === 0;
-  markChosen();
-  await recommend();
+function drawTrouble(locked) {
+  const failure = questions.find((question) => question.error)?.error ?? "";
+  const message = locked ? access.key && "That key was refused." : failure;
+  $("trouble").hidden = !message;
+  $("retry").hidden = locked;
+  write("error", message);
 }
 
-async function search() {
-  const q = $("search").value;
-  const { items } = await ask("items", { query: { q, n: 6 } });
-  $("found").replaceChildren(...items.map(ratingRow));
-  markChosen();
-  const note = items.length === 0 ? "No title matches." : q ? "" : "The most rated.";
-  const learned = " This model's embeddings are learned, so it cannot take new ratings: look up a user.";
-  $("search-note").textContent = note + (state.model.folds_in ? "" : learned);
+/** Looks for a new model, and repeats whatever failed. */
+function check() {
+  if (document.hidden || model.status === 401) return;
+  for (const question of questions) if (question === model || question.error) question.expire();
+  draw();
 }
 
-function distribution(probabilities, levels) {
-  const shares = probabilities.map((p, index) => `${short(levels[index])}: ${Math.round(100 * p)}%`);
-  const bars = probabilities.map((probability, index) => {
-    const bar = element("span", { title: shares[index] });
-    bar.style.height = `${(100 * probability) / Math.max(...probabilities)}%`;
-    return bar;
+function fillInputs() {
+  $("search").value = state.q;
+  $("user").value = state.user;
+  $("variety").value = state.variety || 0;
+}
+
+function on(id, type, action) {
+  $(id).addEventListener(type, (event) => {
+    event.preventDefault();
+    action(event.target.value);
   });
-  return element(
-    "div",
-    { class: "distribution", role: "img", "aria-label": `Chance of each rating. ${shares.join(", ")}` },
-    element("div", { class: "bars" }, ...bars),
-    element("span", {}, short(levels[0])),
-    element("span", {}, short(levels.at(-1))),
-  );
 }
 
-function recommendedRow(item, levels) {
-  const reasons = (item.reasons ?? []).map((reason) => `the ${short(reason.rating)} for ${nameOf(reason)}`);
-  return element(
-    "li",
-    {},
-    element(
-      "div",
-      {},
-      element("span", { class: "title" }, nameOf(item)),
-      element("p", { class: "hint reasons" }, reasons.length ? `Because of ${reasons.join(" and ")}` : ""),
-    ),
-    distribution(item.probabilities, levels),
-    element(
-      "div",
-      { class: "estimate" },
-      element("strong", {}, item.rating.toFixed(1)),
-      element("span", { class: "hint" }, `± ${item.std.toFixed(1)}`),
-    ),
-  );
+/** For a button that may vanish when it is pressed, which would send the keyboard back to the top. */
+function onPress(id, list, action) {
+  on(id, "click", () => {
+    $(`${list}-heading`).focus({ preventScroll: true });
+    action();
+  });
 }
 
-async function recommend() {
-  const ratings = [...state.mine].map(([item_id, { rating }]) => ({ item_id, rating }));
-  const reasons = state.model.folds_in ? 2 : 0;
-  const answer = await ask("recommend", { body: { user_id: state.userId, ratings, reasons, distribution: true } });
-  $("recommended").replaceChildren(...answer.items.map((item) => recommendedRow(item, answer.levels)));
-  const who = state.userId === null ? "a new user" : `user ${state.userId}`;
-  const given = ratings.length ? `, with your ${ratings.length} rating${ratings.length > 1 ? "s" : ""}` : "";
-  $("recommended-note").textContent = `For ${who}${given}. The bars show the chance of each rating.`;
+/** The keyboard goes on from the last row that was shown before. */
+function onMore(list, wanted) {
+  on(`${list}-more`, "click", () => {
+    const last = [...$(list).querySelectorAll("button")].at(-1) ?? $(`${list}-heading`);
+    last.focus({ preventScroll: true });
+    showRows(list, wanted());
+  });
 }
 
-async function lookUp() {
-  const user_id = $("user").value.trim();
-  const { ratings } = user_id ? await ask("history", { query: { user_id } }) : { ratings: [] };
-  state.userId = ratings.length ? user_id : null;
-  const note = ratings.length ? `Ratings: ${ratings.length}. The highest:` : `User ${user_id} has no ratings.`;
-  $("user-note").textContent = user_id && note;
-  const row = (item) => element("li", {}, element("span", {}, nameOf(item)), element("b", {}, short(item.rating)));
-  $("history").replaceChildren(...ratings.slice(0, 5).map(row));
-  await recommend();
+function lookUp(user) {
+  for (const question of [lists.history, lists.recommended]) question.expire();
+  change({ user, similar: "", rows: FIRST_ROWS }, `user ${user}`);
 }
 
-async function start() {
-  state.key = $("key").value.trim();
-  state.model = await ask("model");
-  $("model").textContent = `Model ${state.model.model}`;
-  $("key-form").hidden = true;
-  document.querySelector("main").hidden = false;
-  if (state.key) $("search").focus();
-  await Promise.all([search(), recommend()]);
-}
+on("key-form", "submit", () => {
+  useKey($("key").value.trim());
+  for (const question of questions) question.expire();
+  draw();
+});
+on("search", "input", (q) => change({ q, rows: { ...state.rows, found: FIRST_ROWS.found } }, "search"));
+on("search-form", "submit", () => $("found-heading").focus());
+on("user-form", "submit", () => lookUp($("user").value.trim()));
+on("tag", "change", (tag) => change({ tag }, "tag"));
+on("variety", "change", (variety) => change({ variety }, "variety"));
+on("skip", "click", () => $("recommended-heading").focus());
+on("retry", "click", check);
+onPress("mine-clear", "mine", () => change({ mine: [] }));
+onPress("user-clear", "recommended", () => lookUp(""));
+onPress("similar-clear", "recommended", () => change({ similar: "" }));
+onMore("found", () => state.rows.found + MORE_ROWS);
+onMore("recommended", () => state.rows.recommended + MORE_ROWS);
+onMore("history", () => Infinity);
 
-$("key-form").addEventListener("submit", showingErrors(start));
-$("user-form").addEventListener("submit", showingErrors(lookUp));
-$("search").addEventListener("input", showingErrors(search));
-showingErrors(start)();
+let shownUser = state.user;
+changes.addEventListener("change", () => {
+  if (state.user !== shownUser) $("user").value = shownUser = state.user;
+  draw();
+});
+addEventListener("popstate", fillInputs);
+addEventListener("online", check);
+document.addEventListener("visibilitychange", check);
+setInterval(check, CHECK_EVERY_MS);
+
+// In one column these stand above the recommendations, so they start folded.
+$("mine-panel").open = $("history-panel").open = matchMedia("(min-width: 52rem)").matches;
+fillInputs();
+draw();

@@ -1,0 +1,130 @@
+// One row of each list. `scale` is the model's, and is undefined for a model without ratings.
+
+import { $, element } from "./dom.js";
+import { FIRST_ROWS, change, entryFor, rate, state, unrate } from "./state.js";
+
+// Smaller times are only an order, and not dates.
+const EARLIEST_DATE = 1e8;
+const DATE = { dateStyle: "medium" };
+const SOURCES = { held_out: "held out", stored: "stored" };
+
+export const nameOf = (item) => item.title ?? `Item ${item.item_id}`;
+const short = (number) => String(Number(number.toPrecision(4)));
+const hint = (text, kind = "") => text && element("p", { class: `hint ${kind}` }, text);
+const title = (item) => element("span", { class: "title" }, nameOf(item));
+
+function row(item, attributes, ...children) {
+  return element("li", { "data-item": item.item_id, ...attributes }, ...children);
+}
+
+/** The second click of a double click would undo the first, or hit the row that has moved into its place. */
+function singleClick(action) {
+  return (event) => {
+    if (event.detail > 1) return event.preventDefault();
+    event.currentTarget.focus({ preventScroll: true }); // Safari does not focus what is clicked
+    action();
+  };
+}
+
+function choice(text, attributes, action) {
+  const input = element("input", { ...attributes, onclick: singleClick(action) });
+  return element("label", {}, input, element("span", {}, text));
+}
+
+/** Radio buttons for every level: one stop for Tab, and the arrow keys choose. */
+function ratingChoices(item, scale, list, pinned) {
+  const name = `${list} ${item.item_id}`;
+  return scale.levels.map((level) => {
+    const checked = entryFor(item)?.rating === level;
+    const attributes = { type: "radio", name, value: level, checked, "aria-label": `Rate ${short(level)}` };
+    return choice(short(level), attributes, () => rate(item, level, pinned));
+  });
+}
+
+function pickChoice(item, pinned) {
+  const checked = Boolean(entryFor(item));
+  const toggle = () => (checked ? unrate(item) : rate(item, undefined, pinned));
+  return choice(checked ? "Picked" : "Pick", { type: "checkbox", checked }, toggle);
+}
+
+function button(text, kind, label, action) {
+  const attributes = { class: `link ${kind}`, value: kind, title: label, "aria-label": label };
+  return element("button", { ...attributes, onclick: singleClick(action) }, text);
+}
+
+function heading(item) {
+  const similar = button("Similar", "similar", `Similar to ${nameOf(item)}`, () => {
+    change({ similar: item.item_id, rows: { ...state.rows, recommended: FIRST_ROWS.recommended } });
+    $("recommended-heading").focus();
+  });
+  return element("div", {}, title(item), " ", similar);
+}
+
+function controls(item, scale, list, pinned = null) {
+  const choices = scale ? ratingChoices(item, scale, list, pinned) : [pickChoice(item, pinned)];
+  const group = { class: "choices", role: scale ? "radiogroup" : "group", "aria-label": nameOf(item) };
+  const remove = scale && entryFor(item) && button("×", "remove", `Remove ${nameOf(item)}`, () => unrate(item));
+  return element("div", { class: "controls" }, element("div", group, ...choices), remove);
+}
+
+export function itemRow(item, scale, list, remark) {
+  return row(item, {}, heading(item), hint(remark), controls(item, scale, list));
+}
+
+function distribution(probabilities, levels) {
+  const shares = probabilities.map((p, index) => `${short(levels[index])}: ${Math.round(100 * p)}%`);
+  const bars = probabilities.map((probability, index) => {
+    const bar = element("span", { title: shares[index] });
+    bar.style.height = `${(100 * probability) / Math.max(...probabilities)}%`;
+    return bar;
+  });
+  return element(
+    "div",
+    { class: "distribution", role: "img", "aria-label": `Chance of each rating. ${shares.join(", ")}` },
+    element("div", { class: "bars" }, ...bars),
+    element("span", {}, short(levels[0])),
+    element("span", {}, short(levels.at(-1))),
+  );
+}
+
+function estimate({ rating, std }) {
+  return element(
+    "div",
+    { class: "estimate" },
+    element("small", {}, "Predicted "),
+    element("strong", {}, rating.toFixed(1)),
+    element("small", {}, ` ± ${std.toFixed(1)}`),
+  );
+}
+
+function because(reasons = []) {
+  const names = reasons.map((reason) =>
+    reason.rating === undefined ? nameOf(reason) : `the ${short(reason.rating)} for ${nameOf(reason)}`,
+  );
+  return names.length > 0 && `Because of ${names.join(" and ")}`;
+}
+
+/** Another user's list cannot be rated. */
+export function recommendedRow(item, index, { scale, levels, own }) {
+  return row(
+    item,
+    { class: own && Boolean(entryFor(item)) && "rated" },
+    heading(item),
+    item.probabilities && levels && distribution(item.probabilities, levels),
+    item.std !== undefined && estimate(item),
+    hint(because(item.reasons), "reasons"),
+    own && controls(item, scale, "recommended", { item, index }),
+  );
+}
+
+export function historyRow(event) {
+  const day = event.time >= EARLIEST_DATE && new Date(1000 * event.time).toLocaleDateString(undefined, DATE);
+  return row(
+    event,
+    {},
+    title(event),
+    SOURCES[event.source] && element("span", { class: "badge" }, SOURCES[event.source]),
+    day && element("small", {}, day),
+    event.rating !== undefined && element("strong", {}, short(event.rating)),
+  );
+}
