@@ -17,7 +17,7 @@ from recsys.releases.rules import missed_limits
 if TYPE_CHECKING:
     from recsys.data.events import Events
     from recsys.evaluation.replay import Replay
-    from recsys.metrics import Evaluation, RankingEvaluation
+    from recsys.metrics import Evaluation, Group, RankingEvaluation
     from recsys.recommender import Recommender
 
 log = logging.getLogger(__name__)
@@ -171,24 +171,11 @@ def _replay(model: "Recommender", events: "Events | None", own_rows: bool) -> "R
 
 
 def _replay_table(replayed: "Replay") -> str:
+    groups: list[tuple[str, Replay | Group]] = [("all", replayed), *((g.label, g) for g in replayed.groups)]
     rows = [
-        {
-            "replay": "all",
-            "count": replayed.count,
-            "RMSE": replayed.rmse,
-            "live biases": replayed.baseline_rmse,
-        }
-        | {"std": replayed.std},
-        *(
-            {
-                "replay": g.label,
-                "count": g.count,
-                "RMSE": g.rmse,
-                "live biases": g.baseline_rmse,
-                "std": g.std,
-            }
-            for g in replayed.groups
-        ),
+        {"replay": label, "ratings": None if g is replayed else g.count}
+        | {"RMSE": g.rmse, "live biases": g.baseline_rmse, "std": g.std}
+        for label, g in groups
     ]
     lines = [] if replayed.rmse is None else [table(rows)]
     if replayed.ndcg_at_10 is not None:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, computed_field
 
 from recsys.data.events import Events
+from recsys.data.ids import Vocabulary
 from recsys.errors import RecsysError
 from recsys.evaluation.ranking import places
 from recsys.metrics import ENOUGH_VALIDATION
@@ -88,7 +89,7 @@ def against_their_mean(model: Recommender, events: Events) -> Comparison | None:
 def _shared_test_rows(older: Recommender, newer: Recommender) -> Events:
     events = _test_rows(older)
     if newer.record.counts.erasures > older.record.counts.erasures:  # it is not at fault for lacking those
-        events = events.take((newer.users.rows(events.users.ids) < len(newer.users))[events.user_rows])
+        events = events.take(_knows(newer, events.users)[events.user_rows])
     # Ratings that only the newer version had are no judge of it: if they are wrong, it has learned to be
     # wrong with them. Lists are about what comes next, so there the newest rows have to count.
     if newer.scale is None or (events.rated & events.pairs_in(_test_rows(newer))).sum() < ENOUGH_VALIDATION:
@@ -111,9 +112,24 @@ def _answered(events: Events, model: Recommender, against: Recommender) -> tuple
     """The events that both can answer without having been fitted on them, and the answers of each."""
     if model.scale is not None:
         events = events.take(events.rated)
+    else:
+        # No version is at fault for leaving out a withdrawn item. Strangers all get one list, so its luck
+        # would count many times over.
+        withdrawn = _withdrawn(model, events.items) | _withdrawn(against, events.items)
+        known = _knows(model, events.users) | _knows(against, events.users)
+        events = events.take(~withdrawn[events.item_rows] & known[events.user_rows])
     ours, theirs = _fair_answers(model, events), _fair_answers(against, events)
     both = ~np.isnan(ours + theirs)
     return events.take(both).compact(), ours[both], theirs[both]
+
+
+def _knows(model: Recommender, users: Vocabulary) -> NDArray[np.bool_]:
+    return model.users.rows(users.ids) < len(model.users)
+
+
+def _withdrawn(model: Recommender, items: Vocabulary) -> NDArray[np.bool_]:
+    rows = model.catalogue.rows(items.ids)
+    return np.asarray((rows != model.catalogue.unknown) & ~model.catalogue.available[rows])
 
 
 def _fair_answers(model: Recommender, events: Events) -> Floats:

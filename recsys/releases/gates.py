@@ -15,7 +15,8 @@ from recsys.runs.record import Record
 
 LEAST_KEPT = 0.5  # of the current version's users, and of its events
 SCALE_SLACK = 0.05  # of the scale's span: the ends of a continuous scale creep outwards as the data grows
-NOISE = 0.01  # of a score. On large data, two seeds differ by more than the interval, which counts only users
+# The share of a score that the luck of a training can cost. The interval counts only the luck of the users.
+NOISE = {"mse": 0.01, "ndcg_at_10": 0.05}
 CONTRADICTION = 0.05  # of the ratings' variance. On ML-100K, honest ones give -0.15 and inverted ones 0.5
 PERIOD_RATINGS, MOST_PERIODS = 500, 10
 
@@ -42,7 +43,7 @@ def not_better(model: Recommender, current: Recommender) -> tuple[Comparison | N
     except RecsysError as error:
         return None, [*objections, str(error)]
     erased = model.record.counts.erasures > current.record.counts.erasures
-    if found.verdict == "worse" and found.loss > NOISE * found.against_score:
+    if found.verdict == "worse" and found.loss > NOISE[found.metric] * found.against_score:
         objections.append(f"it is worse than the current version: {found}")
     elif found.loss >= 0 and not (len(new) or erased or events_of(model.record) > events_of(current.record)):
         objections.append(f"it has no new events, and does not beat the current version: {found}")

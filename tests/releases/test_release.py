@@ -181,6 +181,20 @@ def test_fit_test_scores_the_test_rows_first_and_then_fits_them(data):
     assert "--fit-test" in run("evaluate", "run", "--replay", status=2)
 
 
+def test_a_replay_is_gated_by_its_own_scores(data):
+    train(data[:3000])
+    assert "--split time" in run("evaluate", "run", "--replay", status=2)
+    train(data[:3000], split="time")
+    found = run("evaluate", "run", "--replay")
+    mse, ndcg = found["replay"]["rmse"] ** 2, found["replay"]["ndcg_at_10"]
+    assert abs(mse - found["mse"]) > 1e-5
+    run("evaluate", "run", "--replay", "--max-mse", mse + 1e-6, "--min-ndcg", ndcg - 1e-6)
+    failed = run("evaluate", "run", "--replay", "--max-mse", mse - 1e-6, "--min-ndcg", ndcg + 1e-6, status=1)
+    assert len(failed["objections"]) == 2
+    data[3000:3100].to_csv("later.csv", index=False)
+    assert run("evaluate", "run", "later.csv", "--replay")["replay"]["count"] == 100
+
+
 def test_without_ratings_the_gates_go_by_ndcg(data):
     clicks = data.query("rating >= 4")[["user_id", "item_id"]]
     first = recsys.train(clicks, out="run", min_ndcg=0.01)
@@ -194,6 +208,16 @@ def test_without_ratings_the_gates_go_by_ndcg(data):
     shuffled = clicks.assign(item_id=np.random.default_rng(0).choice(data["item_id"].unique(), len(clicks)))
     with pytest.raises(RefusedError, match=r"is worse.*nDCG@10"):
         recsys.train(pd.concat([shuffled, kept]), out="run", if_better=True)
+
+
+def test_withdrawing_the_most_popular_items_does_not_count_against_a_version(data):
+    clicks = data[["user_id", "item_id"]]
+    first = recsys.train(clicks[:19_000], out="run")
+    stock = clicks["item_id"].value_counts().reset_index()
+    recsys.train(
+        clicks, items=stock[["item_id"]].assign(in_stock=stock.index >= 20), out="run", if_better=True
+    )
+    assert current() != first.version
 
 
 def test_the_config_file_trains_the_same_model(data, titles):
