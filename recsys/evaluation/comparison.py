@@ -51,11 +51,17 @@ class Comparison(BaseModel):
 
 
 def compare(model: Recommender, against: Recommender, events: Events | None = None) -> Comparison:
-    """Scores both on those of the `events` that neither was fitted on; by default, on their test rows."""
+    """Scores both on those of the `events` that neither was fitted on; by default, on their test rows.
+
+    Without ratings, the older one is left with the newer one's events taken in.
+    """
     if (model.scale is None) != (against.scale is None):
         raise RecsysError("a version with ratings cannot be compared with one without")
+    older, newer = sorted((model, against), key=lambda each: each.version)
     if events is None:
-        events = _shared_test_rows(*sorted((model, against), key=lambda each: each.version))
+        events = _shared_test_rows(older, newer)
+    if model.scale is None:
+        _catch_up(older, newer)
     events, ours, theirs = _answered(events, model, against)
     if len(events.users) < 2:
         raise RecsysError("the two versions share too few rows that neither was fitted on")
@@ -89,7 +95,7 @@ def against_their_mean(model: Recommender, events: Events) -> Comparison | None:
 def _shared_test_rows(older: Recommender, newer: Recommender) -> Events:
     events = _test_rows(older)
     if newer.record.counts.erasures > older.record.counts.erasures:  # it is not at fault for lacking those
-        events = events.take(_knows(newer, events.users)[events.user_rows])
+        events = events.take((newer.users.rows(events.users.ids) < len(newer.users))[events.user_rows])
     # Ratings that only the newer version had are no judge of it: if they are wrong, it has learned to be
     # wrong with them. Lists are about what comes next, so there the newest rows have to count.
     if newer.scale is None or (events.rated & events.pairs_in(_test_rows(newer))).sum() < ENOUGH_VALIDATION:
@@ -112,19 +118,22 @@ def _answered(events: Events, model: Recommender, against: Recommender) -> tuple
     """The events that both can answer without having been fitted on them, and the answers of each."""
     if model.scale is not None:
         events = events.take(events.rated)
-    else:
-        # No version is at fault for leaving out a withdrawn item. Strangers all get one list, so its luck
-        # would count many times over.
+    else:  # no version is at fault for leaving out an item that was withdrawn
         withdrawn = _withdrawn(model, events.items) | _withdrawn(against, events.items)
-        known = _knows(model, events.users) | _knows(against, events.users)
-        events = events.take(~withdrawn[events.item_rows] & known[events.user_rows])
+        events = events.take(~withdrawn[events.item_rows])
     ours, theirs = _fair_answers(model, events), _fair_answers(against, events)
     both = ~np.isnan(ours + theirs)
     return events.take(both).compact(), ours[both], theirs[both]
 
 
-def _knows(model: Recommender, users: Vocabulary) -> NDArray[np.bool_]:
-    return model.users.rows(users.ids) < len(model.users)
+def _catch_up(older: Recommender, newer: Recommender) -> None:
+    """Gives both the same histories and trends, as a server would.
+
+    Otherwise the luck of what was trending on the day of each training decides: on ML-100K, by up to 25%.
+    """
+    fitted = newer.fitted_ratings()
+    lacking = ~(fitted.pairs_in(older.fitted_ratings()) | fitted.pairs_in(_test_rows(newer)))
+    older.observe(fitted.take(lacking))
 
 
 def _withdrawn(model: Recommender, items: Vocabulary) -> NDArray[np.bool_]:

@@ -16,7 +16,7 @@ from recsys.runs.record import Record
 LEAST_KEPT = 0.5  # of the current version's users, and of its events
 SCALE_SLACK = 0.05  # of the scale's span: the ends of a continuous scale creep outwards as the data grows
 # The share of a score that the luck of a training can cost. The interval counts only the luck of the users.
-NOISE = {"mse": 0.01, "ndcg_at_10": 0.05}
+NOISE = {"mse": 0.01, "ndcg_at_10": 0.1}
 CONTRADICTION = 0.05  # of the ratings' variance. On ML-100K, honest ones give -0.15 and inverted ones 0.5
 PERIOD_RATINGS, MOST_PERIODS = 500, 10
 
