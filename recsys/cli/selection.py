@@ -7,6 +7,10 @@ import click
 
 from recsys.cli.options import json_option, training_options
 from recsys.cli.output import emit, table
+from recsys.cli.releases import announce, release_options
+
+SCORES = {"mse": "MSE", "rmse": "RMSE", "mae": "MAE"}
+SCORES |= {"ndcg_at_10": "nDCG@10", "recall_at_10": "recall@10", "coverage": "coverage"}
 
 report_option = click.option(
     "--out", type=click.Path(path_type=Path), required=True, metavar="DIR", help="Folder for the report."
@@ -24,13 +28,15 @@ def cv(data: str, as_json: bool, **options: Any) -> None:
 
     result = cross_validate(data, **options).model_dump()
     named = [*enumerate(result["folds"], start=1), ("mean", result["mean"]), ("std", result["std"])]
-    rows = [{"fold": str(name), "MSE": s["mse"], "RMSE": s["rmse"], "MAE": s["mae"]} for name, s in named]
+    rows = [
+        {"fold": str(name)} | {SCORES[key]: found[key] for key in result["mean"]} for name, found in named
+    ]
     emit(result, table(rows), as_json)
 
 
 @click.command()
 @click.argument("data")
-@click.option("--out", type=click.Path(path_type=Path), required=True, metavar="RUN", help="The run folder.")
+@release_options
 @click.option(
     "--trials", type=int, help="Stop once the study holds this many.  [default: 30, or none with --timeout]"
 )
@@ -57,26 +63,25 @@ def tune(data: str, out: Path, as_json: bool, **options: Any) -> None:
 
     Training options that you give stay fixed. Run the same command again to resume.
     """
-    from recsys.reports.flags import as_flags
+    from recsys.releases.release import CONFIG_FILE
     from recsys.reports.page import PAGE
-    from recsys.selection import tuning
+    from recsys.reports.search import search_outcome
+    from recsys.reports.training import training_tiles, verdict
+    from recsys.selection.tuning import search_and_release
 
-    tuned = tuning.tune(data, out, **options)
-    assert tuned.version is not None
-    search, record = tuned.search, tuned.model.record
-    paths = {"config": str(tuned.version / tuning.CONFIG_FILE), "report": str(tuned.version / PAGE)}
-    lines = [
-        f"Best of {len(search.trials)} trials: {as_flags(search.best.options)}",
-        f"Validation MSE {search.best.validation:.4f}"
-        + (f", test MSE {record.test.mse:.4f}" if record.test else ""),
-        *(f"{name.capitalize()}: {path}" for name, path in paths.items()),
-    ]
-    result = (
-        search.model_dump(mode="json")
-        | record.model_dump(mode="json", include={"validation", "test"})
-        | paths
-    )
-    emit(result, "\n".join(lines), as_json)
+    tuned = search_and_release(data, out, **options)
+    assert tuned.release is not None
+    search, record, folder = tuned.search, tuned.model.record, tuned.version
+    command, tested = search.setup.command(search.best.options), f"test {search.measure}"
+    lines = [". ".join(search_outcome(search)), f"Verdict: {verdict(record)}"]
+    if (score := training_tiles(record).get(tested)) is not None:
+        lines.append(f"The {tested} is {score:.4f}")
+    lines.append(f"To train it again: {command}")
+    result = search.model_dump(mode="json") | {"command": command}
+    result |= record.model_dump(mode="json", include={"validation", "test", "lists"})
+    if folder:
+        result |= {"config": str(folder / CONFIG_FILE), "report": str(folder / PAGE)}
+    announce(tuned.release, result, lines, as_json)
 
 
 @click.command()
@@ -89,14 +94,14 @@ def ablate(data: str, out: Path, as_json: bool, **options: Any) -> None:
 
     Here embeddings are learned unless you say otherwise, and models are not refitted.
     """
-    from recsys.reports.ablation import ablation_report, ablation_table
+    from recsys.reports.ablation import ablation_outcome, ablation_report, ablation_table
     from recsys.reports.folder import ReportFolder
     from recsys.selection import ablation
 
     folder = ReportFolder(out, "ablate")
     result = ablation.ablate(data, **options)
     page = folder.write(ablation_report(result))
-    text = f"{table(ablation_table(result))}\nReport: {page}"
+    text = "\n".join([table(ablation_table(result)), *ablation_outcome(result), f"Report: {page}"])
     emit(result.model_dump(mode="json") | {"report": str(page)}, text, as_json)
 
 

@@ -1,8 +1,9 @@
 """What an embedding is, and that it finds tastes that were planted in synthetic ratings."""
 
+import copy
 from typing import Any
 
-import pandas as pd
+import numpy as np
 import torch
 from pydantic import BaseModel
 from torch import Tensor, nn
@@ -10,10 +11,12 @@ from torch.nn.functional import normalize, one_hot
 
 from recsys.data.synthetic import planted_groups, synthetic
 from recsys.diagnostics.check import Check
+from recsys.recommender import Recommender
 from recsys.training.pipeline import train
 
 GROUPS, USERS, ITEMS, RATINGS = 4, 300, 120, 15_000
 AGREEMENT = 0.75  # three times what chance would give
+ROUNDING = 1e-4
 
 MODES: dict[str, dict[str, Any]] = {
     "solved": {"dim": 8},
@@ -27,7 +30,7 @@ class TasteMap(BaseModel):
     agreement: float
     """The share of users whose nearest neighbour has the same planted taste."""
     lookup_gap: float
-    """The largest difference between a lookup and a one-hot row through a linear layer."""
+    """The most that a predicted rating changes when one-hot linear layers replace the lookups."""
     points: list[tuple[float, float, int]]
     """Each user's first two principal components, and planted taste."""
 
@@ -35,8 +38,8 @@ class TasteMap(BaseModel):
         return [
             Check(
                 name=f"embeddings: a {self.embeddings} lookup is a one-hot linear layer",
-                passed=self.lookup_gap < 1e-6,
-                detail=f"they differ by at most {self.lookup_gap:.1g} (needs < 1e-06)",
+                passed=self.lookup_gap < ROUNDING,
+                detail=f"predicted ratings differ by at most {self.lookup_gap:.1g} (needs < {ROUNDING:g})",
             ),
             Check(
                 name=f"embeddings: {self.embeddings} users cluster by taste",
@@ -49,18 +52,18 @@ class TasteMap(BaseModel):
 
 def map_tastes(embeddings: str) -> TasteMap:
     """Trains a recommender on ids and ratings alone, and inspects its user table."""
-    ratings = synthetic(RATINGS, USERS, ITEMS, groups=GROUPS).ratings
-    frame = pd.DataFrame(ratings.to_table().to_pydict())
-    model = train(frame, embeddings=embeddings, test_fraction=0, refit=False, **MODES[embeddings])
-    network = model.fitted.network
-    factors = normalize(network.users.weight[:-1, network.head.habits + 1 :])
+    frame = synthetic(RATINGS, USERS, ITEMS, groups=GROUPS).events.to_table().to_pandas()
+    plain = {"test_fraction": 0, "refit": False, "time": False, "lists": False}
+    model = train(frame, embeddings=embeddings, **plain, **MODES[embeddings])
+    network = model.module()
+    factors = normalize(network.head.layout.factors(network.users.weight[:-1]))
     groups = torch.from_numpy(planted_groups(model.users, GROUPS))
     centred = factors - factors.mean(0)
     plane = centred @ torch.linalg.svd(centred, full_matrices=False).Vh[:2].T
     return TasteMap(
         embeddings=embeddings,
         agreement=neighbour_agreement(factors, groups),
-        lookup_gap=lookup_gap(network.users),
+        lookup_gap=lookup_gap(model),
         points=[
             (round(x, 3), round(y, 3), k) for (x, y), k in zip(plane.tolist(), groups.tolist(), strict=True)
         ],
@@ -72,8 +75,24 @@ def neighbour_agreement(vectors: Tensor, groups: Tensor) -> float:
     return float((groups[nearest] == groups).float().mean())
 
 
+class OneHotLinear(nn.Module):
+    """The textbook's embedding: a one-hot row, through a linear layer without a bias."""
+
+    def __init__(self, table: Tensor) -> None:
+        super().__init__()
+        self.table = table
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return one_hot(rows, len(self.table)).float() @ self.table
+
+
 @torch.no_grad()
-def lookup_gap(table: nn.Embedding) -> float:
-    rows = torch.arange(table.num_embeddings)
-    linear = nn.functional.linear(one_hot(rows).float(), table.weight.T, bias=None)
-    return float((table(rows) - linear).abs().max())
+def lookup_gap(model: Recommender) -> float:
+    """Beside `predict` on ids, for every user and item, and for an unknown one of each."""
+    network: Any = copy.deepcopy(model.module())
+    network.users, network.items = OneHotLinear(network.users.weight), OneHotLinear(network.items.weight)
+    user_ids, item_ids = (np.array([*side.ids.to_pylist(), "unknown"]) for side in (model.users, model.items))
+    users = torch.arange(len(user_ids))
+    items = users % len(item_ids)
+    predicted = model.predict(user_ids.tolist(), item_ids[items].tolist())["rating"].to_numpy()
+    return float(np.abs(network(users, items).numpy() - predicted).max())

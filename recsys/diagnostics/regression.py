@@ -1,6 +1,6 @@
 """A few noisy points of a smooth curve and an oversized MLP: it must overfit, and each remedy must help."""
 
-from statistics import median
+from statistics import fmean
 from typing import Any
 
 import torch
@@ -32,21 +32,18 @@ Points = list[tuple[float, float]]
 
 
 class CurveFit(BaseModel):
-    """Errors are medians over the seeds. The curve and the history are those of the first seed."""
+    """Errors are means over the seeds. The curve and the history are those of the first seed."""
 
     name: str
     options: dict[str, Any]
     train: float
     test: float
-    test_by_seed: list[float]
     curve: Points
     history: Curves
 
     def cut(self, other: "CurveFit") -> float:
-        """The median share of the other's test MSE that this fit removes, seed by seed."""
-        return median(
-            1 - mine / theirs for mine, theirs in zip(self.test_by_seed, other.test_by_seed, strict=True)
-        )
+        """The share of the other's test MSE that this fit removes."""
+        return 1 - self.test / other.test
 
 
 class Regression(BaseModel):
@@ -83,9 +80,8 @@ def fit_curve(name: str, options: dict[str, Any], seeds: int = SEEDS) -> CurveFi
     return CurveFit(
         name=name,
         options=options,
-        train=median(fit.train for fit in fits),
-        test=median(fit.test for fit in fits),
-        test_by_seed=[fit.test for fit in fits],
+        train=fmean(fit.train for fit in fits),
+        test=fmean(fit.test for fit in fits),
         curve=_points(_grid(), fits[0].network(_grid())),
         history=fits[0].history,
     )
@@ -109,7 +105,7 @@ def check_remedy(remedy: CurveFit, plain: CurveFit) -> Check:
     return Check(
         name=f"regression: {remedy.name} helps",
         passed=remedy.cut(plain) >= MARGIN,
-        detail=f"cuts test MSE by {remedy.cut(plain):.0%} (needs {MARGIN:.0%})",
+        detail=f"cuts test MSE from {plain.test:.3f} to {remedy.test:.3f} (needs {MARGIN:.0%} less)",
     )
 
 
@@ -121,8 +117,8 @@ def check_penalties(fits: list[CurveFit]) -> list[Check]:
         Check(
             name=f"penalty: too {claim}",
             passed=best.cut(end) >= MARGIN and (end.train < NOISE**2) == (side == "<"),
-            detail=f"{best.name} cuts the test MSE of {end.name} by {best.cut(end):.0%} "
-            f"(needs {MARGIN:.0%}); training MSE {end.train:.3f} (needs {side} {NOISE**2:g})",
+            detail=f"test MSE is {end.test:.3f} at {end.name} and {best.test:.3f} at {best.name} "
+            f"(needs {MARGIN:.0%} less); training MSE {end.train:.3f} (needs {side} {NOISE**2:g})",
         )
         for claim, (end, side) in ends.items()
     ]

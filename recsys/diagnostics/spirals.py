@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from statistics import median
+from statistics import fmean
 from typing import Any
 
 import torch
@@ -54,14 +54,13 @@ SWEEPS: dict[str, tuple[Any, ...]] = {
 
 
 class SpiralFit(BaseModel):
-    """Accuracies are medians over the seeds. The history, of error rates, is that of the first seed."""
+    """Accuracies are means over the seeds. The history, of error rates, is that of the first seed."""
 
     name: str
     spiral: Spiral
     options: dict[str, Any]
     train: float
     validation: float
-    validation_by_seed: list[float]
     fall: float
     """How far validation accuracy ends below its peak."""
     history: Curves
@@ -121,10 +120,9 @@ def fit_spiral(
         name=name,
         spiral=spiral,
         options=options,
-        train=1 - median(fit.train for fit in fits),
-        validation=1 - median(fit.validation for fit in fits),
-        validation_by_seed=[1 - fit.validation for fit in fits],
-        fall=median(fit.validation - min(e.validation or 0 for e in fit.history.epochs) for fit in fits),
+        train=1 - fmean(fit.train for fit in fits),
+        validation=1 - fmean(fit.validation for fit in fits),
+        fall=fmean(fit.validation - min(e.validation or 0 for e in fit.history.epochs) for fit in fits),
         history=fits[0].history,
         points=[
             (round(x, 3), round(y, 3), k)
@@ -144,12 +142,11 @@ def check_overfits(plain: SpiralFit) -> Check:
 
 
 def check_remedy(remedy: SpiralFit, plain: SpiralFit) -> Check:
-    pairs = zip(remedy.validation_by_seed, plain.validation_by_seed, strict=True)
-    gain = median(with_remedy - without for with_remedy, without in pairs)
     return Check(
         name=f"spirals: {remedy.name} helps",
-        passed=gain >= MARGIN,
-        detail=f"raises validation accuracy by {100 * gain:.1f} points (needs {100 * MARGIN:g})",
+        passed=remedy.validation - plain.validation >= MARGIN,
+        detail=f"raises validation accuracy from {plain.validation:.1%} to {remedy.validation:.1%} "
+        f"(needs {100 * MARGIN:g} points more)",
     )
 
 

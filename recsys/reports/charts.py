@@ -40,7 +40,7 @@ class Chart:
     y_range: Point | None = None
     """By default an axis covers the points. Whatever lies outside a given range is cut off."""
     rule: tuple[float, str] | None = None
-    """A labelled vertical line."""
+    """A vertical line. Its label is in the legend, where no curve can cross it."""
     regions: Sequence[Sequence[int]] = ()
     """A background over both ranges: rows of indices into `PALETTE`, from the bottom up."""
 

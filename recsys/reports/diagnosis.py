@@ -7,7 +7,7 @@ from recsys.diagnostics.regression import NOISE, POINTS, SEEDS, CurveFit, Regres
 from recsys.diagnostics.spirals import RADIUS, SpiralFit, Spirals
 from recsys.diagnostics.suite import Diagnosis
 from recsys.reports.charts import Chart, Series, learning_curves
-from recsys.reports.flags import as_flags
+from recsys.reports.commands import as_flags
 from recsys.reports.page import Page, Section
 
 
@@ -22,8 +22,8 @@ def diagnosis_report(diagnosis: Diagnosis) -> dict[str, str]:
         headline=f"{len(failed)} of {len(checks)} checks failed"
         if failed
         else f"All {len(checks)} checks passed",
-        summary="; ".join(failed)
-        or "Small problems with known answers, trained by the recommender's own loop and regularisers.",
+        summary=failed
+        or ["Small problems with known answers, trained by the recommender's own loop and regularisers."],
         tone="bad" if failed else "good",
         sections=[
             *_regression(diagnosis.regression),
@@ -55,7 +55,7 @@ def _regression(result: Regression) -> list[Section]:
         Section(
             "Toy regression",
             f"An oversized MLP on {POINTS} noisy points. The noise alone gives a test MSE of {NOISE**2:g}. "
-            f"Errors are medians over {SEEDS} seeds; the curves are the first seed's.",
+            f"Errors are means over {SEEDS} seeds; the curves are the first seed's.",
             [curve(fit) for fit in fits],
         ),
         Section(
@@ -67,7 +67,7 @@ def _regression(result: Regression) -> list[Section]:
             "Penalty strength",
             "Too little weight decay fits the noise, and too much misses the curve.",
             [
-                Chart("The U", "weight decay λ", "MSE", u_shape, "medians over seeds", log_x=True),
+                Chart("The U", "weight decay λ", "MSE", u_shape, "means over seeds", log_x=True),
                 *(curve(fit) for fit in (penalties[0], best, penalties[-1])),
             ],
         ),
@@ -99,7 +99,7 @@ def _spirals(result: Spirals) -> list[Section]:
         Section(
             "Overfitting the spirals",
             f"With noise {hard.noise:g} and {hard.neurons} hidden neurons, the network learns every "
-            "training point. Accuracies are medians over seeds; the plots are the first seed's.",
+            "training point. Accuracies are means over seeds; the plots are the first seed's.",
             [
                 *(regions(fit) for fit in fits),
                 *(

@@ -4,7 +4,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from recsys.metrics import Curves, Scores
+from recsys.metrics import Curves, RankingScores, Scores
+from recsys.reports.commands import Setup
+from recsys.reports.margin import Margin, Measure
 
 Strategy = Literal["random", "ramp"]
 Stage = Literal["defaults", "wide", "fine", "ramp"]
@@ -17,9 +19,11 @@ class Errors(BaseModel):
 
 
 class CrossValidation(BaseModel):
-    folds: list[Scores]
-    mean: Errors
-    std: Errors
+    """Of the predicted ratings or, where the data has none, of the lists."""
+
+    folds: list[Scores] | list[RankingScores]
+    mean: Errors | RankingScores
+    std: Errors | RankingScores
     """The sample standard deviation over the folds."""
 
 
@@ -32,7 +36,9 @@ class Attempt(BaseModel):
     """The searched options. One that is missing was left to the data's size."""
     state: Literal["complete", "pruned", "diverged"]
     validation: float | None = None
-    """MSE, averaged over the folds if there are any. Only a complete trial has one."""
+    """The score, averaged over the folds if there are any. Only a complete trial has one."""
+    count: int = 0
+    """The ratings or lists that it was scored on."""
     epochs: int | None = None
     """The epoch that was kept."""
     seconds: float
@@ -40,9 +46,19 @@ class Attempt(BaseModel):
 
 class Search(BaseModel):
     strategy: Strategy
+    setup: Setup
     folds: int | None
+    measure: Measure
     trials: list[Attempt]
     best: Attempt
+
+    @property
+    def margin(self) -> Margin | None:
+        """Of the best trial over the defaults. In a shared study they may not be first, or not yet done."""
+        defaults = [t.validation for t in self.trials if t.stage == "defaults" and t.validation is not None]
+        if self.best.validation is None or not defaults:
+            return None
+        return Margin(self.measure, self.best.validation, defaults[0], self.best.count)
 
 
 class Candidate(BaseModel):
@@ -55,6 +71,8 @@ class AblationRow(BaseModel):
     embeddings: str
     options: dict[str, Any]
     """The regularisers' settings that did best on validation."""
+    command: str
+    """It trains this row's model."""
     candidates: list[Candidate]
     train: Scores
     validation: Scores
@@ -63,4 +81,5 @@ class AblationRow(BaseModel):
 
 
 class Ablation(BaseModel):
+    setup: Setup
     rows: list[AblationRow]

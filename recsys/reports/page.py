@@ -14,9 +14,10 @@ from recsys.reports.charts import Chart
 
 FORMAT = 1
 PAGE, FIGURES = "report.html", "report.json"
-_FLAG = re.compile(r"(?<!\S)--[a-z][\w-]*( \d[\d.,e-]*)?")
+_FLAG = re.compile(r"(?<!\S)--[a-z][\w-]*( (\d[\d.,e-]*|[a-z]+)(?= --|$))?")
 
 Cell = str | int | float | None
+Tone = Literal["good", "bad", "neutral"]
 
 
 @dataclass(frozen=True)
@@ -25,17 +26,20 @@ class Section:
     text: str = ""
     charts: Sequence[Chart] = ()
     table: Sequence[Mapping[str, Cell]] = ()
+    """A cell named "command" gets a line of its own, under its row."""
     highlight: int | None = None
     """The index of a table row to stress."""
+    command: str = ""
 
 
 @dataclass(frozen=True)
 class Page:
     command: str
     headline: str
-    summary: str
+    summary: Sequence[str]
+    """Paragraphs."""
     sections: Sequence[Section]
-    tone: Literal["good", "bad", "neutral"] = "neutral"
+    tone: Tone = "neutral"
     tiles: Mapping[str, Cell] = field(default_factory=dict)
 
     def files(self, figures: Mapping[str, Any]) -> dict[str, str]:
@@ -61,7 +65,7 @@ def generator(command: str) -> str:
 
 
 def _prose(text: str) -> Markup:
-    """Sets each flag, with its number, as code that no line break splits."""
+    """Sets each flag, with a short value, as code that no line break splits."""
     return Markup(_FLAG.sub(r"<code>\g<0></code>", str(escape(text))))
 
 

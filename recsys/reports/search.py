@@ -1,96 +1,99 @@
 """The page of `recsys tune`: the search, then the winner's training report."""
 
+from collections.abc import Callable
 from itertools import accumulate
 
 from recsys.reports.charts import Chart, Colour, Series
 from recsys.reports.findings import Attempt, Search, Stage
-from recsys.reports.flags import as_flags, as_value
 from recsys.reports.page import Cell, Page, Section
-from recsys.reports.training import training_figures, training_sections, training_tiles
+from recsys.reports.training import TONES, training_figures, training_sections, training_tiles
+from recsys.reports.verdict import assess
 from recsys.runs.record import Record
 
 COLOURS: dict[Stage, Colour] = {"defaults": "green", "wide": "blue", "fine": "orange", "ramp": "blue"}
-SHOWN = 0.1
 LOG_SCALED = ("learning_rate", "weight_decay", "l1", "batch_size", "dim")
+COLLAPSED = 3  # times as far from the best as the median trial is
+
+
+def search_outcome(search: Search) -> tuple[str, str]:
+    """A headline, and the margin that it rests on."""
+    best, margin = search.best, search.margin
+    score = f"The best of {len(search.trials)} trials has a {_label(search)} of {best.validation:.4f}"
+    if best.stage == "defaults":
+        return "No trial beat the defaults", f"{score}."
+    if margin is None:
+        return f"Trial {best.number} did best", f"{score}. The defaults have no score to compare it with."
+    headline = f"Trial {best.number} beat the defaults" if margin.clear else "A tie with the defaults"
+    return headline, f"{score}, and the defaults have {margin.other:.4f}: {margin}."
 
 
 def search_report(search: Search, record: Record) -> dict[str, str]:
-    best, first = search.best, search.trials[0]
-    scored_on = f"{search.folds} folds" if search.folds else "validation"
-    summary = f"Best of {len(search.trials)} trials on {scored_on}: MSE {best.validation:.4f}"
-    if first.validation is not None and first != best:
-        summary += f", against {first.validation:.4f} with the defaults"
+    best, verdict, (headline, margin) = search.best, assess(record), search_outcome(search)
+    tiles = {name: value for name, value in training_tiles(record).items() if "validation" not in name}
+    table: list[dict[str, Cell]] = [
+        {"trial": trial.number, "stage": trial.stage, "state": trial.state, _label(search): trial.validation}
+        | {"command": search.setup.command(trial.options)}
+        for trial in search.trials
+    ]
     page = Page(
         command="tune",
-        headline="No trial beat the defaults" if best.stage == "defaults" else f"Trial {best.number} won",
-        summary=f"{summary}. Its settings: {as_flags(best.options)}",
-        tiles=training_tiles(record),
+        headline=headline,
+        summary=[margin, str(search.setup)],
+        tone="bad" if verdict.label not in TONES else "neutral",
+        tiles={_label(search): best.validation} | tiles,
         sections=[
             Section(
+                f"Verdict on the saved model: {verdict.label}",
+                verdict.reason,
+                command=search.setup.command(best.options),
+            ),
+            Section(
                 "The search",
-                f"Each dot is a trial that ran to its end and came within {SHOWN:.0%} of the best. "
-                "The winner was picked for its validation score, which is therefore a little optimistic.",
+                "Each dot is a trial that ran to its end, unless it is far behind the others. "
+                "The best one was picked for its score, which is therefore a little optimistic.",
                 _charts(search),
             ),
             *training_sections(record),
-            Section("Every trial", table=_table(search.trials), highlight=search.trials.index(best)),
+            Section("Every trial", table=table, highlight=search.trials.index(best)),
         ],
     )
     return page.files({"search": search.model_dump(mode="json")} | training_figures(record))
 
 
-def _charts(search: Search) -> list[Chart]:
-    # One collapsed trial would otherwise flatten all the differences that matter.
-    limit = (1 + SHOWN) * (search.best.validation or 0)
-    scored = [(t, t.validation) for t in search.trials if t.validation is not None and t.validation <= limit]
+def _label(search: Search) -> str:
+    return f"{search.folds}-fold {search.measure}" if search.folds else f"validation {search.measure}"
 
-    def by_stage(x_values: list[float | None]) -> list[Series]:
-        placed = [
-            (x, trial.stage, score)
-            for x, (trial, score) in zip(x_values, scored, strict=True)
-            if x is not None
-        ]
+
+def _charts(search: Search) -> list[Chart]:
+    label, shown = _label(search), _not_collapsed(search)
+
+    def dots(position: Callable[[Attempt], float | None]) -> list[Series]:
+        placed = [(t.stage, x, score) for t, score in shown if (x := position(t)) is not None]
         return [
-            Series(
-                stage, [(x, score) for x, its_stage, score in placed if its_stage == stage], colour, "dots"
-            )
+            Series(stage, [(x, y) for its_stage, x, y in placed if its_stage == stage], colour, "dots")
             for stage, colour in COLOURS.items()
         ]
 
-    numbers = [trial.number for trial, _ in scored]
-    best_so_far = list(zip(numbers, accumulate((score for _, score in scored), min), strict=True))
-    progress = [Series("best so far", best_so_far, "grey"), *by_stage([*numbers])]
-    charts = [Chart("Progress", "trial", "validation MSE", progress)]
-    if search.strategy == "ramp":
-        neurons = by_stage([sum(trial.options["hidden"]) for trial, _ in scored])
-        return [*charts, Chart("Capacity", "hidden neurons", "validation MSE", neurons, log_x=True)]
-    for name in _varied(search.trials):
-        log_x = name in LOG_SCALED
+    def against(option: str) -> Chart:
+        log_x, name = option in LOG_SCALED, option.replace("_", " ")
         # A penalty of zero has no place on a log axis.
-        values = [
-            trial.options.get(name) or None if log_x else trial.options.get(name) for trial, _ in scored
-        ]
-        if any(value is not None for value in values):
-            label = name.replace("_", " ")
-            charts.append(Chart(label, label, "validation MSE", by_stage(values), log_x=log_x))
-    return charts
+        series = dots(lambda t: t.options.get(option) or None if log_x else t.options.get(option))
+        return Chart(name, name, label, series, log_x=log_x)
+
+    leaders = accumulate((score for _, score in shown), lambda *pair: min(pair, key=search.measure.error))
+    best_so_far = Series("best so far", list(zip((t.number for t, _ in shown), leaders, strict=True)), "grey")
+    charts = [Chart("Progress", "trial", label, [best_so_far, *dots(lambda trial: trial.number)])]
+    if search.strategy == "ramp":
+        neurons = dots(lambda trial: sum(trial.options["hidden"]))
+        charts.append(Chart("Capacity", "hidden neurons", label, neurons, log_x=True))
+    else:
+        charts += map(against, sorted({name for trial, _ in shown for name in trial.options} - {"epochs"}))
+    return [chart for chart in charts if sum(len(series.points) for series in chart.series) > 1]
 
 
-def _table(trials: list[Attempt]) -> list[dict[str, Cell]]:
-    def setting(value: object) -> str:
-        return "default" if value is None else as_value(value)
-
-    return [
-        {
-            "trial": trial.number,
-            "stage": trial.stage,
-            "validation MSE": trial.validation,
-            "state": trial.state,
-        }
-        | {name.replace("_", " "): setting(trial.options.get(name)) for name in _varied(trials)}
-        for trial in trials
-    ]
-
-
-def _varied(trials: list[Attempt]) -> list[str]:
-    return sorted({name for trial in trials for name in trial.options} - {"epochs"})
+def _not_collapsed(search: Search) -> list[tuple[Attempt, float]]:
+    """Trials with their scores. One that collapsed would flatten all the differences that matter."""
+    scored = [(trial, trial.validation) for trial in search.trials if trial.validation is not None]
+    best = search.best.validation or 0
+    limit = COLLAPSED * sorted(abs(score - best) for _, score in scored)[len(scored) // 2]
+    return [(t, score) for t, score in scored if abs(score - best) <= limit or t.stage == "defaults"]

@@ -1,15 +1,16 @@
 """The page of `recsys train`."""
 
-from typing import Any, Literal
+from typing import Any
 
-from recsys.metrics import ENOUGH_VALIDATION, Evaluation, Group
+from recsys.config import Config
+from recsys.metrics import Evaluation, Group
 from recsys.reports.charts import Chart, Series, learning_curves
-from recsys.reports.flags import as_flags
-from recsys.reports.page import Cell, Page, Section
-from recsys.reports.verdict import Verdict, judge
-from recsys.runs.record import Record
+from recsys.reports.commands import as_flags
+from recsys.reports.page import Cell, Page, Section, Tone
+from recsys.reports.verdict import Label, Standing, assess, chosen_options
+from recsys.runs.record import ListRecord, Record
 
-TONES: dict[str, Literal["good", "neutral"]] = {"fine": "good", "unknown": "neutral"}
+TONES: dict[Label, Tone] = {"fine": "good", "unknown": "neutral", "behind": "neutral"}
 OUT_OF_FOLD = (
     "With solved embeddings, training error is taken on out-of-fold rows. "
     "Those leak a little, so it is not a held-out score. The final validation MSE can be below these "
@@ -20,36 +21,25 @@ OUT_OF_FOLD = (
 def training_report(record: Record) -> dict[str, str]:
     """The text of report.html and report.json."""
     found, counts = assess(record), record.counts
+    options = as_flags(chosen_options(record, tuple(Config.model_fields)))
     page = Page(
         command="train",
         headline=f"Verdict: {found.label}",
-        summary=found.reason,
+        summary=[
+            found.reason,
+            f"The data is {record.source}, with {counts.users:,} users and {counts.items:,} items. "
+            + (f"Options other than the defaults: {options}" if options else "All options are the defaults."),
+        ],
         tone=TONES.get(found.label, "bad"),
         tiles=training_tiles(record),
-        sections=[
-            *training_sections(record),
-            Section(
-                "Data and options",
-                f"{counts.ratings:,} ratings by {counts.users:,} users of {counts.items:,} items, "
-                f"from {record.source}, trained with {as_flags(record.options)}",
-            ),
-        ],
+        sections=training_sections(record),
     )
     return page.files(training_figures(record))
 
 
 def verdict(record: Record) -> str:
-    """Overfitting, underfitting, fine or unknown, and why."""
+    """Whether the saved model is as good as it could be and, if not, the cause and the remedy."""
     return str(assess(record))
-
-
-def assess(record: Record) -> Verdict:
-    validation, baseline = record.validation, record.validation_baseline
-    if validation is None or baseline is None or validation.count < ENOUGH_VALIDATION:
-        return Verdict(
-            label="unknown", reason=f"It takes {ENOUGH_VALIDATION} validation ratings to judge the fit."
-        )
-    return judge(record.history, (record.train or validation).mse, validation.mse, baseline.mse)
 
 
 def training_figures(record: Record) -> dict[str, Any]:
@@ -57,17 +47,22 @@ def training_figures(record: Record) -> dict[str, Any]:
 
 
 def training_tiles(record: Record) -> dict[str, Cell]:
-    tiles: dict[str, Cell] = {"validation MSE": record.validation.mse} if record.validation else {}
+    standing = Standing.of(record)
+    tiles: dict[str, Cell] = {f"validation {standing.measure}": standing.score} if standing else {}
     if test := record.test:
         tiles |= {"test MSE": test.mse, "baseline test MSE": test.baseline_mse}
         tiles |= {"test RMSE": test.rmse, "test MAE": test.mae, "test ratings": test.count}
+    elif record.lists and (lists := record.lists.test):
+        tiles |= {"test nDCG@10": lists.ndcg_at_10, "baseline test nDCG@10": lists.popularity.ndcg_at_10}
     return tiles
 
 
 def training_sections(record: Record) -> list[Section]:
-    if record.test is None:
-        return [_learning(record), Section("Test error", "There are no test rows.")]
-    return [_learning(record), _test_error(record.test)]
+    sections = []
+    if record.scale is not None:
+        test = _test_error(record.test) if record.test else Section("Test error", "There are no test rows.")
+        sections += [_learning(record), test]
+    return [*sections, _lists(record.lists)] if record.lists else sections
 
 
 def train_label(embeddings: str) -> str:
@@ -84,6 +79,29 @@ def _learning(record: Record) -> Section:
         # On a scale shared with the training error, the turn of the validation curve can be too small to see.
         charts.append(learning_curves("Validation alone", history, train_label=None))
     return Section("Learning curves", f"{text} {OUT_OF_FOLD}" if embeddings == "solved" else text, charts)
+
+
+def _lists(lists: ListRecord) -> Section:
+    scored = {
+        rows: found for rows, found in (("validation", lists.validation), ("test", lists.test)) if found
+    }
+    return Section(
+        "Top-10 lists",
+        "Beside a list of the most popular items. Coverage is the share of the items that are in some list.",
+        [learning_curves("The ranker's error by epoch", lists.curves, "cross-entropy")]
+        if lists.curves.epochs
+        else [],
+        [
+            {
+                "lists": f"{rows}: {name}",
+                "nDCG@10": s.ndcg_at_10,
+                "recall": s.recall_at_10,
+                "coverage": s.coverage,
+            }
+            for rows, found in scored.items()
+            for name, s in (("model", found), ("popular", found.popularity))
+        ],
+    )
 
 
 def _test_error(test: Evaluation) -> Section:

@@ -8,11 +8,12 @@ from typing import Any
 from recsys.config import Config, validated
 from recsys.data.dataset import Source
 from recsys.errors import DivergedError, RecsysError
+from recsys.reports.commands import Setup, as_flags
 from recsys.reports.findings import Ablation, AblationRow, Candidate
-from recsys.reports.flags import as_flags
 from recsys.selection.space import given, warn_of_an_unused_mlp
 from recsys.training.experiment import Experiment, Trial
 from recsys.training.job import prepare
+from recsys.training.options import given_options
 from recsys.training.pipeline import conclude
 from recsys.training.sizes import Sizes
 
@@ -43,20 +44,25 @@ SHARES = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1)
 
 def ablate(data: Source, **options: Any) -> Ablation:
     """Options are those of `train`. A strength that is given is used in its rows, in place of a choice."""
-    job = prepare(data, **DEFAULTS | options)
+    options = DEFAULTS | given_options(options.pop("config", None), options)
+    job = prepare(data, **options)
     config = job.config
+    if config.fit_test:
+        raise RecsysError("--fit-test does not apply: ablate saves no model")
+    if job.scale is None:
+        raise RecsysError("ablate compares predicted ratings, and this data has none: use tune for its lists")
     if not config.early_stopping:
         raise RecsysError("ablate turns early stopping off and on itself: leave out --no-early-stopping")
     if config.epochs == 0:
         raise RecsysError("with 0 epochs nothing is trained by gradient, so no regulariser has an effect")
-    if not len(job.validation):
+    if not job.known.rated[job.validation].any():
         raise RecsysError("there are too few ratings to hold any out for validation")
 
     warn_of_an_unused_mlp(config, len(job.validation))
 
     experiment = Experiment(job)
-    plain = config.model_dump(exclude_unset=True, exclude={"patience"}) | OFF
-    stopping = {"early_stopping": True, "patience": config.patience}
+    setup = Setup.of(job, data, options)
+    stopping = {"early_stopping": True, "patience": setup.fixed.pop("patience", config.patience)}
     sizes = _smaller_models(config, Sizes.of(experiment.problem, config).dim)
     ladders: dict[str, list[Options]] = {
         "no regulariser": [{}],
@@ -67,7 +73,7 @@ def ablate(data: Source, **options: Any) -> Ablation:
         ladders[name] = [
             {option: s} for s in ([getattr(config, option)] if option in given(config) else strengths)
         ]
-    rows = {name: _row(name, experiment, plain, ladder) for name, ladder in ladders.items()}
+    rows = {name: _row(name, experiment, setup, OFF, ladder) for name, ladder in ladders.items()}
 
     chosen = {option: rows[name].options[option] for name, (option, _) in STRENGTHS.items()}
     free = [option for option in chosen if option not in given(config)]
@@ -75,12 +81,10 @@ def ablate(data: Source, **options: Any) -> Ablation:
         stopping | sizes[0] | chosen | {option: chosen[option] * share for option in free}
         for share in (SHARES if free else [1])
     ]
-    rows["all"] = _row("all", experiment, plain, together)
+    rows["all"] = _row("all", experiment, setup, OFF, together)
     if config.embeddings == "learned":
-        rows["solved"] = _row(
-            "solved", experiment, config.model_dump(exclude_unset=True), [{"embeddings": "solved"}]
-        )
-    return Ablation(rows=list(rows.values()))
+        rows["solved"] = _row("solved", experiment, setup, stopping, [{"embeddings": "solved"}])
+    return Ablation(setup=setup, rows=list(rows.values()))
 
 
 def climb(rungs: int, error: Callable[[int], float]) -> int:
@@ -102,19 +106,23 @@ def _smaller_models(config: Config, dim: int) -> list[Options]:
     ]
 
 
-def _row(name: str, experiment: Experiment, base: Options, ladder: list[Options]) -> AblationRow:
+def _row(
+    name: str, experiment: Experiment, setup: Setup, base: Options, ladder: list[Options]
+) -> AblationRow:
     """Chooses a rung on validation, and scores the test rows with that one alone."""
     trials: dict[int, Trial] = {}
-    errors: dict[int, float] = {}
+    fixed = {name: value for name, value in setup.fixed.items() if name in Config.model_fields}
 
     def validation_error(rung: int) -> float:
+        config = validated(Config, fixed | base | ladder[rung] | {"lists": False})
         try:
-            trials[rung] = trial = experiment.fit(validated(Config, base | ladder[rung]))
+            trials[rung] = experiment.fit(config)
         except DivergedError:
             return math.inf
-        errors[rung] = trial.validation.mse if trial.validation else math.inf
-        log.info("%s: validation MSE %.4f  %s", name, errors[rung], as_flags(ladder[rung]))
-        return errors[rung]
+        error = trials[rung].error
+        assert error is not None
+        log.info("%s: validation MSE %.4f  %s", name, error, as_flags(ladder[rung]))
+        return error
 
     best = climb(len(ladder), validation_error)
     if best not in trials:
@@ -124,6 +132,9 @@ def _row(name: str, experiment: Experiment, base: Options, ladder: list[Options]
         name=name,
         embeddings=trials[best].config.embeddings,
         options=ladder[best],
-        candidates=[Candidate(options=ladder[rung], validation=errors[rung]) for rung in sorted(errors)],
+        command=setup.command(base | ladder[best]),
+        candidates=[
+            Candidate(options=ladder[rung], validation=trials[rung].error) for rung in sorted(trials)
+        ],
         **record.model_dump(include={"train", "validation", "test", "history"}),
     )

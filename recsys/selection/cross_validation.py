@@ -9,8 +9,10 @@ import numpy as np
 
 from recsys.data.dataset import Source
 from recsys.data.splits import Index, k_folds
+from recsys.errors import RecsysError
 from recsys.evaluation.held_out import evaluate
-from recsys.metrics import Scores
+from recsys.evaluation.ranking import evaluate_ranking
+from recsys.metrics import RankingScores, Scores
 from recsys.reports.findings import CrossValidation, Errors
 from recsys.training.experiment import Experiment
 from recsys.training.job import Job, prepare
@@ -21,13 +23,18 @@ log = logging.getLogger(__name__)
 def cross_validate(data: Source, *, folds: int = 4, **options: Any) -> CrossValidation:
     """Scores each fold of the non-test rows after training on the others. Options are those of `train`."""
     job = prepare(data, **options)
-    scores = []
+    if job.config.fit_test:
+        raise RecsysError("--fit-test does not apply: cv saves no model")
+    scores: list[Any] = []
     for number, (rest, held_out) in enumerate(random_folds(job, folds), start=1):
         scores.append(_score_fold(job, rest, held_out))
-        log.info("Fold %d of %d: MSE %.4f", number, folds, scores[-1].mse)
+        log.info("Fold %d of %d is done", number, folds)
+    summary = RankingScores if job.scale is None else Errors
 
-    def over_folds(statistic: Callable[[list[float]], float]) -> Errors:
-        return Errors(**{name: statistic([getattr(s, name) for s in scores]) for name in Errors.model_fields})
+    def over_folds(statistic: Callable[[list[float]], float]) -> Any:
+        return summary(
+            **{name: statistic([getattr(s, name) for s in scores]) for name in summary.model_fields}
+        )
 
     return CrossValidation(folds=scores, mean=over_folds(fmean), std=over_folds(stdev))
 
@@ -41,10 +48,13 @@ def random_folds(job: Job, folds: int) -> list[tuple[Index, Index]]:
     return k_folds(len(job.known), folds, job.config.seed)
 
 
-def _score_fold(job: Job, rest: Index, held_out: Index) -> Scores:
+def _score_fold(job: Job, rest: Index, held_out: Index) -> Scores | RankingScores:
     # A fold that chose the stopping epoch would flatter it, so the job's validation rows still do that.
     validating = np.isin(rest, job.validation)
     fold = job.with_rows(job.known.take(rest), np.flatnonzero(~validating), np.flatnonzero(validating))
     experiment = Experiment(fold)
-    evaluation = evaluate(experiment.finish(experiment.fit(job.config)), job.known.take(held_out))
-    return Scores(**evaluation.model_dump(include=set(Scores.model_fields)))
+    model = experiment.finish(experiment.fit(job.config.replace(lists=job.scale is None)))
+    held = job.known.take(held_out)
+    if job.scale is None:
+        return RankingScores(**evaluate_ranking(model, held).model_dump())
+    return Scores(**evaluate(model, held.take(held.rated)).model_dump())

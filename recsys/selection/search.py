@@ -14,15 +14,15 @@ from optuna.trial import TrialState
 
 from recsys.errors import DivergedError, RecsysError
 from recsys.metrics import Epoch
+from recsys.reports.commands import Setup, as_flags
 from recsys.reports.findings import Attempt, Search, Stage, Strategy
-from recsys.reports.flags import as_flags
+from recsys.reports.margin import Measure
 from recsys.selection.cross_validation import random_folds
 from recsys.selection.ramp import next_widths
 from recsys.selection.space import draw_fine, draw_wide, given, search_space, warn_of_an_unused_mlp
 from recsys.selection.study import finished, record
 from recsys.training.experiment import Experiment, Trial
 from recsys.training.job import Job
-from recsys.training.loop import plan
 from recsys.training.sizes import Sizes
 
 log = logging.getLogger(__name__)
@@ -49,18 +49,20 @@ class Searcher:
     def __init__(self, job: Job, strategy: Strategy, folds: int | None, budget: Budget) -> None:
         self.job, self.strategy, self.folds, self.budget = job, strategy, folds, budget
         self.experiment = Experiment(job)
-        self._dim = Sizes.of(self.experiment.problem, job.config).dim
-        self._epochs, _ = plan(len(job.train), job.config)
+        self.measure = Measure.NDCG if job.scale is None else Measure.MSE
+        self._dim = Sizes.of(self.experiment.problem, job.config).dim if job.scale else None
+        self._epochs = self.experiment.epochs(job.config)
         self._space = search_space(job.config, len(job.train), self._dim)
         self._refuse_a_pointless_search()
         self._scorers = [self.experiment]
         if folds is not None:
             self._scorers = [Experiment(job.with_rows(job.known, *rows)) for rows in random_folds(job, folds)]
-        warn_of_an_unused_mlp(job.config, len(self._scorers[0].job.validation))
+        if job.scale:
+            warn_of_an_unused_mlp(job.config, len(self._scorers[0].job.validation))
         self._started = time.monotonic()
         self._leader: tuple[Attempt, Trial] | None = None
 
-    def run(self, study: optuna.Study) -> Search:
+    def run(self, study: optuna.Study, setup: Setup) -> Search:
         grace, one_in = PRUNING[self.job.config.embeddings]
         study.pruner = SuccessiveHalvingPruner(max(int(grace * self._epochs), 1), reduction_factor=one_in)
         if earlier := finished(study):
@@ -77,19 +79,33 @@ class Searcher:
                     break
                 raise
             record(study, trial, attempt)
-            _announce(attempt)
+            score = attempt.validation
+            outcome = attempt.state if score is None else f"validation {self.measure} {score:.4f}"
+            log.info(
+                "Trial %d (%s): %s  %s", attempt.number, attempt.stage, outcome, as_flags(attempt.options)
+            )
 
         attempts = finished(study)
-        best = min(attempts, key=_score)
+        best = min(attempts, key=self._error)
         if best.validation is None:
             raise RecsysError("the loss was not finite in any trial: lower the learning rate")
-        return Search(strategy=self.strategy, folds=self.folds, trials=attempts, best=best)
+        return Search(
+            strategy=self.strategy,
+            setup=setup,
+            folds=self.folds,
+            measure=self.measure,
+            trials=attempts,
+            best=best,
+        )
 
     def winner(self, best: Attempt) -> Trial:
         """The best trial's fit on the training rows. If it ran elsewhere or on folds, it is repeated."""
         if self._leader and self._leader[0].number == best.number:
             return self._leader[1]
         return self.experiment.fit(self.job.config.replace(**best.options))
+
+    def _error(self, attempt: Attempt) -> float:
+        return math.inf if attempt.validation is None else self.measure.error(attempt.validation)
 
     def _spent(self, trials: int) -> float:
         """The share of the budget that is used."""
@@ -107,7 +123,7 @@ class Searcher:
             return "ramp", {"hidden": self._ramp_step(attempts)}
         # Seeded by trial, or a resumed search and every further machine would repeat the same draws.
         study.sampler = RandomSampler(hash((self.job.config.seed, trial.number)) % 2**32)
-        best = min(attempts, key=_score)
+        best = min(attempts, key=self._error)
         wide = self._spent(len(attempts)) <= WIDE_SHARE or best.validation is None
         options = draw_wide(self._space, trial) if wide else draw_fine(self._space, trial, best.options)
         # One limit on epochs for all batch sizes, so that the pruner compares like with like.
@@ -116,7 +132,7 @@ class Searcher:
     def _ramp_step(self, attempts: list[Attempt]) -> tuple[int, ...] | None:
         inputs = self.experiment.mlp_inputs(self.job.config)
         return next_widths(
-            inputs, {tuple(attempt.options["hidden"]): _score(attempt) for attempt in attempts}
+            inputs, {tuple(attempt.options["hidden"]): self._error(attempt) for attempt in attempts}
         )
 
     def _attempt(self, trial: optuna.Trial, stage: Stage, options: dict[str, Any], timed: bool) -> Attempt:
@@ -138,9 +154,11 @@ class Searcher:
         outcome: dict[str, Any]
         try:
             fits = [first.fit(config, prune), *(fold.fit(config, watch_the_clock) for fold in others)]
+            errors, counts = zip(*map(_scored, fits), strict=True)
             outcome = {
                 "state": "complete",
-                "validation": fmean(fit.validation.mse for fit in fits if fit.validation),
+                "validation": self.measure.score(fmean(errors)),
+                "count": sum(counts),
                 "epochs": round(fmean(fit.history.kept_epoch for fit in fits)),
             }
         except optuna.TrialPruned:
@@ -149,8 +167,8 @@ class Searcher:
             outcome = {"state": "diverged"}
         seconds = time.monotonic() - started
         attempt = Attempt(number=trial.number + 1, stage=stage, options=options, seconds=seconds, **outcome)
-        to_beat = _score(self._leader[0]) if self._leader else math.inf
-        if self.folds is None and _score(attempt) < to_beat:
+        to_beat = self._error(self._leader[0]) if self._leader else math.inf
+        if self.folds is None and self._error(attempt) < to_beat:
             self._leader = attempt, fits[0]
         return attempt
 
@@ -164,14 +182,12 @@ class Searcher:
             raise RecsysError("with 0 epochs the MLP is not trained, so its capacity cannot be ramped")
         if self.strategy == "random" and not self._space:
             raise RecsysError("every option that the search would vary is already given; use recsys train")
-        if self.folds is None and not len(self.job.validation):
-            raise RecsysError("there are too few ratings to hold any out for validation; try --folds")
 
 
-def _announce(attempt: Attempt) -> None:
-    outcome = attempt.state if attempt.validation is None else f"validation MSE {attempt.validation:.4f}"
-    log.info("Trial %d (%s): %s  %s", attempt.number, attempt.stage, outcome, as_flags(attempt.options))
-
-
-def _score(attempt: Attempt) -> float:
-    return math.inf if attempt.validation is None else attempt.validation
+def _scored(fit: Trial) -> tuple[float, int]:
+    """Its validation error, and the number of ratings or lists that it was taken on."""
+    if fit.validation:
+        return fit.validation.mse, fit.validation.count
+    if fit.lists and (lists := fit.lists.validation):
+        return Measure.NDCG.error(lists.ndcg_at_10), lists.ranked_users
+    raise RecsysError("there are too few events to hold any out for validation; try --folds")

@@ -11,6 +11,7 @@ import optuna
 from recsys.config import Config
 from recsys.metrics import ENOUGH_VALIDATION
 from recsys.training.loop import default_batch_size, default_weight_decay
+from recsys.training.ranking import WEIGHT_DECAY
 
 log = logging.getLogger(__name__)
 
@@ -61,22 +62,26 @@ def warn_of_an_unused_mlp(config: Config, validation_rows: int) -> None:
         )
 
 
-def search_space(config: Config, examples: int, dim: int) -> dict[str, Range]:
-    """The range of each option that applies and was left open, around the defaults for this data."""
+def search_space(config: Config, examples: int, dim: int | None) -> dict[str, Range]:
+    """The range of each option that applies and was left open, around the defaults for this data.
+
+    Without a `dim` there are no embeddings, and the options are those of the ranker of lists.
+    """
     learned = config.embeddings == "learned"
-    # Tied to the data's size, so that no trial takes many times as long as the others.
-    batch = 2 ** round(math.log2(default_batch_size(examples, config)))
-    penalty = default_weight_decay(examples)
+    penalty = WEIGHT_DECAY if dim is None else default_weight_decay(examples)
     space = {
         "learning_rate": Range(2e-3, 5e-2, "log") if config.optimizer == "adam" else Range(1e-2, 1, "log"),
         "weight_decay": Range(penalty / 10, penalty * 10, "log"),
         "l1": Range(penalty / 10_000, penalty / 2, "log"),
         "dropout": Range(0, 0.8, "linear"),
         "noise": Range(0, 0.4, "linear"),
-        "batch_size": Range(batch // 2 if learned else batch, batch * 4, "powers of two"),
-        # Each size of solved table costs a solve of its own.
-        "dim": Range(dim // 2, dim * 2 if learned else dim, "powers of two"),
     }
+    if dim is not None:
+        # Tied to the data's size, so that no trial takes many times as long as the others.
+        batch = 2 ** round(math.log2(default_batch_size(examples, config)))
+        space["batch_size"] = Range(batch // 2 if learned else batch, batch * 4, "powers of two")
+        # Each size of solved table costs a solve of its own.
+        space["dim"] = Range(dim // 2, dim * 2 if learned else dim, "powers of two")
     return {
         name: span for name, span in space.items() if name not in {*given(config), *config.inapplicable()}
     }

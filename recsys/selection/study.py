@@ -18,16 +18,24 @@ from recsys.reports.findings import Attempt, Strategy
 from recsys.selection.space import given
 from recsys.training.job import Job
 
-FORMAT = 1
+FORMAT = 2
 
 
 def study_name(job: Job, strategy: Strategy, folds: int | None) -> str:
     """Equal for two searches only if their scores are comparable: the same non-test rows and options."""
     options = {name: value for name, value in job.config.options().items() if name != "device"}
-    settings = [FORMAT, strategy, folds, options, sorted(given(job.config) - {"device"})]
+    settings = [FORMAT, strategy, folds, options, sorted(given(job.config) - {"device"}), job.reading.scale]
     digest = hashlib.sha256(json.dumps(settings).encode())
-    for array in (job.known.user_rows, job.known.item_rows, job.known.ratings, job.validation):
-        digest.update(array.tobytes())
+    known = job.known
+    for array in (
+        known.user_rows,
+        known.item_rows,
+        known.ratings,
+        known.times,
+        known.weights,
+        job.validation,
+    ):
+        digest.update(b"" if array is None else array.tobytes())
     for side in (job.dataset.users, job.dataset.items):
         if side is not None:
             digest.update(side.features.tobytes())
@@ -44,10 +52,9 @@ def open_study(url: sa.URL | None, name: str) -> Iterator[optuna.Study]:
             yield optuna.create_study(study_name=name, storage=storage, load_if_exists=True)
     except (sa.exc.SQLAlchemyError, optuna.exceptions.StorageInternalError) as error:
         # The driver's own message has neither the password nor SQLAlchemy's dump of the statement.
-        cause = str(getattr(error, "orig", None) or getattr(error.__cause__, "orig", error)).partition("\n")[
-            0
-        ]
-        raise RecsysError(f"cannot use the study database: {cause}") from None
+        cause = getattr(error, "orig", None) or getattr(error.__cause__, "orig", error)
+        first_line, _, _ = str(cause).partition("\n")
+        raise RecsysError(f"cannot use the study database: {first_line}") from None
     finally:
         optuna.logging.set_verbosity(verbosity)
 

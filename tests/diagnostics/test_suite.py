@@ -1,11 +1,13 @@
 import json
+import re
 
 import pytest
 import torch
 from click.testing import CliRunner
-from torch import nn
 
+import recsys
 from recsys.cli import main
+from recsys.data.ids import Vocabulary
 from recsys.diagnostics import embeddings, suite
 
 
@@ -40,9 +42,18 @@ def test_untrained_embeddings_do_not_cluster():
     assert embeddings.neighbour_agreement(vectors, torch.arange(300) % 4) < embeddings.AGREEMENT / 2
 
 
-def test_a_table_that_alters_its_rows_is_no_linear_layer():
-    class Squashed(nn.Embedding):
-        def forward(self, rows):
-            return super().forward(rows).tanh()
+@pytest.mark.parametrize("side", ["users", "items"])
+def test_a_lookup_of_the_wrong_rows_fails_the_one_hot_check(ratings, monkeypatch, side):
+    model = recsys.train(ratings, time=False, lists=False, epochs=1)
+    assert embeddings.lookup_gap(model) < embeddings.ROUNDING
+    vocabulary, real = getattr(model, side), Vocabulary.rows
+    monkeypatch.setattr(Vocabulary, "rows", lambda self, ids: real(self, ids) // (1 + (self is vocabulary)))
+    assert embeddings.lookup_gap(model) > 0.1
 
-    assert embeddings.lookup_gap(Squashed.from_pretrained(torch.ones(3, 2))) > 0.1
+
+def test_a_remedy_s_check_quotes_the_figures_of_its_caption(real_run):
+    page = (real_run[1] / "report.html").read_text(encoding="utf-8")
+    quoted = re.findall(r"(?:cuts test MSE|raises validation accuracy) from (\S+) to (\S+)", page)
+    captions = re.findall(r"<span>training [^<]* (\S+)</span>", page)
+    assert len(quoted) == 9
+    assert {figure for pair in quoted for figure in pair} <= set(captions)

@@ -11,8 +11,8 @@ from recsys.reports.page import Page, Section
 
 def report(command="ablate", text="plain"):
     chart = Chart(text, text, text, [Series(text, [(0, 1.0)], style="bars")], text, categories=[text])
-    section = Section(text, text, [chart], [{text: text}])
-    return Page(command, text, text, [section], tiles={text: text}).files({"text": text})
+    section = Section(text, text, [chart], [{text: text, "command": text}], command=text)
+    return Page(command, text, [text], [section], tiles={text: text}).files({"text": text})
 
 
 def test_text_stays_text():
@@ -22,7 +22,7 @@ def test_text_stays_text():
 
 
 def test_flags_are_set_as_code():
-    assert "Try <code>--l1 2e-05</code> &lt;b&gt;" in report(text="Try --l1 2e-05 <b>")["report.html"]
+    assert "&lt;b&gt; <code>--l1 2e-05</code>" in report(text="<b> --l1 2e-05")["report.html"]
 
 
 def test_learning_curves_mark_the_best_epoch_even_if_another_was_kept():
@@ -54,5 +54,5 @@ def test_another_author_s_file_is_refused_up_front(tmp_path, name, text):
 
 def test_a_file_cannot_be_the_folder(tmp_path):
     (tmp_path / "file").write_text("mine")
-    with pytest.raises(RecsysError, match="cannot write a report"):
+    with pytest.raises(RecsysError, match="cannot write"):
         ReportFolder(tmp_path / "file", "ablate")

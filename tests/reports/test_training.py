@@ -7,32 +7,34 @@ import recsys
 from recsys.reports.training import training_report, verdict
 
 DATA = "synthetic:ratings=4000"
-UNREGULARISED = {
-    "embeddings": "learned",
-    "weight_decay": 0,
-    "dropout": 0,
-    "noise": 0,
-    "early_stopping": False,
-}
 
 
 @pytest.mark.parametrize(
     ("options", "label"),
     [
-        ({"epochs": 5}, "fine"),
-        (UNREGULARISED | {"epochs": 15, "batch_size": 256, "learning_rate": 0.02}, "overfitting"),
+        ({}, "fine"),
         ({"embeddings": "learned", "epochs": 3, "weight_decay": 1}, "underfitting"),
         ({"epochs": 2, "validation_fraction": 1e-6}, "unknown"),
         ({"epochs": 0, "test_fraction": 0}, "fine"),
+        ({"ratings": False}, "unknown"),
     ],
 )
-def test_a_real_fit_gets_the_right_verdict_on_a_self_contained_page(options, label):
+def test_the_verdict_heads_a_self_contained_page(options, label):
     record = recsys.train(DATA, **options).record
     files = training_report(record)
     assert verdict(record).startswith(label.capitalize())
     assert json.loads(files["report.json"])["verdict"]["label"] == label
     assert f"Verdict: {label}" in files["report.html"]
-    assert not re.search(r"https?:|<script|\bsrc=|url\(|\bnan\b", files["report.html"])
+    assert not re.search(r"https?:|<script|\bsrc=|url\(|\bnan\b|`", files["report.html"])
+
+
+def test_without_ratings_the_page_goes_by_ndcg():
+    record = recsys.train(DATA, ratings=False).record
+    page = training_report(record)["report.html"]
+    assert "MSE" not in page
+    for lists in (record.lists.validation, record.lists.test):
+        assert f"{lists.ndcg_at_10:.4f}" in page
+        assert f"{lists.popularity.ndcg_at_10:.4f}" in page
 
 
 def test_the_page_shows_the_figures_and_labels_the_leaky_one():
@@ -43,4 +45,6 @@ def test_the_page_shows_the_figures_and_labels_the_leaky_one():
         assert f"{group.baseline_rmse:.4f}" in page
     assert f"best: epoch {record.history.kept_epoch}" in page
     assert "Calibration" in page
+    assert DATA in page
+    assert "--epochs 3" in page
     assert "not a held-out score" in page

@@ -1,5 +1,6 @@
 import pytest
 
+import recsys
 from recsys.errors import RecsysError
 from recsys.selection.ablation import ablate, climb
 from recsys.training.experiment import Experiment
@@ -14,7 +15,8 @@ def ablated(frame):
     real, configs = Experiment.fit, []
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Experiment, "fit", lambda self, config: configs.append(config) or real(self, config))
-        rows = ablate(frame, epochs=12, batch_size=256, learning_rate=0.02, dropout=0.6, patience=2).rows
+        patch.setattr(Experiment, "default_error", lambda *_: None)  # its fit belongs to no row
+        rows = ablate(frame, epochs=16, batch_size=256, learning_rate=0.02, dropout=0.6, patience=2).rows
     return {row.name: row for row in rows}, configs
 
 
@@ -36,8 +38,9 @@ def test_no_regulariser_overfits_and_the_remedies_help(ablated):
     rows, _ = ablated
     plain = rows["no regulariser"]
     assert plain.train.mse < 0.5 * plain.validation.mse
-    assert all(rows[name].train.mse > plain.train.mse for name in ALONE)
-    assert all(rows[name].test.mse < plain.test.mse for name in ALONE)
+    for name in ALONE:
+        assert rows[name].train.mse > plain.train.mse, name
+        assert rows[name].test.mse < plain.test.mse, name
 
 
 def test_strengths_are_chosen_on_validation(ablated):
@@ -51,12 +54,24 @@ def test_a_given_strength_is_used_as_it_is(ablated):
     assert rows["early stopping"].options["patience"] == 2
 
 
+def test_no_ranker_is_trained(ablated):
+    assert not any(config.lists for config in ablated[1])
+
+
+def test_with_a_dataframe_a_row_has_a_python_call(ablated, frame):
+    row = ablated[0]["L1"]
+    model = eval(row.command, {"recsys": recsys, "data": frame})
+    assert model.record.validation.mse == row.validation.mse
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"early_stopping": False}, "leave out --no-early-stopping"),
+        ({"early_stopping": False}, "leave out early_stopping=False"),
         ({"embeddings": "solved", "epochs": 0}, "0 epochs"),
         ({"validation_fraction": 1e-6}, "too few ratings"),
+        ({"ratings": False}, "this data has none"),
+        ({"fit_test": True}, "saves no model"),
     ],
 )
 def test_an_ablation_that_cannot_work_is_refused(frame, options, message):

@@ -1,3 +1,4 @@
+import re
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
@@ -6,7 +7,8 @@ import pytest
 from recsys.errors import RecsysError
 from recsys.selection.study import open_study
 from recsys.selection.tuning import tune
-from recsys.store.database import database_url
+from recsys.store import database_url
+from recsys.training.experiment import Experiment
 
 
 def test_machines_share_one_study(frame, quick, new_store_url, tmp_path):
@@ -15,6 +17,27 @@ def test_machines_share_one_study(frame, quick, new_store_url, tmp_path):
     both = tune(frame, tmp_path / "second", study=url, trials=3, **quick).search.trials
     assert both[:2] == first
     assert len({str(trial.options) for trial in both}) == 3
+
+
+def test_the_report_of_a_shared_study_has_every_machine_s_trials(frame, quick, new_store_url, tmp_path):
+    url, fit = new_store_url(), Experiment.fit
+    with pytest.MonkeyPatch.context() as patch:
+
+        def overtaken(*arguments):
+            """A second machine does two trials while the first is at its own first."""
+            patch.undo()
+            tune(frame, tmp_path / "second", study=url, trials=2, **quick)
+            return fit(*arguments)
+
+        patch.setattr(Experiment, "fit", overtaken)
+        first = tune(frame, tmp_path / "first", study=url, trials=4, **quick)
+
+    for name, numbers in {"second": ["2", "3"], "first": ["1", "2", "3", "4"]}.items():
+        page = next((tmp_path / name).rglob("report.html")).read_text(encoding="utf-8")
+        assert re.findall(r'<td class="number">(\d)</td>', page.partition("Every trial")[2]) == numbers
+        assert url not in page
+    assert f"{first.search.best.validation:.4f}" in page
+    assert first.model.record.validation.mse == pytest.approx(first.search.best.validation)
 
 
 def test_machines_may_start_together_on_an_empty_database(new_store_url):

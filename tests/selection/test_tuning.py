@@ -16,21 +16,19 @@ def tried(tuned):
 
 
 def assert_same_weights(first, second):
-    torch.testing.assert_close(
-        first.fitted.network.state_dict(), second.fitted.network.state_dict(), rtol=0, atol=0
-    )
+    torch.testing.assert_close(first.module().state_dict(), second.module().state_dict(), rtol=0, atol=0)
 
 
 def failing_fit(monkeypatch, call, error):
-    """Makes one call of the training loop raise."""
-    real, calls = experiment.fit, iter(range(1, 1000))
+    """Makes one fit raise."""
+    real, calls = experiment.Experiment.fit, iter(range(1, 1000))
 
     def fit(*arguments, **keywords):
         if next(calls) == call:
             raise error
         return real(*arguments, **keywords)
 
-    monkeypatch.setattr(experiment, "fit", fit)
+    monkeypatch.setattr(experiment.Experiment, "fit", fit)
 
 
 @pytest.fixture(scope="module")
@@ -78,8 +76,8 @@ def test_the_test_ratings_change_neither_the_settings_nor_the_weights(frame, qui
 
 
 def test_trials_share_the_solved_tables(frame, quick, monkeypatch):
-    real, solves = experiment.SolvedEmbeddings, []
-    monkeypatch.setattr(experiment, "SolvedEmbeddings", lambda *given: solves.append(given) or real(*given))
+    real, solves = experiment.Solved, []
+    monkeypatch.setattr(experiment, "Solved", lambda *given: solves.append(given) or real(*given))
     tune(frame, trials=5, **quick)
     assert len(solves) == 1
 
@@ -123,12 +121,13 @@ def test_a_spent_time_budget_still_gives_the_defaults(frame, quick):
         ({"trials": 0}, "trials must be"),
         ({"timeout": float("nan")}, "timeout must be"),
         ({"strategy": "grid"}, "random or ramp"),
-        ({"strategy": "ramp", "hidden": 8}, "leave out --hidden"),
+        ({"strategy": "ramp", "hidden": 8}, "leave out hidden"),
         ({"strategy": "ramp", "epochs": 0}, "cannot be ramped"),
         ({"epochs": 0, "dim": 8}, "already given"),
         ({"study": "sqlite://"}, "needs a file's name"),
+        ({"stage": True}, "need a run folder"),
         ({"folds": 1}, "use 2 or more"),
-        ({"validation_fraction": 1e-6}, "too few ratings"),
+        ({"validation_fraction": 1e-6}, "too few events"),
     ],
 )
 def test_a_search_that_cannot_work_is_refused(frame, options, message):

@@ -1,0 +1,63 @@
+"""Training options, written as the flags or the whole command that would set them."""
+
+import os
+import shlex
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import BaseModel
+
+from recsys.data.dataset import Source, name_of
+from recsys.training.job import Job
+from recsys.training.options import FILES
+
+
+class Setup(BaseModel):
+    """What all the fits of a search or an ablation share."""
+
+    name: str
+    data: str | None
+    """None is a DataFrame or a list of files, here and below."""
+    fixed: dict[str, Any]
+    """The options that were given, as keywords of `train`."""
+
+    @classmethod
+    def of(cls, job: Job, data: Source, keywords: Mapping[str, Any]) -> Self:
+        """From the arguments that `job` was prepared with."""
+        fixed = {name: None for name in FILES if keywords.get(name) is not None} | job.files
+        if store := keywords.get("store"):
+            fixed["store"] = "URL" if "://" in str(store) else str(store)  # a URL may hold a password
+        if keywords.get("drop_seen"):
+            fixed["drop_seen"] = True
+        for options in (job.reading, job.config):
+            fixed |= options.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+        path = name_of(data) if isinstance(data, str | os.PathLike) else None
+        return cls(name=job.dataset.name, data=path, fixed=fixed)
+
+    def command(self, options: Mapping[str, Any]) -> str:
+        """What trains the model with these options: a command or, if a source is a DataFrame, a call."""
+        options = self.fixed | dict(options)
+        if self.data is not None and None not in options.values():
+            return " ".join(["recsys train", shlex.quote(self.data), *flags(options), "--out run"])
+        keywords = [f"{name}={name if value is None else repr(value)}" for name, value in options.items()]
+        return f"recsys.train({', '.join(['data' if self.data is None else repr(self.data), *keywords])})"
+
+    def __str__(self) -> str:
+        fixed = {name: "DataFrame" if value is None else value for name, value in self.fixed.items()}
+        return f"The data is {self.name}. Held fixed: {as_flags(fixed) or 'nothing.'}"
+
+
+def flags(options: Mapping[str, Any]) -> list[str]:
+    return [_flag(name.replace("_", "-"), value) for name, value in options.items()]
+
+
+def as_flags(options: Mapping[str, Any]) -> str:
+    return " ".join(flags(options))
+
+
+def _flag(name: str, value: Any) -> str:
+    if isinstance(value, bool):
+        return f"--{name}" if value else f"--no-{name}"
+    values = value if isinstance(value, list | tuple) else [value]
+    words = [str(v).removesuffix(".0") if isinstance(v, float) else str(v) for v in values]
+    return f"--{name} {shlex.quote(','.join(words))}"
