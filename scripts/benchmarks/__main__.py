@@ -1,73 +1,108 @@
-"""Runs the benchmark's sections, and rewrites their tables in docs/benchmarks.md."""
+"""Runs sections of the benchmark, and rewrites their tables in docs/benchmarks.md."""
 
-import json
 import os
+import platform
+import re
 import time
 import traceback
 from collections.abc import Callable
+from importlib.metadata import version
 from pathlib import Path
 
 import click
+import torch
 
-from . import accuracy, datasets, document, features, ranking, reading, scale, selection, serving, splits
-from .environments import CACHE
-from .measuring import Row, Tables
+from . import lists, ratings, scale, serving, speed
+from .bench import ROOT, Bench
+from .measuring import Row, Rows
 
-Section = Callable[[bool], Tables]
-
-
-def _tables(**measures: Callable[[bool], list[Row]]) -> Section:
-    return lambda quick: ((name.replace("_", "-"), measure(quick)) for name, measure in measures.items())
-
-
-SECTIONS: dict[str, Section] = {
-    "accuracy": accuracy.measure,
-    "ranking": ranking.measure,
-    "splits": splits.measure,
-    "features": features.measure,
-    "scale": scale.measure,
-    "reading": _tables(reading=reading.measure),
-    "selection": _tables(selection=lambda quick: selection.measure(datasets.root(), quick)),
-    "serving": _tables(serving=serving.measure, serving_memory=serving.measure_memory),
+PAGE = ROOT / "docs" / "benchmarks.md"
+# A section's table stands in the page between <!-- NAME --> and <!-- /NAME -->.
+ACCURACY: dict[str, Callable[[Bench], Rows]] = {
+    "with-times": ratings.with_times,
+    "without-times": ratings.without_times,
+    "replay": ratings.replays,
+    "cold": ratings.cold,
+    "last-event": lists.last_event,
+    "clicks": lists.clicks,
+    "random-split": lists.random_split,
 }
+TIMED: dict[str, Callable[[Bench], Rows]] = {
+    "fit": speed.fit,
+    "fit-sequences": speed.fit_sequences,
+    "everyone": speed.everyone,
+    "throughput": serving.throughput,
+    "fresh-batch": serving.fresh_batch,
+    "stored-events": serving.stored_events,
+    "ten-million": scale.ten_million,
+    "largest": scale.largest,
+    "long-tail": scale.long_tail,
+}
+SECTIONS = ACCURACY | TIMED
 
 
 @click.command()
 @click.argument("sections", nargs=-1, type=click.Choice(list(SECTIONS)))
-@click.option("--quick", is_flag=True, help="Small data and validation rows; leaves the docs alone.")
 @click.option(
-    "--data-dir", type=click.Path(exists=True, file_okay=False, resolve_path=True), envvar="RECSYS_DATA_DIR",
-    show_envvar=True, help="The folder that holds ml-100k/ and the other data sets.",
+    "--data-dir", "data", type=click.Path(exists=True, resolve_path=True, path_type=Path), required=True,
+    envvar="RECSYS_DATA_DIR", show_envvar=True, help="The folder that holds ml-100k/ and the other sets.",
 )  # fmt: skip
-def main(sections: tuple[str, ...], quick: bool, data_dir: str | None) -> None:
+@click.option(
+    "--cache", type=click.Path(resolve_path=True, path_type=Path), default=ROOT / ".benchmarks",
+    help="The folder for the peers' environments and answers, and for synthetic files.",
+)  # fmt: skip
+@click.option(
+    "--seeds", type=click.IntRange(1), default=3, show_default=True, help="For our rating accuracy."
+)
+@click.option("--fit-peers/--no-fit-peers", default=True, help="Fit the peers whose answers are not cached.")
+@click.option("--quick", is_flag=True, help="Check on tiny data that it runs, and leave the page alone.")
+def main(
+    sections: tuple[str, ...], data: Path, cache: Path, seeds: int, fit_peers: bool, quick: bool
+) -> None:
     """Measure the given sections, or all. One that fails does not stop the rest."""
-    if data_dir:
-        os.environ["RECSYS_DATA_DIR"] = data_dir
-    results = CACHE / ("quick" if quick else "full")
-    results.mkdir(parents=True, exist_ok=True)
-    failed = []
+    bench, failed = Bench(data, cache, quick, fit_peers, 1 if quick else seeds), []
     for section in sections or SECTIONS:
-        began = time.perf_counter()
+        began, rows = time.perf_counter(), []
         try:
-            _run(section, quick, results / f"{section}.json")
+            for row in SECTIONS[section](bench):
+                click.echo(f"{section}: {row}", err=True)
+                rows.append(row)
         except Exception:
             traceback.print_exc()
             failed.append(section)
-        click.echo(f"{section} took {time.perf_counter() - began:.0f} s", err=True)
+            continue
+        text = markdown(rows) + (f"\n\n{conditions()}" if section in TIMED else "")
+        click.echo(f"\n## {section}, in {time.perf_counter() - began:.0f} s\n\n{text}\n")
+        if not quick:
+            PAGE.write_text(with_table(PAGE.read_text("utf-8"), section, text), "utf-8")
     if failed:
         raise click.ClickException(f"These sections failed: {', '.join(failed)}")
 
 
-def _run(section: str, quick: bool, raw: Path) -> None:
-    """Each table is written as soon as it is measured."""
-    tables, conditions = {}, document.conditions()
-    click.echo(f"# {section}\n\n{conditions}\n")
-    for name, rows in SECTIONS[section](quick):
-        tables[name], table = rows, document.markdown(rows)
-        raw.write_text(json.dumps({"conditions": conditions, "tables": tables}, indent=1))
-        click.echo(f"## {name}\n\n{table}\n")
-        if not quick:
-            document.update({name: table, f"{section}-conditions": conditions})
+def with_table(page: str, section: str, text: str) -> str:
+    opening, closing = f"<!-- {section} -->", f"<!-- /{section} -->"
+    return f"{page[: page.index(opening)]}{opening}\n\n{text}\n\n{page[page.index(closing) :]}"
+
+
+def markdown(rows: list[Row]) -> str:
+    labels = list(dict.fromkeys(label for row in rows for label in row))
+    columns = [[label, "---", *_cells([row.get(label, "") for row in rows])] for label in labels]
+    return "\n".join(f"| {' | '.join(line)} |" for line in zip(*columns, strict=True))
+
+
+def conditions() -> str:
+    models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    libraries = ", ".join(f"{name} {version(name)}" for name in ("recsys", "torch"))
+    machine = f"{models[0] if models else platform.machine()}, {os.cpu_count()} cores"
+    return f"*{machine}, {torch.get_num_threads()} threads; Python {platform.python_version()}, {libraries}.*"
+
+
+def _cells(values: list[object]) -> list[str]:
+    """The floats of a column all get as many decimals as the longest, and at most four."""
+    floats = [f"{value:.4f}".rstrip("0") for value in values if isinstance(value, float)]
+    decimals = max((len(text.partition(".")[2]) for text in floats), default=0)
+    formats = {float: f",.{decimals}f", int: ","}
+    return [format(v, next((f for kind, f in formats.items() if isinstance(v, kind)), "")) for v in values]
 
 
 if __name__ == "__main__":

@@ -1,47 +1,54 @@
-"""What every section shares. The peers' environments import this too."""
+"""The measures that score every method, ours included. The peers' environments import this too."""
 
 import re
 import statistics
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
+
+LIKED = 4
+NOT_RUN = "not run"
 
 Result = TypeVar("Result")
 Row = dict[str, object]
-Tables = Iterator[tuple[str, list[Row]]]
-"""A section yields each of its tables, under the name of its marker in the docs, as soon as it is ready."""
+Rows = Iterator[Row]
+Lists = Mapping[int, Sequence[int]]
+"""Each user's ten items, best first."""
 
 
-@dataclass(frozen=True)
-class Fit:
-    """One method on one split: from a DataFrame to a model, and from raw test ids to ratings."""
+class Split(NamedTuple):
+    """The columns are user and item, then rating and time where the data has them."""
 
-    errors: NDArray[np.float64]
-    seconds: float
-    predict_seconds: float
+    train: pd.DataFrame
+    test: pd.DataFrame
 
     @classmethod
-    def of(
-        cls, fit: Callable[[], Callable[[], ArrayLike]], test: pd.DataFrame, rounds: int, predictions: int = 5
-    ) -> "Fit":
-        """`fit` returns a function that predicts the test rows. The counts say how often each is timed."""
-        predict, seconds = timed(fit, rounds)
-        ratings, predict_seconds = timed(predict, predictions)
-        return cls(np.asarray(ratings, np.float64) - test["rating"].to_numpy(), seconds, predict_seconds)
+    def at_random(cls, events: pd.DataFrame, fraction: float) -> "Split":
+        held = np.random.default_rng(0).random(len(events)) < fraction
+        return cls(events[~held], events[held])
 
-    @property
-    def rmse(self) -> float:
-        return rmse(self.errors)
+    def without(self, column: str) -> "Split":
+        return Split(*(part.drop(columns=column, errors="ignore") for part in self))
 
 
-def rmse(errors: ArrayLike) -> float:
-    return float(np.sqrt(np.square(np.asarray(errors, np.float64)).mean()))
+def rmse(predicted: ArrayLike, test: pd.DataFrame) -> float:
+    return float(np.sqrt(np.square(np.asarray(predicted, np.float64) - test["rating"].to_numpy()).mean()))
+
+
+def ndcg_at_10(lists: Lists, test: pd.DataFrame) -> float:
+    """The mean over users with a target: a liked rating, or any click. A user without a list scores 0."""
+    discounts, scores = 1 / np.log2(np.arange(2, 12)), []
+    targets = test[test["rating"] >= LIKED] if "rating" in test else test
+    wanted = targets.groupby("user")["item"].agg(set)
+    for user, relevant in zip(wanted.index, wanted, strict=True):
+        gain = sum(discounts[rank] for rank, item in enumerate(lists.get(user, ())) if item in relevant)
+        scores.append(gain / discounts[: len(relevant)].sum())
+    return float(np.mean(scores))
 
 
 def timed(call: Callable[[], Result], rounds: int = 1) -> tuple[Result, float]:
@@ -52,11 +59,6 @@ def timed(call: Callable[[], Result], rounds: int = 1) -> tuple[Result, float]:
         result = call()
         seconds.append(time.perf_counter() - start)
     return result, statistics.median(seconds)
-
-
-def duration(seconds: float) -> str:
-    """Three digits, for columns that span several orders of magnitude."""
-    return f"{seconds * 1000:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"
 
 
 def peak_bytes() -> int:

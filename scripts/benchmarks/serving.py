@@ -1,5 +1,7 @@
-"""The HTTP service's throughput, latency, start-up and memory, beside other servers of the same model."""
+"""The HTTP service with one worker, beside the ordinary set-ups."""
 
+import json
+import shutil
 import sys
 import tempfile
 import time
@@ -7,139 +9,116 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from statistics import median
 
-import httpx
 import numpy as np
+import pandas as pd
 
 import recsys
+from recsys.data.dataset import load_dataset
+from recsys.store.database import RatingStore
 
-from .environments import peer_python
-from .serving_load import Load, Server, running
+from .bench import Bench
+from .measuring import Row, Rows
+from .serving_load import Server, running
 
-Row = dict[str, object]
-
-USERS, ITEMS = 6040, 3706  # as in MovieLens 1M
-BATCH = 10_000
 CONNECTIONS = 32
-PEERS = Path(__file__).with_name("serving_peers.py")
+FRESH_USERS, ROUNDS = 5000, 7
+YEAR = 365 * 86_400
+PEERS = f"{__package__}.peers.servers"
 
 
-def measure(quick: bool) -> list[Row]:
-    """One row for each case. Every server has one worker unless its name says otherwise."""
-    seconds = 2 if quick else 8
-    litserve = peer_python("litserve", ["litserve==0.2.19"], with_recsys=True)
-    with _trained_run(quick) as run:
-        with _recsys(run) as server:
-            rows = [_single("recsys", server, seconds), *_other_cases(server, max(1, seconds // 2))]
-        with running([sys.executable, "-P", PEERS, "fastapi", run]) as server:
-            rows.insert(1, _single("FastAPI, async def", server, seconds))
-        with running([litserve, "-P", PEERS, "litserve", run]) as server:
-            rows.insert(2, _single("LitServe, batching", server, seconds))
-        with _recsys(run, workers=2) as server:
-            _wait_for_workers(server, 2)
-            rows.insert(3, _single("recsys, 2 workers", server, seconds))
-            rows.append(_row("recsys, 2 workers", *_top_ten_under_load(server, seconds)))
-    return rows
+def throughput(bench: Bench) -> Rows:
+    with _trained(bench) as (folder, events), _recsys(folder) as ours:
+        pairs, seconds = _pairs(events, 20_000), 1 if bench.quick else 8
+        users: list[Row] = [{"user_id": pair["user_id"]} for pair in pairs]
+        events.to_csv(file := folder / "events.csv", index=False)
+        with running([bench.python("implicit"), "-m", PEERS, "implicit", file], "/v1/recommend") as peer:
+            yield from _side_by_side(ours, peer, "/v1/recommend", users, seconds)
+        with running([sys.executable, "-m", PEERS, "recsys", folder / "run"]) as peer:
+            yield from _side_by_side(ours, peer, "/v1/predict", pairs, seconds)
 
 
-def measure_memory(quick: bool) -> list[Row]:
-    """The server's resident memory along a million requests (quick: a tenth), half with unknown ids."""
-    total = 100_000 if quick else 1_000_000
-    rows: list[Row] = []
-    with _trained_run(quick) as run, _recsys(run) as server:
-        answered = 0
-        for mark in np.linspace(total / 10, total, 4):
-            while answered < mark:
-                # Ever new ids, so that anything that is kept for each id would show.
-                strangers = [{"user_id": f"u{answered + n}", "item_id": f"i{n}"} for n in range(10_000)]
-                answered += server.load("/v1/predict", _pairs(10_000) + strangers, CONNECTIONS, 2).requests
-                answered += server.load("/v1/recommend", _new_users(), 4, 1).requests
-            rows.append(
-                {"requests": answered, "resident MB": round(server.process.memory_info().rss / 1e6, 1)}
+def _side_by_side(ours: Server, peer: Server, path: str, bodies: list[Row], seconds: int) -> Rows:
+    loads = {
+        "recsys": ours.load(path, bodies, CONNECTIONS, seconds),
+        "FastAPI": peer.load(path, bodies, CONNECTIONS, seconds),
+        "FastAPI, batching": peer.load(f"/batched{path}", bodies, CONNECTIONS, seconds),
+    }
+    for name, load in loads.items():
+        yield {
+            "route": f"`{path}`",
+            "server": name,
+            "requests/s": round(load.per_second),
+            "p99, ms": round(load.p99_ms, 1),
+            "ours ÷ its": round(loads["recsys"].per_second / load.per_second, 1),
+        }
+
+
+def fresh_batch(bench: Bench) -> Rows:
+    """In each round, every user gets a new rating. One client then asks small questions beside the batch."""
+    seconds: list[float] = []
+    waits: list[float] = []
+    with _trained(bench) as (folder, events), _recsys(folder) as server, ThreadPoolExecutor(1) as pool:
+        users, random = events["user"].unique()[:FRESH_USERS].tolist(), np.random.default_rng(0)
+        for _ in range(ROUNDS):
+            rated, asked = random.choice(events["item"].unique(), (2, len(users))).tolist()
+            ratings = [{"user_id": u, "item_id": i, "rating": 4} for u, i in zip(users, rated, strict=True)]
+            server.post("/v1/ratings", json.dumps({"ratings": ratings}))
+            batch = pool.submit(
+                server.post, "/v1/predict/batch", json.dumps({"user_ids": users, "item_ids": asked})
             )
-    return rows
-
-
-def _single(name: str, server: Server, seconds: int) -> Row:
-    server.load("/v1/predict", _pairs(), CONNECTIONS, 1)  # warm-up
-    load = server.load("/v1/predict", _pairs(), CONNECTIONS, seconds)
-    return _row(name, "one pair", CONNECTIONS, load) | {"start-up s": round(server.start_seconds, 1)}
-
-
-def _other_cases(server: Server, seconds: int) -> Iterator[Row]:
-    pairs = _pairs(BATCH)
-    batch = [{f"{side}s": [pair[side] for pair in pairs] for side in ("user_id", "item_id")}]
-    for case, path, bodies in [
-        ("one pair", "/v1/predict", pairs),
-        ("one pair, 20 ratings folded in", "/v1/predict", [user | {"item_id": 1} for user in _new_users()]),
-        ("top 10", "/v1/recommend", _known_users()),
-        ("top 10, 20 ratings folded in", "/v1/recommend", _new_users()),
-    ]:
-        yield _row("recsys", case, 1, server.load(path, bodies, 1, seconds))
-    yield _row("recsys", *_top_ten_under_load(server, seconds))
-
-    load = server.load("/v1/predict/batch", batch, 1, seconds)
-    yield _row("recsys", f"{BATCH:,} pairs", 1, load) | {"pairs/s": round(load.per_second * BATCH)}
-    with ThreadPoolExecutor(1) as pool:
-        large = pool.submit(server.load, "/v1/predict/batch", batch, 2, seconds + 1)
-        small = server.load("/v1/predict", pairs, 1, seconds)
-        large.result()
-    yield _row("recsys", f"one pair, beside two clients' batches of {BATCH:,}", 1, small)
-
-    writes = [{"ratings": [pair | {"rating": 4}]} for pair in pairs]
-    yield _row("recsys", "store one rating (SQLite)", 1, server.load("/v1/ratings", writes, 1, seconds))
-
-
-def _top_ten_under_load(server: Server, seconds: int) -> tuple[str, int, Load]:
-    return "top 10", CONNECTIONS, server.load("/v1/recommend", _known_users(), CONNECTIONS, seconds)
-
-
-def _row(server: str, case: str, connections: int, load: Load) -> Row:
-    return {
-        "server": server,
-        "case": case,
-        "connections": connections,
-        "requests/s": round(load.per_second),
-        "p50 ms": round(load.p50_ms, 2),
-        "p99 ms": round(load.p99_ms, 2),
-        "pairs/s": "",
-        "start-up s": "",
+            while not batch.done():
+                waits.append(server.post("/v1/predict", '{"user_id": 1, "item_id": 1}'))
+            seconds.append(batch.result())
+    yield {
+        "users": len(users),
+        "the batch, s": round(median(seconds), 2),
+        "small requests beside it": len(waits),
+        "their p99, ms": round(1000 * float(np.quantile(waits, 0.99)), 1),
     }
 
 
-def _pairs(count: int = 1000) -> list[Row]:
-    drawn = np.random.default_rng(0).integers(1, [USERS + 1, ITEMS + 1], (count, 2)).tolist()
-    return [{"user_id": user, "item_id": item} for user, item in drawn]
+def stored_events(bench: Bench) -> Rows:
+    events = bench.synthetic(10_000_000, 200_000, 3700)
 
+    def fill(path: Path) -> None:
+        store = RatingStore(str(path))
+        store.create()
+        store.put_events(load_dataset(events).events)
+        store.close()
 
-def _known_users() -> list[Row]:
-    return [{"user_id": pair["user_id"]} for pair in _pairs()]
-
-
-def _new_users() -> list[Row]:
-    drawn = np.random.default_rng(0).integers(1, [ITEMS + 1, 6], (200, 20, 2)).tolist()
-    return [{"ratings": [{"item_id": item, "rating": rating} for item, rating in user]} for user in drawn]
+    full = bench.made(f"{events.stem}.db", fill)
+    with _trained(bench) as (folder, _):
+        for count, store in ((0, None), (10_000_000, full)):
+            if store:
+                shutil.copy(store, folder / f"{count}.db")
+            with _recsys(folder, f"{count}.db") as server:
+                resident = round(server.process.memory_info().rss / 1e9, 2)
+                yield {
+                    "stored events": count,
+                    "seconds": round(server.start_seconds, 1),
+                    "resident GB": resident,
+                }
 
 
 @contextmanager
-def _trained_run(quick: bool) -> Iterator[Path]:
+def _trained(bench: Bench) -> Iterator[tuple[Path, pd.DataFrame]]:
+    """ML-1M with made-up times that end now, so that the model's time inputs are at work."""
+    events = bench.split("ML-1M").train
+    events = events.assign(time=time.time() - YEAR * np.random.default_rng(0).random(len(events)))
     with tempfile.TemporaryDirectory() as folder:
-        run = Path(folder, "run")
-        ratings = 100_000 if quick else 1_000_000
-        recsys.train(f"synthetic:ratings={ratings},users={USERS},items={ITEMS}", seed=0).save(run)
-        yield run
+        recsys.train(events, test_fraction=0).save(Path(folder, "run"))
+        yield Path(folder), events
 
 
-def _recsys(run: Path, workers: int = 1) -> AbstractContextManager[Server]:
-    store = Path(tempfile.mkdtemp(dir=run.parent), "ratings.db")
-    options: list[str | Path] = ["--workers", str(workers), "--store", store, "--port"]
-    return running([sys.executable, "-m", "recsys", "serve", run, *options])
+def _recsys(folder: Path, store: str = "events.db") -> AbstractContextManager[Server]:
+    return running(
+        [sys.executable, "-m", "recsys", "serve", folder / "run", "--store", folder / store, "--port"]
+    )
 
 
-def _wait_for_workers(server: Server, count: int) -> None:
-    for _ in range(300):
-        lines = httpx.get(f"{server.url}/metrics", trust_env=False).text.splitlines()
-        if any(line.startswith("recsys_model_workers{") and line.endswith(f" {count}.0") for line in lines):
-            return
-        time.sleep(0.2)
-    raise RuntimeError(f"Fewer than {count} workers started.")
+def _pairs(events: pd.DataFrame, count: int) -> list[Row]:
+    random = np.random.default_rng(0)
+    users, items = (random.choice(events[side].unique(), count).tolist() for side in ("user", "item"))
+    return [{"user_id": user, "item_id": item} for user, item in zip(users, items, strict=True)]

@@ -15,6 +15,9 @@ from pathlib import Path
 import httpx
 import psutil
 
+from .bench import ROOT
+from .measuring import timed
+
 # Posts each line of a file in turn, and reports as JSON.
 _WRK_SCRIPT = """
 local requests, turn = {}, 0
@@ -53,6 +56,14 @@ class Server:
     url: str
     process: psutil.Process
     start_seconds: float
+    client: httpx.Client
+
+    def post(self, path: str, body: str) -> float:
+        """The seconds until the whole answer has come."""
+        headers = {"Content-Type": "application/json"}
+        response, seconds = timed(lambda: self.client.post(self.url + path, content=body, headers=headers))
+        response.raise_for_status()
+        return seconds
 
     def load(self, path: str, bodies: Sequence[object], connections: int, seconds: int) -> Load:
         """Raises if any request fails, since a refusal is quicker than an answer."""
@@ -62,8 +73,9 @@ class Server:
             script, lines = Path(folder, "post.lua"), Path(folder, "bodies")
             script.write_text(_WRK_SCRIPT)
             lines.write_text("\n".join(map(json.dumps, bodies)))
-            options = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=10s", f"--script={script}"]
-            output = subprocess.check_output(["wrk", *options, self.url + path, "--", lines], text=True)
+            for duration in (1, seconds):  # the first is a warm-up
+                options = ["-t1", f"-c{connections}", f"-d{duration}s", "--timeout=10s", f"--script={script}"]
+                output = subprocess.check_output(["wrk", *options, self.url + path, "--", lines], text=True)
         report = json.loads(output.splitlines()[-1])
         if report.pop("failed") or not report["requests"]:
             raise RuntimeError(f"Requests to {path} failed:\n{output}")
@@ -71,29 +83,31 @@ class Server:
 
 
 @contextmanager
-def running(command: Sequence[str | Path]) -> Iterator[Server]:
-    """Runs `command PORT`, with one torch thread, from the moment that it first predicts."""
+def running(command: Sequence[object], path: str = "/v1/predict") -> Iterator[Server]:
+    """Runs `command PORT`, with one thread for its arithmetic, from the moment that `path` first answers."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
     environment = {name: value for name, value in os.environ.items() if not name.startswith("RECSYS_")}
-    environment["OMP_NUM_THREADS"] = "1"
+    environment |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     with httpx.Client(trust_env=False, timeout=60) as client:
         started = time.perf_counter()
-        process = psutil.Popen([*command, str(port)], env=environment, stdout=subprocess.DEVNULL)
+        process = psutil.Popen(
+            [*map(str, command), str(port)], cwd=ROOT, env=environment, stdout=subprocess.DEVNULL
+        )
         try:
-            while not _predicts(client, url):
+            while not _answers(client, url + path):
                 if process.poll() is not None or time.perf_counter() - started > 120:
                     raise RuntimeError(f"{command} did not start.")
                 time.sleep(0.02)
-            yield Server(url, process, time.perf_counter() - started)
+            yield Server(url, process, time.perf_counter() - started, client)
         finally:
             _stop(process)
 
 
-def _predicts(client: httpx.Client, url: str) -> bool:
+def _answers(client: httpx.Client, url: str) -> bool:
     try:
-        return client.post(f"{url}/v1/predict", json={"user_id": 1, "item_id": 1}).is_success
+        return client.post(url, json={"user_id": 1, "item_id": 1}).is_success
     except httpx.TransportError:
         return False
 

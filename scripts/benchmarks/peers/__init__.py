@@ -1,1 +1,1 @@
-"""Code that runs in the peers' environments, where recsys is not installed."""
+"""The peers. Most run in environments where recsys is not installed, and return plain Python values."""

@@ -1,91 +1,79 @@
-"""Popularity, implicit's ALS and EASE. Each is tuned on validation rows, then refitted on all rows."""
+"""Popularity, implicit's ALS and EASE. With `liked_only`, lower ratings are not among their inputs."""
 
 from collections.abc import Callable
-from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import scipy.linalg
 import scipy.sparse
 from implicit.cpu.als import AlternatingLeastSquares
-from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from ..ndcg import LIKED, Lists, ndcg_at_10
+from ..measuring import LIKED, Lists, timed
 
-Matrix = NDArray[np.float32]  # [users, items]
-
-
-def popularity(seen: Matrix) -> Matrix:
-    return np.tile(seen.sum(0), (len(seen), 1))
+Lister = Callable[[pd.DataFrame], Lists]
 
 
-def als(seen: Matrix, **settings: float) -> Matrix:
+class Seen:
+    """`matrix` is sparse, [users, items]. Its last row is empty, and stands for unknown users."""
+
+    def __init__(self, train: pd.DataFrame, liked_only: bool = False) -> None:
+        (user_rows, self.users), (item_rows, self.items) = map(pd.factorize, (train["user"], train["item"]))
+        self.rows, shape = (user_rows, item_rows), (len(self.users) + 1, len(self.items))
+        inputs = (train["rating"] >= LIKED).to_numpy() if liked_only else np.ones(len(train))
+        self.matrix = scipy.sparse.csr_matrix((inputs, self.rows), shape, np.float32)
+        self.matrix.eliminate_zeros()
+
+    def lister(self, scores: Any) -> Lister:
+        """From dense scores [users, items]. Unknown users get the most popular items."""
+        scores[-1] = self.matrix.getnnz(axis=0)
+        scores[self.rows] = -np.inf
+        top = np.argpartition(scores, -10)[:, -10:]
+        top = self.items.to_numpy()[
+            np.take_along_axis(top, np.argsort(-np.take_along_axis(scores, top, 1)), 1)
+        ]
+
+        def lists(test: pd.DataFrame) -> Lists:
+            users = pd.Index(test["user"].unique())
+            return dict(zip(users.tolist(), top[self.users.get_indexer(users)].tolist(), strict=True))
+
+        return lists
+
+
+def popularity(train: pd.DataFrame, liked_only: bool = False) -> Lister:
+    seen = Seen(train, liked_only)
+    return seen.lister(np.tile(seen.matrix.getnnz(axis=0).astype(np.float32), (seen.matrix.shape[0], 1)))
+
+
+def als(train: pd.DataFrame, liked_only: bool = False, **settings: float) -> Lister:
+    seen = Seen(train, liked_only)
+    model = fitted_als(seen, **settings)
+    return seen.lister(model.user_factors @ model.item_factors.T)
+
+
+def ease(train: pd.DataFrame, regularization: float, liked_only: bool = False) -> Lister:
+    """Steck (2019): X − XP / diag(P), with P = (XᵀX + λI)⁻¹. XP is solved on the shorter side of X."""
+    seen = Seen(train, liked_only)
+    x = seen.matrix
+    wide = x.shape[0] < x.shape[1]
+    gram = (x @ x.T if wide else x.T @ x).toarray()
+    gram[np.diag_indices_from(gram)] += regularization
+    inverse = scipy.linalg.inv(gram, overwrite_a=True, assume_a="pos")
+    product = inverse @ x if wide else x @ inverse
+    diagonal = (1 - np.asarray(x.multiply(product).sum(0))) / regularization
+    return seen.lister(x.toarray() - product / diagonal)
+
+
+def fitted_als(seen: Seen, **settings: float) -> Any:
     with threadpool_limits(1, "blas"):  # as implicit asks: it runs threads of its own
         model = AlternatingLeastSquares(**settings, random_state=0)
-        model.fit(scipy.sparse.csr_matrix(seen), show_progress=False)
-    return np.asarray(model.user_factors @ model.item_factors.T)
+        model.fit(seen.matrix, show_progress=False)
+    return model
 
 
-def ease(seen: Matrix, regularization: float) -> Matrix:
-    """Steck (2019): X − XP / diag(P), with P = (XᵀX + λI)⁻¹. XP is solved on the shorter side of X."""
-    wide = seen if seen.shape[0] < seen.shape[1] else seen.T
-    gram = wide @ wide.T + regularization * np.eye(len(wide), dtype=np.float32)
-    solved = scipy.linalg.cho_solve(scipy.linalg.cho_factor(gram), wide)
-    product = solved if wide is seen else solved.T
-    return np.asarray(seen - product * regularization / (1 - (seen * product).sum(0)))
-
-
-class Method(NamedTuple):
-    scores: Callable[..., Matrix]
-    grid: dict[str, tuple[Any, ...]]
-    """The search starts from the first value of each setting."""
-
-
-INPUTS = {"input": ("liked", "rated")}
-METHODS = {
-    "Popularity": Method(popularity, INPUTS),
-    "implicit ALS": Method(
-        als,
-        INPUTS
-        | {
-            "factors": (64, 16, 32, 128, 256),
-            "regularization": (30, 3, 10, 20, 60, 100),
-            "alpha": (2, 0.5, 1, 4, 8),
-        },
-    ),
-    "EASE": Method(ease, INPUTS | {"regularization": (300, 50, 100, 200, 500, 1000, 2000)}),
-}
-
-
-def tuned(
-    name: str, train: pd.DataFrame, inner: pd.DataFrame, validation: pd.DataFrame
-) -> tuple[Lists, dict[str, Any], float]:
-    """The lists, the chosen settings, and their validation score.
-
-    `inner` and `validation` divide `train`. One setting moves at a time, until none can improve.
-    """
-    method = METHODS[name]
-
-    @cache
-    def score(**settings: Any) -> float:
-        return ndcg_at_10(_lists(method, inner, **settings), validation)
-
-    best, previous = {setting: values[0] for setting, values in method.grid.items()}, None
-    while best != previous:
-        previous = best
-        for setting, values in method.grid.items():
-            best = max((best | {setting: value} for value in values), key=lambda s: score(**s))
-    return _lists(method, train, **best), best, score(**best)
-
-
-def _lists(method: Method, train: pd.DataFrame, input: str, **settings: float) -> Lists:
-    (user_rows, users), (item_rows, items) = pd.factorize(train["user"]), pd.factorize(train["item"])
-    seen = np.zeros((len(users), len(items)), np.float32)
-    seen[user_rows, item_rows] = train["rating"] >= LIKED if input == "liked" else 1
-    scores = method.scores(seen, **settings)
-    scores[user_rows, item_rows] = -np.inf
-    top = np.argpartition(scores, -10)[:, -10:]
-    top = np.take_along_axis(top, np.argsort(-np.take_along_axis(scores, top, 1)), 1)
-    return dict(zip(users.tolist(), items.to_numpy()[top].tolist(), strict=True))
+def everyone_seconds(train: pd.DataFrame, factors: int) -> float:
+    """implicit's batch `recommend`. Its speed does not depend on how far the factors were trained."""
+    seen = Seen(train)
+    model, users = fitted_als(seen, factors=factors, iterations=1), np.arange(seen.matrix.shape[0])
+    return timed(lambda: model.recommend(users, seen.matrix, N=10), 5)[1]
