@@ -1,13 +1,14 @@
 """Keeps a model up to date with a store."""
 
 import logging
+import math
 from contextlib import closing
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 from threading import Lock
 from typing import Any, Protocol
 
-import numpy as np
 import pandas as pd
 
 from recsys.data.events import Events
@@ -21,6 +22,8 @@ logger = logging.getLogger(__name__)
 
 class LiveModel(Protocol):
     """What is needed of a `Recommender`."""
+
+    version: str
 
     @property
     def users(self) -> Vocabulary: ...
@@ -113,8 +116,7 @@ class _Replica:
     def _start_over(self, changes: Changes) -> None:
         events, self._erasures, self._items = changes.events, changes.erasures, {}
         self._roster = Roster(self._erasures.key, [self._model.users.extended(events.users), events.items])
-        if erased := self._roster.ids(self._erasures.by_digest):
-            self._model.forget(list(erased.values()), [self._erasures.by_digest[digest] for digest in erased])
+        _forget(self._model, self._erasures, self._roster)
         if len(held := self._model.observed()):  # The store was restored from a backup.
             gone = held.take(~held.pairs_in(events))
             self._model.retract(gone.users.labels(gone.user_rows), gone.items.labels(gone.item_rows))
@@ -136,9 +138,21 @@ def forget_erased(model: LiveModel, run: Path) -> None:
         return
     try:
         with closing(RatingStore(str(file))) as store:
-            times = store.erasures().times(model.users.ids)
+            erasures = store.erasures()
     except StoreError as error:
         logger.warning("Users who were erased may still be known to this model. %s", error)
         return
-    if len(rows := np.flatnonzero(~np.isnan(times))):
-        model.forget(model.users.labels(rows).to_pylist(), times[rows])
+    if erasures:
+        _forget(model, erasures, Roster(erasures.key, [model.users]))
+
+
+def _forget(model: LiveModel, erasures: Erasures, roster: Roster) -> None:
+    """A version keeps the history of a user who came back. One saved before the erasure cannot have it."""
+    times = {}
+    for digest, user_id in roster.ids(erasures.by_digest).items():
+        erased = datetime.fromtimestamp(erasures.by_digest[digest], UTC)
+        # A version is named for the time of its saving. An event's own time may come from a wrong clock.
+        saved_before = model.version < f"{erased:%Y%m%d-%H%M%S}-{erased.microsecond:06x}"
+        times[user_id] = math.inf if saved_before else erased.timestamp()
+    if times:
+        model.forget(list(times), list(times.values()))

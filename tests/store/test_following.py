@@ -1,5 +1,6 @@
 import copy
 import shutil
+import time
 from contextlib import closing
 
 import numpy as np
@@ -145,3 +146,16 @@ def test_loading_a_run_honours_the_erasures_beside_it_and_takes_a_named_store(so
     assert [len(plain.history(user)) > 0 for user in (erased, kept, newcomer)] == [False, True, False]
     live = recsys.load(run, store=str(shutil.move(default_store(run), tmp_path / "elsewhere.db")))
     assert [len(live.history(user)) > 0 for user in (erased, kept, newcomer)] == [False, True, True]
+
+
+def test_only_a_version_saved_after_the_erasure_keeps_later_events(ratings, tmp_path):
+    ahead = ratings[["user_id", "item_id", "rating"]].assign(timestamp=time.time() + 3600 + ratings.index)
+    model, run = recsys.train(ahead, epochs=1, lists=False), tmp_path / "run"
+    model.save(run)
+    before, user = model.version, ratings["user_id"][0]
+    with closing(RatingStore(str(default_store(run)))) as store:
+        store.create()
+        store.forget(user)
+    model.save(run)
+    assert len(recsys.load(run, before).history(user)) == 0
+    assert len(recsys.load(run).history(user)) > 0
