@@ -1,5 +1,6 @@
 """The items as people know them: ids, titles, tags, and whether they can be had."""
 
+import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -7,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from recsys.data.ids import Id, Ids, Vocabulary, canonical_id, canonical_ids
+from recsys.data.features import Encoder
+from recsys.data.ids import Id, Ids, Vocabulary, canonical_id, canonical_ids, contiguous
 from recsys.data.side import SideTable
 from recsys.errors import RecsysError
 
@@ -36,7 +38,7 @@ class Catalogue:
 
     @classmethod
     def of(cls, ids: Vocabulary, described: SideTable | None) -> "Catalogue":
-        columns = {"item_id": ids.ids}
+        columns, notes = {"item_id": ids.ids}, {}
         if described is not None:
             rows = described.ids.rows(ids.ids)
             index = pa.array(rows, mask=rows == len(described))
@@ -44,7 +46,12 @@ class Catalogue:
             columns |= {name: column.take(index) for name, column in texts.items() if column is not None}
             if described.available is not None:
                 columns["available"] = pa.array(described.available).take(index).fill_null(True)
-        return cls(pa.table(columns))
+            if width := described.features.shape[1]:
+                centre = described.features.mean(0)
+                features = np.vstack([described.features, centre])[rows] - centre
+                columns["features"] = pa.FixedSizeListArray.from_arrays(features.ravel(), width)
+                notes = {"encoder": described.encoder.model_dump_json(), "centre": json.dumps(centre.tolist())}
+        return cls(pa.table(columns, metadata=notes))
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -78,6 +85,22 @@ class Catalogue:
             raise RecsysError(f"no item has the tag {tag!r}; some are: {', '.join(list(by_tag)[:20])}")
         return np.array(list(rows), np.int64)
 
+    def features(self, rows: NDArray[np.int64]) -> NDArray[np.float32]:
+        """These items' side features [rows, width] as they are now, less the average item's."""
+        if "features" not in self.table.column_names:
+            return np.zeros((len(rows), 0), np.float32)
+        notes = self.table.schema.metadata
+        centre = np.array(json.loads(notes[b"centre"]), np.float32)
+        features, fitted = np.zeros((len(rows), len(centre)), np.float32), rows < self.unknown
+        saved = contiguous(self.table["features"]).take(rows[fitted])
+        features[fitted] = np.asarray(saved.flatten()).reshape(-1, len(centre))
+        updates = self.updates
+        if changed := [n for n, row in enumerate(rows.tolist()) if self.ids[row] in updates]:
+            items = [updates[self.ids[rows[n]]] for n in changed]
+            encoder = Encoder.model_validate_json(notes[b"encoder"])
+            features[changed] = encoder.encode_all(items, before=features[changed] + centre) - centre
+        return features
+
     def add(self, ids: list[str]) -> NDArray[np.int64]:
         """The rows of distinct, canonical ids. Each id that is new gets a row."""
         rows = self.rows(ids)
@@ -97,8 +120,13 @@ class Catalogue:
             if "item_id" not in change or not set(change) <= set(ITEM_FIELDS):
                 raise RecsysError(f"an item is a dict with item_id, and any of {', '.join(ITEM_FIELDS[1:])}")
             id = canonical_id(change["item_id"])
+            before = merged.get(id, self.updates.get(id, {}))
             given = {name: value for name, value in change.items() if value is not None}
-            merged[id] = merged.get(id, self.updates.get(id, {})) | given | {"item_id": id}
+            if "features" in given:
+                given["features"] = before.get("features", {}) | dict(given["features"])
+            if isinstance(given.get("tags"), str):
+                given["tags"] = given["tags"].split("|")
+            merged[id] = before | given | {"item_id": id}
         rows = self.add(list(merged))
         for row, item in zip(rows.tolist(), merged.values(), strict=True):
             self.titles[row] = item.get("title", self.titles[row])
@@ -132,7 +160,7 @@ def _retagged(by_tag: dict[str, set[int]], tags: Mapping[int, Iterable[str] | No
     index = {tag: rows if rows.isdisjoint(changed) else rows - changed for tag, rows in by_tag.items()}
     additions: dict[str, set[int]] = {}
     for row, own in tags.items():
-        for tag in [own] if isinstance(own, str) else own or ():
+        for tag in own or ():
             additions.setdefault(_plain(tag), set()).add(row)
     return index | {tag: index.get(tag, set()) | rows for tag, rows in additions.items()}
 
