@@ -52,9 +52,10 @@ export function drawMine(model, unknownItems = []) {
   fill("mine", state.mine.toReversed().map((entry) => itemRow(entry, model.scale, "mine", remark(entry))));
 }
 
-function historySize({ ratings, events = [] }) {
-  const kinds = [ratings.length && count(ratings.length, "rating"), events.length && count(events.length, "event")];
-  return kinds.filter(Boolean).join(" and ") || "no history";
+function historySize({ ratings, events }) {
+  const rated = ratings.length && count(ratings.length, "rating");
+  const unrated = events.length && count(events.length, "event");
+  return [rated, unrated].filter(Boolean).join(" and ") || "no history";
 }
 
 export function drawHistory(question, model) {
@@ -64,7 +65,7 @@ export function drawHistory(question, model) {
   $("history-panel").hidden = !question.answer;
   if (!question.answer) return;
 
-  const events = question.answer.ratings.concat(question.answer.events ?? []);
+  const events = question.answer.ratings.concat(question.answer.events);
   const from = (source) => events.filter((event) => event.source === source).length;
   const note = sentences(
     from("held_out") && `Held out of training, to test the model: ${from("held_out")}.`,
@@ -102,7 +103,7 @@ function listNote({ asked, answer }, model) {
 }
 
 export function drawRecommended(question, model) {
-  const tags = model.tags ?? [];
+  const { tags } = model;
   const tag = tags.includes(state.tag) ? state.tag : "";
   question.ask({ ...listRequest(model, tag), version: model.model }, state);
 
