@@ -17,6 +17,7 @@ LENGTH_POWER = 0.4  # a sum over n events is divided by n to this power, as rand
 ACTIVITY_SIZE = 0.7  # the deviation of the activity column, where all the others together have 1
 USER_DAMPING = 10.0  # events, below which a user's profile says little
 ITEM_DAMPING = 1e-6  # only enough to zero the profile of an item without events
+NEW_ITEM_SHARE = 0.01  # of the questions in service, taken to be about an item that is new since training
 # These keep a constant column, as in a complete matrix, from being blown up into noise.
 LEAST_SINGULAR_SHARE, LEAST_VARIANCE_SHARE, LEAST_ACTIVITY_VARIANCE = 1e-3, 1e-4, 0.01
 
@@ -109,10 +110,12 @@ def both_profiles(
     users = Profiles.of(seen.users, user_sums, user_features, USER_DAMPING, rated.users)
     items = Profiles.of(seen.items, item_sums, item_features, ITEM_DAMPING, rated.items)
 
-    # Most items are obscure, but most questions are about the others. An item without events is therefore
-    # given the profile of the item behind a typical rating, and keeps its own features.
+    # An item without events is either obscure, like the average item, or new, like the item behind a typical
+    # rating. The share of ratings that are their item's only one tells how often an obscure one turns up.
     from_events, counts = items.values[:, : len(items.normaliser.centre)], rated.items.counts
-    from_events[seen.items.counts[:, 0] == 0] = counts.T @ from_events / counts.sum().clamp(min=1)
+    ratings = counts.sum().clamp(min=1)
+    chance_of_new = NEW_ITEM_SHARE / (NEW_ITEM_SHARE + (counts == 1).sum() / ratings)
+    from_events[seen.items.counts[:, 0] == 0] = chance_of_new * counts.T @ from_events / ratings
     return users, items
 
 
