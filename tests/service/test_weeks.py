@@ -102,7 +102,7 @@ def visitors(server):
     turn, done, outcomes = threading.Lock(), threading.Event(), []
 
     def visit():
-        while not done.wait(0.05):
+        while not done.wait(0.2):
             with turn:
                 try:
                     ask(server, "/v1/predict", user_id="1", item_id="2")
