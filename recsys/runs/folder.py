@@ -81,6 +81,8 @@ def verified_version(run: RunPath, version: str | None = None) -> Path:
 def check_destination(run: RunPath) -> None:
     """Refuses a place where saving would fail, or would replace someone else's file."""
     run = Path(run)
+    if str(run).encode(errors="replace").decode() != str(run):
+        raise RecsysError(f"cannot write the run {str(run)!a}: its path must be UTF-8")
     existing = next(path for path in (run / VERSIONS, run, *run.absolute().parents) if path.exists())
     if not (existing.is_dir() and os.access(existing, os.W_OK)):
         raise RecsysError(f"cannot write the run {run}: {existing} is not a folder that can be written to")

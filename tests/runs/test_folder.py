@@ -225,3 +225,8 @@ def test_prune_deletes_nothing_while_the_current_version_is_damaged(run, solved)
     with pytest.raises(RecsysError, match="is damaged"):
         run_folder.prune(run, 1)
     assert len(run_folder.versions(run)) == 2
+
+
+def test_a_path_that_is_not_utf_8_is_refused_before_training(tmp_path):
+    with pytest.raises(RecsysError, match="must be UTF-8"):
+        recsys.train("missing.csv", out=tmp_path / os.fsdecode(b"caf\xe9"))
