@@ -33,6 +33,11 @@ def total(local: Tensor) -> Tensor:
     return local
 
 
+def mean(local: Tensor) -> Tensor:
+    """The mean of a tensor over all processes. It may overwrite its argument."""
+    return total(local) / size() if _joined.get() else local
+
+
 def count(local: int) -> int:
     """The sum of a number over all processes."""
     return int(total(torch.tensor(local)))

@@ -90,7 +90,8 @@ def fit(
     for epoch in range(epochs if stop_after is None else stop_after):
         batches = torch.randperm(len(task), device=average.device).tensor_split(steps)
         for step, batch in enumerate(batches, start=epoch * steps):
-            optimizer.step(_gradient(network, task, batch, optimizer), done=step / (epochs * steps))
+            gradient = cluster.mean(_gradient(network, task, batch, optimizer))
+            optimizer.step(gradient, done=step / (epochs * steps))
             # A short memory at first, or the average would be mostly the random start.
             average.lerp_(optimizer.weights, 1 - min(config.averaging, step / (step + 4)))
 

@@ -8,7 +8,6 @@ from torch import Tensor, nn
 from torch.optim.adam import adam
 
 from recsys.config import Config
-from recsys.model import cluster
 
 # Each maps the share of training done to a share of the peak learning rate.
 SCHEDULES: dict[str, Callable[[float], float]] = {
@@ -41,7 +40,11 @@ def add_penalties(gradient: Tensor, weights: Tensor, config: Config) -> None:
 
 
 class Optimizer:
-    """Uses torch's functional Adam, as the optimizer classes spend over a second importing the compiler."""
+    """Torch's functional Adam, or plain descent, on all weights as one vector.
+
+    The classes of `torch.optim` import the compiler, which takes 1.7 s: a fifth of all that `recsys train`
+    takes on MovieLens 100K.
+    """
 
     def __init__(self, network: nn.Module, config: Config) -> None:
         self.config = config
@@ -58,9 +61,7 @@ class Optimizer:
         return torch.cat([part.reshape(-1) for part in parts])
 
     def step(self, gradient: Tensor, done: float) -> None:
-        """Moves the weights, given this process's gradient and the share of training done."""
-        if cluster.size() > 1:
-            gradient = cluster.total(gradient) / cluster.size()
+        """Moves the weights, given the gradient and the share of training done."""
         add_penalties(gradient[: self.penalised], self.weights[: self.penalised], self.config)
         rate = self.peak_rate * SCHEDULES[self.config.schedule](done)
         if self.config.optimizer != "adam":

@@ -14,9 +14,9 @@ from recsys.model.solver.algebra import conjugate_gradients
 from recsys.model.solver.posterior import residuals
 from recsys.model.solver.sweeps import Solution, Solver
 
-MOST_FACTORS = 32  # 64 did no better
-PENALTY = 12.0  # ratings' worth of belief that a kind of user rates an item like everyone else
-STEPS = 2  # of conjugate gradients; 4 did no better
+MOST_FACTORS = 64  # bounds what they add to the tables' memory
+PENALTY = 16.0  # ratings' worth of belief that a kind of user rates an item like everyone else
+STEPS = 3  # of conjugate gradients; more gain next to nothing
 
 
 def directions(profiles: Tensor, factors: int) -> Tensor:
