@@ -3,6 +3,7 @@
 Chance comes from a hash of the ids, so neither the order of the rows nor the other rows change a pair's draw.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -18,6 +19,7 @@ SplitKind = Literal["random", "user", "time"]
 Index = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 Hashes = NDArray[np.uint64]
+Boundary = Callable[[NDArray[np.float64], float], float]
 
 _PAIRS_PER_PASS = 2**16  # so that hashing needs little memory, and stays in the processor's cache
 
@@ -32,11 +34,17 @@ class Split:
 
 
 def split(
-    events: Events, kind: SplitKind, validation_fraction: float, test_fraction: float, seed: int
+    events: Events,
+    kind: SplitKind,
+    validation_fraction: float,
+    test_fraction: float,
+    seed: int,
+    boundary: Boundary | None = None,
 ) -> Split:
     """Holds out about `test_fraction` of all rows, then `validation_fraction` of the rest by the same rule.
 
-    `random` draws pairs, `user` takes each user's latest, and `time` takes the latest of all.
+    `random` draws pairs, `user` takes each user's latest, and `time` takes the latest of all. Where these
+    events are not all there are, `boundary` stands in for `time_boundary`.
     """
     if kind not in get_args(SplitKind):
         raise RecsysError(f"the split must be random, user or time, not {kind!r}")
@@ -53,7 +61,7 @@ def split(
         if kind == "random":
             held = rows & (_pair_draws(events, users, items) < fraction)
         elif kind == "time":
-            held = rows & (times >= _boundary(times[rows], fraction))
+            held = rows & (times >= (boundary or time_boundary)(times[rows], fraction))
         else:
             held, ties = np.zeros_like(rows), _pair_draws(events, users, items)[rows]
             held[rows] = _latest_of_each_user(events.user_rows[rows], times[rows], ties, fraction, users)
@@ -105,7 +113,7 @@ def _draws(hashes: Hashes) -> NDArray[np.float32]:
     return (hashes >> 40).astype(np.float32) / 2**24
 
 
-def _boundary(times: NDArray[np.float64], fraction: float) -> float:
+def time_boundary(times: NDArray[np.float64], fraction: float) -> float:
     """The earliest time to hold out. Rows of one time stay together, on the side that is nearer the count."""
     count = min(round(fraction * len(times)), len(times) - 1)
     if count == 0:

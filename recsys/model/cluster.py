@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
 from typing import Any, TypeVar
 
 import torch
@@ -12,6 +12,7 @@ from torch import Tensor, distributed
 from recsys.errors import RecsysError
 
 Value = TypeVar("Value")
+Decision = TypeVar("Decision")
 
 # Our own flag, since a caller may have set up torch.distributed for some other purpose.
 _joined = ContextVar("joined", default=False)
@@ -51,13 +52,36 @@ def agreed(local: Tensor) -> Tensor:
     return local
 
 
-def from_first(read: Callable[[], Value]) -> Value:
-    """What the first process reads, for a source that may change between one read and the next."""
-    values: list[Any] = [None if rank() else read()]
-    if _joined.get():
-        distributed.broadcast_object_list(values, 0)
-    value: Value = values[0]
+def collected(local: Value) -> list[Value]:
+    """On the first process, every process's value in order. The others keep their own."""
+    if not _joined.get():
+        return [local]
+    values: list[Any] = [None] * size()
+    distributed.gather_object(local, None if rank() else values)
+    return [local] if rank() else values
+
+
+def from_first(work: Callable[[], Value]) -> Value:
+    """The result of work that the first process does alone. If it refuses, they all do."""
+    if not _joined.get():
+        return work()
+    outcome: list[Any] = [None]
+    try:
+        if rank() == 0:
+            outcome = [Context().run(work)]  # a new context has not joined, so the work waits for nobody
+    except RecsysError as refusal:
+        outcome = [refusal]
+    distributed.broadcast_object_list(outcome, 0)
+    if isinstance(outcome[0], RecsysError):
+        raise outcome[0]
+    value: Value = outcome[0]
     return value
+
+
+def decided(local: Value, decide: Callable[[list[Value]], Decision]) -> Decision:
+    """What the first process makes of every process's value."""
+    each = collected(local)
+    return from_first(lambda: decide(each))
 
 
 def gathered(local: Tensor) -> Tensor:

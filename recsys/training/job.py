@@ -6,17 +6,20 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from recsys.config import Config
 from recsys.data.dataset import Dataset, Source, load_dataset
 from recsys.data.events import Events
 from recsys.data.options import ReadOptions
-from recsys.data.splits import Index, Mask, split
+from recsys.data.splits import Index, Mask, Split, split, time_boundary
+from recsys.data.times import Seconds
 from recsys.errors import RecsysError
 from recsys.evaluation.held_out import unseen
 from recsys.model import cluster
 from recsys.model.scale import Scale
 from recsys.runs.record import Counts
+from recsys.training import shares
 from recsys.training.options import ConfigSource, Options
 from recsys.training.stored import Stored
 
@@ -57,7 +60,7 @@ def prepare(
     """Reads and splits the data. The keywords are the options of `recsys train`, and win over `config`."""
     options = Options.of(config, keywords)
     config, reading = options.config, options.reading
-    dataset = load_dataset(data, reading, items=options.items, users=options.users)
+    dataset = shares.read(data, options)
     pa.default_memory_pool().release_unused()  # the text of a large file, before training needs the room
     if config.split != "random" and dataset.unread_times:
         raise RecsysError(dataset.unread_times)
@@ -65,35 +68,44 @@ def prepare(
     stored = store if isinstance(store, Stored) else Stored() if store is None else Stored.read(store)
     stored = stored.checked(dataset.events, reading)
     log.info("%s", dataset.summary() + stored.summary())
-    counts, dataset = _counts(dataset, stored), stored.applied_to(dataset)
+    counts = _counts(dataset, stored)
+    dataset = replace(stored, events=stored.events and shares.own(stored.events)).applied_to(dataset)
     events = dataset.events
-    counts.events = len(events)
+    counts.events = cluster.count(len(events))
+    shares.check_enough(events)
 
-    parts = split(events, config.split, config.validation_fraction, config.test_fraction, config.split_seed)
+    parts = _split(events, config, config.test_fraction)
     if options.test is None:
         test = events.take(parts.test).compact()
     else:
-        test = stored.without_erased(load_dataset(options.test, reading).events)
-        test = unseen(test, events, options.drop_seen)
+        given = stored.without_erased(load_dataset(options.test, reading).events)
+        fitted = events.take(events.pairs_in(given)).compact()
+        unfitted = cluster.decided(fitted, lambda each: unseen(given, Events.joined(each), options.drop_seen))
+        test = shares.own(unfitted)
 
     job = _job(options, dataset, counts, events.take(~parts.test), parts.validation[~parts.test])
-    if config.fit_test and len(test):
+    if not cluster.count(len(test)):
+        return job
+    if config.fit_test:
         log.info("A second fit will follow the first, to take in the test rows")
         events = events if options.test is None else events.overlaid(test)
-        parts = split(events, config.split, config.validation_fraction, 0, config.split_seed)
-        job = replace(job, whole=_job(options, dataset, counts, events, parts.validation))
-    return replace(job, test=test) if len(test) and cluster.rank() == 0 else job
+        job = replace(job, whole=_job(options, dataset, counts, events, _split(events, config, 0).validation))
+    all_tests = Events.joined(cluster.collected(test))
+    return replace(job, test=None if cluster.rank() else all_tests)
 
 
-def _job(options: Options, dataset: Dataset, counts: Counts, known: Events, validating: Mask) -> Job:
-    if len(known) > MOST_EVENTS:
-        raise RecsysError(f"a model holds at most {MOST_EVENTS:,} events, and there are {len(known):,}")
-    known = _with_described_ids(known.compact(), dataset)
-    scale, own_users = _scale(known, options.config, options.reading), _own_users(known)
-    if cluster.size() > 1:
-        mine = (known.user_rows >= own_users.start) & (known.user_rows < own_users.stop)
-        log.warning("Process %d holds %d of %d ratings", cluster.rank(), mine.sum(), len(known))
-        known, validating = known.take(mine), validating[mine]
+def _split(events: Events, config: Config, test_fraction: float) -> Split:
+    def boundary(times: Seconds, fraction: float) -> float:
+        return cluster.decided(times, lambda each: time_boundary(np.concatenate(each), fraction))
+
+    return split(events, config.split, config.validation_fraction, test_fraction, config.split_seed, boundary)
+
+
+def _job(options: Options, dataset: Dataset, counts: Counts, share: Events, validating: Mask) -> Job:
+    if (count := cluster.count(len(share))) > MOST_EVENTS:
+        raise RecsysError(f"a model holds at most {MOST_EVENTS:,} events, and there are {count:,}")
+    known, own_users = shares.numbered(share.compact(), dataset.users, dataset.items)
+    scale = cluster.decided(known.ratings, lambda each: _scale(np.concatenate(each), options))
     return Job(
         options.config, options.reading, options.paths(), replace(dataset, events=known), counts, scale,
         known, np.flatnonzero(~validating), np.flatnonzero(validating), own_users,
@@ -101,38 +113,21 @@ def _job(options: Options, dataset: Dataset, counts: Counts, known: Events, vali
 
 
 def _counts(dataset: Dataset, stored: Stored) -> Counts:
-    read, rated = dataset.events, int(dataset.events.rated.sum())
+    read, count = dataset.events, cluster.count
+    rated = count(int(read.rated.sum()))
     return Counts(
-        ratings=rated, unrated=len(read) - rated, users=len(read.users), items=len(read.items),
-        duplicates=dataset.duplicates, skipped=dataset.skipped,
+        ratings=rated, unrated=count(len(read)) - rated,
+        users=count(len(read.users)), items=len(shares.united(read.items)),
+        duplicates=count(dataset.duplicates), skipped=dataset.skipped,
         stored=len(stored.events or ()), erasures=len(stored.erasures or ()),
     )  # fmt: skip
 
 
-def _scale(known: Events, config: Config, reading: ReadOptions) -> Scale | None:
-    if known.rated.any():
-        return Scale.of(known.ratings, reading.scale, config.liked_from)
-    if config.liked_from is not None:
+def _scale(ratings: NDArray[np.float32], options: Options) -> Scale | None:
+    if not np.isnan(ratings).all():
+        return Scale.of(ratings, options.reading.scale, options.config.liked_from)
+    if options.config.liked_from is not None:
         raise RecsysError("liked_from does not apply: there are no ratings")
-    if not config.lists:
+    if not options.config.lists:
         raise RecsysError("with no ratings and no lists, there is nothing to train")
     return None
-
-
-def _with_described_ids(events: Events, dataset: Dataset) -> Events:
-    """An id with side features and no events gets a row of its own too."""
-    users = events.users.extended(dataset.users.ids) if dataset.users else events.users
-    items = events.items.extended(dataset.items.ids) if dataset.items else events.items
-    return replace(events, users=users, items=items)
-
-
-def _own_users(known: Events) -> range:
-    """Cuts the user table, with its last row for unknown ids, into runs of about as many events each."""
-    rows = len(known.users) + 1
-    if cluster.size() == 1:
-        return range(rows)
-    running = np.bincount(known.user_rows).cumsum()
-    cuts = [*np.searchsorted(running, np.arange(cluster.size()) * len(known) / cluster.size(), "right"), rows]
-    if len(set(cuts)) < len(cuts):
-        raise RecsysError(f"there are too few users to share among {cluster.size()} processes")
-    return range(cuts[cluster.rank()], cuts[cluster.rank() + 1])

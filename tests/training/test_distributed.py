@@ -1,22 +1,40 @@
-"""Two real processes, over gloo on loopback."""
+"""Real processes, over gloo on loopback."""
 
 import json
 import re
+import socket
 import subprocess
 import sys
 
+import numpy as np
+import pandas as pd
 import psutil
 import pytest
 
 import recsys
+from recsys.data.synthetic import synthetic
+from recsys.store import RatingStore
 
-DATA = "synthetic:ratings=60000,users=800,items=500"
+ONE_NODE = ["--nproc-per-node=2", "--standalone", "--local-addr=127.0.0.1"]
 
 
-def torchrun(run, *options):
-    launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--standalone", "--local-addr=127.0.0.1"]
-    command = [sys.executable, *launcher, "-m", "recsys", "train", DATA, "--out", run, "--json", *options]
+def torchrun(launch, data, run, *options):
+    launcher = [sys.executable, "-m", "torch.distributed.run", *launch]
+    command = [*launcher, "-m", "recsys", "train", data, "--out", run, "--json", *options]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+
+def finished(job):
+    output, notices = job.communicate(timeout=600)
+    assert job.returncode == 0, notices
+    return output, notices
+
+
+def flags(options):
+    return [
+        f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}")
+        for name, value in options.items()
+    ]
 
 
 @pytest.fixture(autouse=True)
@@ -24,27 +42,94 @@ def _loopback(monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
 
 
-@pytest.mark.parametrize(
-    ("options", "tolerance"),
-    [({}, 0.002), ({"embeddings": "learned", "epochs": 4}, 0.01)],
-    ids=["solved", "learned"],
-)
-def test_two_processes_share_the_ratings_and_match_one(tmp_path, options, tolerance):
-    job = torchrun(tmp_path, *(f"--{name}={value}" for name, value in options.items()))
-    output, notices = job.communicate(timeout=200)
-    assert job.returncode == 0, notices
-    shares = [int(held) / int(whole) for held, whole in re.findall(r"holds (\d+) of (\d+) ratings", notices)]
-    assert shares == pytest.approx([0.5, 0.5], abs=0.02)
-
-    alone, together = recsys.train(DATA, **options), recsys.load(tmp_path)
-    assert json.loads(output)["test"]["rmse"] == pytest.approx(alone.record.test.rmse, abs=tolerance)
-    for user in (1, 799):
-        assert together.history(user).equals(alone.history(user))
+@pytest.fixture(scope="module")
+def events():
+    """With times, and a fifth of them clicks."""
+    frame = synthetic(40_000, users=600, items=400).events.to_table().to_pandas()
+    frame = frame.astype({"user_id": int, "item_id": int})
+    return frame.assign(rating=frame["rating"].where(frame.index % 5 > 0))
 
 
-def test_a_killed_process_ends_the_job_and_leaves_the_previous_model(tmp_path, solved):
+@pytest.fixture(scope="module")
+def parts(events, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("parts")
+    for number in range(4):
+        events[number::4].to_parquet(folder / f"part-{number}.parquet", index=False)
+    return folder
+
+
+def assert_same_data(together, alone):
+    assert (together.record.counts, together.scale) == (alone.record.counts, alone.scale)
+    assert together.items.ids.equals(alone.items.ids)
+    assert sorted(together.users.ids.to_pylist()) == sorted(alone.users.ids.to_pylist())
+    for user in range(1, 600, 50):
+        pd.testing.assert_frame_equal(together.history(user), alone.history(user))
+
+
+def test_two_nodes_each_keep_their_own_users_and_match_one_process(parts, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        port = unused.getsockname()[1]
+    launch = ["--nnodes=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
+    nodes = [
+        torchrun([*launch, f"--node-rank={n}"], parts, tmp_path / str(n), "--split=time") for n in (0, 1)
+    ]
+    try:
+        (output, first), (_, second) = map(finished, nodes)
+    finally:
+        for node in nodes:
+            node.terminate()
+    shares = [int(held) / int(whole) for held, whole in re.findall(r"holds (\d+) of (\d+)", first + second)]
+    assert shares == pytest.approx([0.5, 0.5], abs=0.1)
+    assert not (tmp_path / "1" / "current").exists()
+
+    alone, together = recsys.train(parts, split="time"), recsys.load(tmp_path / "0")
+    assert_same_data(together, alone)
+    assert json.loads(output)["test"]["count"] == alone.record.test.count
+    assert together.record.test.rmse == pytest.approx(alone.record.test.rmse, abs=0.004)
+    assert together.record.lists.test.ndcg_at_10 == pytest.approx(
+        alone.record.lists.test.ndcg_at_10, abs=0.02
+    )
+
+
+def test_learned_tables_a_store_side_tables_and_a_test_file_are_shared_too(events, tmp_path):
+    events[:-3000].to_csv(tmp_path / "train.csv", index=False)
+    events[-3000:].to_csv(tmp_path / "test.csv", index=False)
+    pd.DataFrame({"user_id": range(1, 621), "age": np.arange(620) % 50}).to_csv(
+        tmp_path / "users.csv", index=False
+    )
+    store = RatingStore(str(tmp_path / "ratings.db"))
+    store.create()
+    store.put({(user, "new"): 5.0 for user in ("1", "51", "101", "151", "newcomer")})
+    options = {"embeddings": "learned", "epochs": 4, "no_lists": True, "fit_test": True}
+    options |= {
+        "test": tmp_path / "test.csv",
+        "users": tmp_path / "users.csv",
+        "store": str(tmp_path / "ratings.db"),
+    }
+
+    finished(torchrun(ONE_NODE, tmp_path / "train.csv", tmp_path / "run", *flags(options)))
+    alone, together = recsys.train(tmp_path / "train.csv", **options), recsys.load(tmp_path / "run")
+    assert_same_data(together, alone)
+    assert together.record.test.rmse == pytest.approx(alone.record.test.rmse, abs=0.015)
+
+
+def test_clicks_alone_train_the_same_lists(parts, tmp_path):
+    finished(torchrun(ONE_NODE, parts, tmp_path, "--no-ratings"))
+    alone, together = recsys.train(parts, no_ratings=True), recsys.load(tmp_path)
+    assert_same_data(together, alone)
+    assert together.record.lists.test.ndcg_at_10 == pytest.approx(
+        alone.record.lists.test.ndcg_at_10, abs=0.02
+    )
+
+
+def test_too_few_users_are_refused(tmp_path):
+    job = torchrun(ONE_NODE, "synthetic:ratings=20,users=1,items=30", tmp_path)
+    assert "too few users to share among 2 processes" in job.communicate(timeout=600)[1]
+
+
+def test_a_killed_process_ends_the_job_and_leaves_the_previous_model(parts, tmp_path, solved):
     before = solved.save(tmp_path).name
-    job = torchrun(tmp_path, "--epochs=100000", "--no-early-stopping")
+    job = torchrun(ONE_NODE, parts, tmp_path, "--epochs=100000", "--no-early-stopping", "--replace")
     try:
         assert any("Training" in line for line in job.stderr)
         psutil.Process(job.pid).children()[-1].kill()

@@ -19,7 +19,7 @@ LEAST_NOISE = 1e-4  # ratings that can be fitted exactly must not make the preci
 START_SIZE = 0.3  # the root mean square of each item factor before the first sweep
 RESIDUAL_SHARE = 0.25  # of the factors, which start from the baseline's residuals
 RESIDUAL_STEPS, RESIDUAL_DAMPING = 3, 5  # for the singular vectors of those residuals
-SOLVE_STEPS = 2  # each row starts from its last value, so more steps gain less than more sweeps
+SOLVE_STEPS = 1  # each row starts from its last value, so a second step gains nothing
 PAIRS_PER_PASS = 4096  # few enough to stay in the cache
 
 
