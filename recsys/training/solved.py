@@ -12,6 +12,7 @@ from recsys.model.baseline import Baseline
 from recsys.model.layout import Layout
 from recsys.model.network import Head, RatingNetwork, pair_inputs
 from recsys.model.rater import Rater, Tastes
+from recsys.model.solver.profiles import NEW_ITEM_SHARE
 from recsys.model.solver.tables import Tables
 from recsys.training.folds import Fold, draw_folds, moods_of
 from recsys.training.loop import EpochCallback, fit
@@ -22,9 +23,7 @@ from recsys.training.task import Examples, RatingTask, head_of
 
 FOLD_SWEEPS = 2
 REFIT_SWEEPS = 3
-NEW_ITEM_EVERY = (
-    25  # one example in so many passes its item as unrated, so that unrated need not mean obscure
-)
+NEW_ITEM_EVERY = round(1 / NEW_ITEM_SHARE)  # one example in so many passes its item as unrated
 
 
 class Solved:

@@ -29,7 +29,10 @@ def weights(rows: Rows) -> Tensor:
 
 @dataclass(frozen=True)
 class Spectrum:
-    """The leading singular vectors [items, rank] and values [rank] of the weighted 0/1 matrix."""
+    """The leading singular vectors [items, rank] and values [rank] of the weighted 0/1 matrix.
+
+    Each vector is scaled by its value, against the largest.
+    """
 
     vectors: Tensor
     values: Tensor
@@ -39,7 +42,8 @@ class Spectrum:
         both_weights = weights(seen.users), weights(seen.items)
         vectors, values = singular_vectors(seen, both_weights, rank, steps, of_values=False)
         real = values > LEAST_SINGULAR_SHARE * values[0]
-        return cls(vectors[:, real], values[real])
+        # Weak directions are mostly noise, and which of them the search finds depends on the seed.
+        return cls(vectors[:, real] * (values[real] / values[0]), values[real])
 
     def basis(self, items: Rows) -> Tensor:
         """What each item adds to the profile of a user who saw it [items, rank]."""
