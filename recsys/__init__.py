@@ -20,6 +20,10 @@ _HOMES = {
 }
 
 
+def __dir__() -> list[str]:
+    return __all__
+
+
 def __getattr__(name: str) -> Any:
     """Imports on first use, so that `recsys --help` does not wait for torch."""
     if name not in _HOMES:

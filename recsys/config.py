@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from recsys.errors import RecsysError
+from recsys.keywords import suggestion
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -128,6 +129,12 @@ class Config(BaseModel):
     seed: int = Field(default=0, ge=0, lt=2**32, description="The same seed gives the same model.")
     device: str = Field(default="cpu", pattern=r"^(cpu|cuda(:\d+)?)$", description="cpu, cuda or cuda:N.")
 
+    def __init__(self, **options: Any) -> None:
+        try:
+            super().__init__(**options)
+        except ValidationError as error:
+            raise _first_complaint(error, Config) from None
+
     def inapplicable(self) -> dict[str, str]:
         """The options that can have no effect beside the others, each with the reason."""
         reasons: dict[str, str] = {}
@@ -166,9 +173,15 @@ def validated(model: type[Model], options: Mapping[str, Any]) -> Model:
     try:
         return model.model_validate(options)
     except ValidationError as error:
-        problem = error.errors()[0]
-        if not problem["loc"]:
-            raise RecsysError(problem["msg"].removeprefix("Value error, ")) from None
-        if problem["type"] == "extra_forbidden":
-            raise RecsysError(f"{problem['loc'][0]} is not an option") from None
-        raise RecsysError(f"{problem['loc'][0]} = {problem['input']!r}: {problem['msg']}") from None
+        raise _first_complaint(error, model) from None
+
+
+def _first_complaint(error: ValidationError, model: type[BaseModel]) -> RecsysError:
+    problem = error.errors()[0]
+    if not problem["loc"]:
+        return RecsysError(problem["msg"].removeprefix("Value error, "))
+    if problem["type"] == "extra_forbidden":
+        return RecsysError(
+            f"{problem['loc'][0]} is not an option{suggestion(str(problem['loc'][0]), model.model_fields)}"
+        )
+    return RecsysError(f"{problem['loc'][0]} = {problem['input']!r}: {problem['msg']}")

@@ -39,7 +39,7 @@ class Epoch(BaseModel):
 class Curves(BaseModel):
     """The learning curves that the training loop records."""
 
-    epochs: list[Epoch] = []
+    epochs: list[Epoch] = Field(default=[], repr=False)
     kept_epoch: int = 0
     """The epoch whose weights the network holds: the best with early stopping, otherwise the last."""
 
@@ -85,10 +85,10 @@ class Evaluation(Scores):
     baseline_rmse: float
     log_loss: float
     calibration_error: float
-    calibration: list[Bin]
-    cold: list[Group]
-    by_user_activity: list[Group]
-    by_item_popularity: list[Group]
+    calibration: list[Bin] = Field(repr=False)
+    cold: list[Group] = Field(repr=False)
+    by_user_activity: list[Group] = Field(repr=False)
+    by_item_popularity: list[Group] = Field(repr=False)
 
 
 def calibration(chances: Floats, happened: NDArray[np.bool_]) -> list[Bin]:

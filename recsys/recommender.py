@@ -11,8 +11,10 @@ import pandas as pd
 import pyarrow as pa
 
 from recsys.data.dataset import Source
+from recsys.data.options import ReadOptions
 from recsys.errors import RecsysError
 from recsys.evaluation import held_out
+from recsys.keywords import checked
 from recsys.live.entries import Index
 from recsys.live.listing import Lister
 from recsys.live.search import TitleSearch
@@ -58,8 +60,9 @@ class Recommender(Lister):
         """The record without its learning curves, ready for JSON."""
         return self.record.model_dump(mode="json", exclude={"history": True, "lists": {"curves"}})
 
+    @checked(*ReadOptions.model_fields)
     def evaluate(self, data: Source | None = None, *, drop_seen: bool = False, **reading: Any) -> Evaluation:
-        """Scores the ratings of a DataFrame or file, or else the model's own test rows, each at its own time."""
+        """Scores the ratings of a DataFrame or file, or else the model's test rows, each at its own time."""
         if data is not None:
             return held_out.evaluate(
                 self, held_out.unseen(self.read(data, **reading), self.fitted_ratings(), drop_seen)
@@ -68,12 +71,13 @@ class Recommender(Lister):
             raise RecsysError("this model was trained without test rows; give some ratings to score")
         return held_out.evaluate(self, self.test_ratings)
 
+    @checked()
     def search_items(self, query: str, n: int = 10, offset: int = 0) -> pd.DataFrame:
-        """Available items by title, or else by id: the best matches first. `attrs["total"]` counts them all."""
+        """Available items by title, or else by id, best match first. `attrs["total"]` counts them all."""
         if n < 1 or offset < 0:
             raise RecsysError(f"ask for at least 1 item, from an offset of 0 or more, not {n} from {offset}")
         counts = self.item_counts
-        rows = self._names().find(query, counts)
+        rows = self._names().find(str(query), counts)
         rows = rows[self.catalogue.available[rows]]
         shown = rows[offset : offset + n]
         found = self._items_frame(shown, {"ratings": counts[shown]})
@@ -95,6 +99,7 @@ class Recommender(Lister):
             self._search.rename(self._named(rows))
 
 
+@checked()
 def load(run: str | os.PathLike[str], version: str | None = None, *, store: str | None = None) -> Recommender:
     """Opens a run folder's current version, or a named one. Users who were erased are strangers to it.
 

@@ -50,7 +50,10 @@ class Catalogue:
                 centre = described.features.mean(0)
                 features = np.vstack([described.features, centre])[rows] - centre
                 columns["features"] = pa.FixedSizeListArray.from_arrays(features.ravel(), width)
-                notes = {"encoder": described.encoder.model_dump_json(), "centre": json.dumps(centre.tolist())}
+                notes = {
+                    "encoder": described.encoder.model_dump_json(),
+                    "centre": json.dumps(centre.tolist()),
+                }
         return cls(pa.table(columns, metadata=notes))
 
     def __len__(self) -> int:
@@ -114,7 +117,7 @@ class Catalogue:
         return rows
 
     def update(self, changes: Iterable[Mapping[str, Any]]) -> NDArray[np.int64]:
-        """Adds or changes items, and returns their rows. A field that is left out, or None, stays as it is."""
+        """Adds or changes items, and returns their rows. A field that is absent or None stays as it is."""
         merged: dict[str, dict[str, Any]] = {}
         for change in changes:
             if "item_id" not in change or not set(change) <= set(ITEM_FIELDS):

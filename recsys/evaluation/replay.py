@@ -22,7 +22,7 @@ QUESTIONS_PER_PASS = 512  # they share a pass, as requests that reach the servic
 
 
 class Replay(BaseModel):
-    """The baselines are biases and trending items, both kept up to date. A score is None without rows for it."""
+    """The baselines are biases and trending items, kept up to date. A score without rows is None."""
 
     count: int
     rmse: float | None = None
@@ -85,8 +85,8 @@ def _in_order(model: Lister, events: Events) -> Events:
     latest = float(model.fitted.histories.times.nan_to_num(-torch.inf).max())
     if earlier := int((events.times < latest).sum()):
         raise RecsysError(
-            f"{earlier:,} of the {len(events):,} events are earlier than some that the model was fitted on, so it "
-            "would know their future; train with --split time, or replay a file of later events"
+            f"{earlier:,} of the {len(events):,} events are earlier than some that the model was fitted on, "
+            "so it would know their future; train with --split time, or replay a file of later events"
         )
     return events.take(events.times.argsort(kind="stable"))
 

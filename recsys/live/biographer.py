@@ -1,4 +1,4 @@
-"""The part of a model that knows each user's history: fitted, held out, observed since, and given by a caller."""
+"""The part of a model that knows each user's events: fitted, held out, observed, and given by a caller."""
 
 from collections.abc import Sequence
 from functools import cached_property

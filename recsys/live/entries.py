@@ -63,7 +63,7 @@ def same_pairs(old_keys: Index, new_keys: Index) -> tuple[Index, Index]:
 
 
 def overlay(old_keys: Index, old_rated: Mask, new_keys: Index, new_rated: Mask) -> tuple[Mask, Mask]:
-    """Which old and which new events stay. The new one of a pair wins, but only a rating replaces a rating."""
+    """Which old and new events stay. A pair's new one wins, but only a rating replaces a rating."""
     in_old, in_new = same_pairs(old_keys, new_keys)
     stands = old_rated[in_old] & ~new_rated[in_new]
     keep_old, keep_new = np.ones(len(old_keys), bool), np.ones(len(new_keys), bool)

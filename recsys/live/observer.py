@@ -4,9 +4,10 @@ import threading
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import torch
 from numpy.typing import NDArray
@@ -15,7 +16,7 @@ from recsys.config import validated
 from recsys.data.catalogue import Catalogue
 from recsys.data.dataset import Source, load_dataset
 from recsys.data.events import Events
-from recsys.data.ids import Ids, Vocabulary, canonical_ids
+from recsys.data.ids import Id, Ids, Vocabulary, canonical_ids
 from recsys.data.options import ReadOptions
 from recsys.errors import RecsysError
 from recsys.live import entries
@@ -23,9 +24,11 @@ from recsys.live.entries import ALREADY_FITTED, FRESH, OFF_SCALE, Entries, Index
 from recsys.model.fitted import Fitted
 from recsys.runs.record import Record
 
+Records = list[Mapping[str, Any]]
+
 EVENTS_PER_PASS = 2**20  # bounds the working memory of a large `observe`
-NEWS_DAMPING = 5  # ratings' worth of belief in an item's fitted bias, on top of the ratings that it had
-MOST_DAMPING = 50  # opinions drift, so even a well-known item must follow its new ratings
+NEWS_DAMPING = 4  # ratings' worth of belief in an item's fitted bias, on top of the ratings that it had
+MOST_DAMPING = 150  # opinions drift, so even a well-known item must follow its new ratings
 
 
 class ItemTotals(NamedTuple):
@@ -85,17 +88,16 @@ class Observer:
         nameless = [row for row in added if catalogue.ids[row] not in catalogue.updates]
         return {"off_scale": self._off_scale, "unknown_items": int(counts[nameless].sum())}
 
-    def observe(self, events: Source | Events, **reading: Any) -> None:
+    def observe(self, events: Source | Events | Records, **reading: Any) -> None:
         """Takes in events at once: they move their users, their items and the trends. `save` leaves them out.
 
-        A DataFrame or file is read as for training, and an event without a time column happens now. The
-        model keeps the last event of each pair, though only a rating replaces a rating. `Events`, as the store
-        gives them, replace their pairs whatever those held.
+        A DataFrame, a list of dicts or a file is read as for training. Without a time column, the events
+        happen now. The model keeps the last event of each pair, though only a rating replaces a rating.
+        `Events`, as the store gives them, replace their pairs whatever those held.
         """
         exact = isinstance(events, Events)
         if not isinstance(events, Events):
             events = self.read(events, **reading)
-            self.check_ratings(as_typed(np.unique(events.ratings[events.rated])))
             if events.times is None:
                 events = replace(events, times=np.full(len(events), time.time()))
         order = events.user_rows.argsort()  # so that a user's history is looked up in one pass alone
@@ -114,9 +116,10 @@ class Observer:
             self._count(old[~stays], -1)
             self._keep(ids, old_owners[stays], old[stays])
 
-    def forget(self, user_ids: Ids, times: Iterable[float] | None = None) -> None:
-        """Makes these users strangers. A fitted history stays only if all of it is later than its user's time."""
-        ids, histories = canonical_ids(user_ids).to_pylist(), self.fitted.histories
+    def forget(self, user_ids: Ids | Id, times: Iterable[float] | None = None) -> None:
+        """Makes these users strangers. A fitted history stays if all of it is later than its user's time."""
+        ids = canonical_ids([user_ids] if isinstance(user_ids, str | int) else user_ids).to_pylist()
+        histories = self.fitted.histories
         with self._writing:
             self._count(self._entries_of(list(set(ids)))[1], -1)
             for id, erased_at in zip(ids, [np.inf] * len(ids) if times is None else times, strict=True):
@@ -127,8 +130,10 @@ class Observer:
                     self._touched[row] = True
                 self._observed.pop(id, None)
 
-    def update_items(self, items: Iterable[Mapping[str, Any]]) -> None:
-        """Adds or changes items: dicts of `item_id` and any of `title`, `tags`, `features` and `available`."""
+    def update_items(self, items: Iterable[Mapping[str, Any]] | pd.DataFrame) -> None:
+        """Adds or changes items: each has `item_id`, and any of `title`, `tags`, `features`, `available`."""
+        if isinstance(items, pd.DataFrame):
+            items = [row.dropna().to_dict() for _, row in items.astype(object).iterrows()]  # type: ignore[misc]
         with self._writing:
             rows = self.catalogue.update(items)
             self._grow()
@@ -143,11 +148,15 @@ class Observer:
         columns = (found[name].copy() for name in ("item", "rating", "time", "weight"))
         return Events(users, Vocabulary(pa.array(items)), owners.astype(np.int32), *columns).compact()
 
-    def read(self, data: Source, **reading: Any) -> Events:
-        """The events of a DataFrame or file. The options are those that `train` has for reading."""
+    def read(self, data: Source | Records, **reading: Any) -> Events:
+        """The events of a DataFrame, records or a file, on this model's scale. Options are as for `train`."""
+        if isinstance(data, list) and data and isinstance(data[0], Mapping):
+            data = pd.DataFrame(data)
         if self.scale is not None and self.scale.low < self.scale.high:  # a few ratings cannot show a scale
             reading = {"scale": (self.scale.low, self.scale.high)} | reading
-        return load_dataset(data, validated(ReadOptions, reading)).events
+        events = load_dataset(cast(Source, data), validated(ReadOptions, reading)).events
+        self.check_ratings(as_typed(np.unique(events.ratings[events.rated])))
+        return events
 
     def check_ratings(self, values: Iterable[float]) -> None:
         for value in values:

@@ -11,10 +11,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from recsys.config import validated
 from recsys.data.dataset import read_pairs
 from recsys.data.ids import Id, Ids, as_arrow, canonical_ids
+from recsys.data.options import ReadOptions
 from recsys.data.times import seconds
 from recsys.errors import RecsysError
+from recsys.keywords import checked
 from recsys.live.biographer import Biographer
 from recsys.live.entries import Index, Mask
 from recsys.live.users import GivenEvents, GivenRatings, User
@@ -74,24 +77,28 @@ class Predictor(Biographer):
         return self.fitted.rater is not None and self.fitted.rater.fold_in is not None
 
     def module(self) -> RatingNetwork:
-        """A plain `nn.Module` from rows of `users` and of `items` to the timeless rating, as it was trained."""
+        """A plain `nn.Module` from rows of `users` and of `items` to the timeless rating."""
         return self.rater.network
 
+    @checked(*ReadOptions.model_fields)
     def predict(
-        self, user_ids: "Ids | Id | pd.DataFrame | None", item_ids: "Ids | Id | None" = None, *, times: Any = None,
-        ratings: GivenRatings | None = None, events: GivenEvents | None = None, distribution: bool = False,
+        self, user_ids: "Ids | Id | pd.DataFrame | None", item_ids: "Ids | Id | None" = None, *,
+        times: Any = None, ratings: GivenRatings | None = None, events: GivenEvents | None = None,
+        distribution: bool = False, **reading: Any,
     ) -> pd.DataFrame:  # fmt: skip
-        """One row per pair, in order: of a DataFrame, or of two lists. A single id or time goes with every pair.
+        """One row per pair, in order. A single id or time goes with every pair, and no time means now.
 
-        A pair without a time is asked about now. `ratings` and `events` are laid over the history of one user,
-        who may be new. `distribution` adds a column for each level.
+        The pairs are two lists, or one DataFrame, whose columns are found as in training. `ratings` and
+        `events` are laid over the history of one user, who may be new. `distribution` adds each level's chance.
         """
         index = None
         if isinstance(user_ids, pd.DataFrame) and item_ids is None:
-            index, (user_ids, item_ids, own_times) = user_ids.index, read_pairs(user_ids)
+            index, (user_ids, item_ids, own_times) = user_ids.index, _pairs_of(user_ids, reading)
             times = own_times if times is None else times
-        elif item_ids is None:
-            raise RecsysError("give user ids and item ids, or one DataFrame of both")
+        elif item_ids is None or reading:
+            raise RecsysError(
+                "give user ids and item ids, or else one DataFrame and any options for reading it"
+            )
         users, items = map(as_arrow, _paired("" if user_ids is None else user_ids, item_ids))
         given, unknown_items = None, []
         if ratings is not None or events is not None:
@@ -205,6 +212,19 @@ class Predictor(Biographer):
         mean = levels @ probabilities
         variance = (levels.square() @ probabilities - mean.square()).clamp(min=0)
         return scale.restore(mean).numpy(), variance.sqrt().double().numpy() * scale.deviation
+
+
+def _pairs_of(frame: pd.DataFrame, reading: Mapping[str, Any]) -> tuple[Any, Any, Any]:
+    """The reader gives ids as text. A column of integers with the same ids is used in its place."""
+    if frame.empty:
+        return [], [], None
+    users, items, times = read_pairs(frame, validated(ReadOptions, reading))
+    integers = [pa.array(column) for _, column in frame.select_dtypes("integer").items()]
+    users, items = (
+        next((column for column in integers if column.cast(pa.string()).equals(ids)), ids)
+        for ids in (users, items)
+    )
+    return users, items, times
 
 
 def _echoed(ids: pa.Array) -> Any:

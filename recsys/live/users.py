@@ -14,18 +14,18 @@ from recsys.data.times import seconds
 from recsys.errors import RecsysError
 
 GivenRatings = Mapping[Any, float] | Iterable[tuple[Id, float] | Mapping[str, Any]]
-"""`{item_id: rating}`, a list of such pairs, or records or a DataFrame with `item_id`, `rating` and `time`."""
+"""`{item_id: rating}`, a list of such pairs, or records or a DataFrame of `item_id`, `rating`, `time`."""
 GivenEvents = Iterable[Id | Mapping[str, Any]]
 """Item ids, or records or a DataFrame with `item_id`, and perhaps `time` and `weight`."""
 
 
 @dataclass(eq=False)
 class User:
-    """A snapshot, which `model.user` makes. The first prediction folds in its new events, and keeps the result.
+    """A snapshot, which `model.user` makes. The first prediction folds it in, and keeps that as `taste`.
 
-    `row` is the user's row of the tables. `observed` and `given` are packed entries: the events that the model
-    has taken in since training, and those that the caller gave. Only the items of `hidden` are used, to keep
-    them out of lists.
+    `row` is the user's row of the tables. `observed` and `given` are packed entries: the events that the
+    model has taken in since training, and those that the caller gave. `hidden` items have ratings that the
+    model cannot use, and are only kept out of lists.
     """
 
     id: str | None

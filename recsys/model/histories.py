@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from recsys.model.rows import Rows, row_starts
+from recsys.model.rows import Rows, history_order, row_starts
 
 LONGEST_TIME = 2**34  # seconds on either side of 1970, about 500 years
 
@@ -36,8 +36,7 @@ class Histories:
         cls, users: Tensor, items: Tensor, ratings: Tensor, times: Tensor, weights: Tensor, count: int
     ) -> "Histories":
         """Groups events, given in any order, into `count` histories."""
-        order = times.nan_to_num(-torch.inf).argsort(stable=True)
-        order = order[users[order].argsort(stable=True)]
+        order = history_order(users, times)
         starts = row_starts(users.bincount(minlength=count))
         return cls(starts, items.int(), ratings, times, weights).gather(starts, order)
 

@@ -27,6 +27,10 @@ class Layout:
     def histogram(self, rows: Tensor) -> Tensor:
         return rows[:, : self.levels]
 
+    def has_ratings(self, rows: Tensor) -> Tensor:
+        """A solved row's sparsity is 1 without ratings, and falls with each."""
+        return rows[:, self.levels] < 1
+
     def bias(self, rows: Tensor) -> Tensor:
         return rows[:, self.habits]
 

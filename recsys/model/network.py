@@ -17,6 +17,7 @@ VISIBLE_FACTORS = 8  # solved factors are sorted by strength, and the MLP gains 
 LOCAL_GAIN = 4  # brings local taste to about the size of the other inputs
 CURVE_WIDTH = 2.2  # a Gaussian has 2; the bell curve starts a little wider, as the scale cuts its tails
 DIALS = 4  # what the MLP turns besides each level: the curve's centre and width, and the two histograms
+MOST_NARROWING = 5  # keeps the curve finite under a wild learning rate
 LEVELS_PER_NUDGE = 6  # a nudge moves the mean by one level at most, so a finer scale takes several
 
 
@@ -101,13 +102,17 @@ class Head(nn.Module):
         timely = timeless if output.timely is None else self.levels @ output.timely.softmax(0)
         return output.dot.clamp(self.levels[0], self.levels[-1]), timeless, timely
 
+    def knows_both(self, inputs: Tensor) -> Tensor:
+        """Which pairs [batch] of solved rows have a user and an item with ratings."""
+        return self.layout.has_ratings(inputs) & self.layout.has_ratings(inputs[:, self.row_inputs :])
+
     def _logits(self, inputs: Tensor, outputs: Tensor) -> Tensor:
         """From the MLP's outputs [..., dials + levels, batch] to logits [..., levels, batch]."""
         dials = outputs.contiguous().split([1] * DIALS + [len(self.levels)], -2)
         shift, narrowing, user_habit, item_habit, adjustments = dials
         sharpness, locality, habit = self.gains
         centre = shift + (inputs[:, -2] + locality / LOCAL_GAIN * inputs[:, -1])
-        steepness = narrowing.exp() * (sharpness / (CURVE_WIDTH * self.variance))
+        steepness = narrowing.clamp(max=MOST_NARROWING).exp() * (sharpness / (CURVE_WIDTH * self.variance))
         logits = adjustments - (self.levels[:, None] - centre).square() * steepness
         if self.layout.habits:
             users, items = self.layout.histogram(inputs), self.layout.histogram(inputs[:, self.row_inputs :])

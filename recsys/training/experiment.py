@@ -19,7 +19,6 @@ from recsys.model.histories import Histories
 from recsys.model.lists.candidates import INPUTS
 from recsys.model.network import Head
 from recsys.model.rater import Rater
-from recsys.model.rows import row_starts
 from recsys.model.scale import Scale
 from recsys.recommender import Recommender
 from recsys.runs.record import ListRecord, Record
@@ -143,7 +142,7 @@ class Experiment:
             embeddings, head = self._embeddings(config), head_of(trial.network)
             fitted = replace(fitted, rater=self._rater(trial, fitted_events))
             record.sweeps, record.blend, record.mood_blend = embeddings.sweeps, head.blend, head.mood_blend
-            record.validation_baseline = self._baseline_scores(job.scale)
+            record.validation_baseline = self._baseline_scores()
         if config.lists:
             lists = trial.lists or self._fit_ranker(config, None)
             record.lists = ListRecord(curves=lists.curves, validation=lists.validation)
@@ -162,7 +161,7 @@ class Experiment:
                 Baseline.fit(problem.matrices(fitted_events).rated) if config.refit else problem.baseline
             )
             rater = self._embeddings(config).rater(trial.network, trial.history, config, baseline)
-        return replace(rater, baseline=Baseline(cluster.gathered(baseline.users), baseline.items))
+        return replace(rater, baseline=Baseline(self.problem.gathered(baseline.users), baseline.items))
 
     def _fit_ranker(self, config: Config, on_epoch: EpochCallback | None) -> RankerTrial:
         """The first process trains it alone. An empty context keeps its loop from waiting for the others."""
@@ -171,14 +170,14 @@ class Experiment:
 
     @cached_property
     def _list_training(self) -> ListTraining:
-        validation, features = cluster.gathered(~self.problem.training), self.problem.item_features[:-1]
+        validation, features = self.problem.gathered(~self.problem.training), self.problem.item_features[:-1]
         return ListTraining(
             self._histories, validation.cpu(), features.cpu(), self.job.scale, self.job.config.seed
         )
 
     @cached_property
     def _histories(self) -> Histories:
-        return on_cpu(_gathered(self.problem.histories))
+        return on_cpu(self.problem.all_histories())
 
     @cached_property
     def _default_trial(self) -> Trial:
@@ -192,13 +191,13 @@ class Experiment:
         problem = self.problem
         users = problem.users[events].bincount(minlength=len(problem.histories))
         items = problem.items[events].bincount(minlength=len(problem.item_features))
-        return cluster.gathered(users.int()), cluster.total(items.int())
+        return self.problem.gathered(users.int()), self.problem.total(items.int())
 
-    def _baseline_scores(self, scale: Scale) -> Scores | None:
+    def _baseline_scores(self) -> Scores | None:
         problem = self.problem
         held = problem.validation[problem.rated[problem.validation]]
         predicted = problem.baseline.predict(problem.users[held], problem.items[held])
-        return scores(predicted, problem.targets[held], scale)
+        return scores(predicted, problem.targets[held], problem)
 
 
 def _embeddings(
@@ -207,13 +206,6 @@ def _embeddings(
     if mode == "solved":
         return Solved(problem, sizes, sweeps, seed, timed)
     return Learned(problem, sizes.dim, seed, timed)
-
-
-def _gathered(histories: Histories) -> Histories:
-    """On the first process, every process's users."""
-    return Histories(
-        row_starts(cluster.gathered(histories.lengths)), *map(cluster.gathered, histories.columns)
-    )
 
 
 @cache

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from recsys.model import cluster, mood
+from recsys.model import mood
 from recsys.model.histories import Histories
 from recsys.model.scale import Scale
 from recsys.training.problem import Problem
@@ -33,14 +33,14 @@ class Fold(NamedTuple):
 
 def is_timed(problem: Problem) -> bool:
     """Whether ratings have times that a mood can be learned from."""
-    return cluster.count(int((problem.rated & problem.histories.times.isfinite()).sum())) > 0
+    return problem.count(int((problem.rated & problem.histories.times.isfinite()).sum())) > 0
 
 
 def draw_folds(problem: Problem, seed: int, *, cover_all: bool = False) -> list[Fold]:
     """Unless they must `cover_all` of the ratings, large data gets fewer and smaller folds."""
     share = 1 / FOLDS if cover_all else min(1 / FOLDS, MOST_EXAMPLES / problem.rating_count)
     count = FOLDS if cover_all else min(FOLDS, math.ceil(ENOUGH_EXAMPLES / (share * problem.rating_count)))
-    generator = torch.Generator().manual_seed(seed + cluster.rank())
+    generator = torch.Generator().manual_seed(seed + problem.own_users.start)
     numbers = (torch.rand(len(problem.targets), generator=generator) / share).int().to(problem.device)
     return [
         _fold(problem, problem.training & problem.rated & (numbers == n), generator) for n in range(count)

@@ -8,7 +8,6 @@ from torch import Tensor, nn
 
 from recsys.config import Config
 from recsys.metrics import Curves
-from recsys.model import cluster
 from recsys.model.baseline import Baseline
 from recsys.model.histories import Histories
 from recsys.model.learned import LearnedEmbedding, LearnedNetwork, bias_residuals
@@ -44,17 +43,17 @@ class Learned:
         no_local_taste = torch.zeros(len(users), 1), Neighbourhoods.none(len(items))
         _, residuals = bias_residuals(self.problem.histories, baseline.items, self.scale)
         served = RatingNetwork(users, items, *no_local_taste, network.head, self.scale)
-        return Rater(served, cluster.gathered(residuals), baseline, fold_in=None)
+        return Rater(served, self.problem.gathered(residuals), baseline, fold_in=None)
 
     def _start(self, train: Examples, validation: Examples, config: Config) -> tuple[nn.Module, RatingTask]:
         problem, tables = self.problem, []
         for rows, features in zip(
             train.inputs.T, (problem.user_features, problem.item_features), strict=True
         ):
-            rated = cluster.total(rows.bincount(minlength=len(features))) > 0
+            rated = self.problem.total(rows.bincount(minlength=len(features))) > 0
             tables.append(LearnedEmbedding(rated, features, self.width, config))
         network = LearnedNetwork(tables[0], tables[1], Head(self.width, self.scale, config, self.timed))
-        return network.to(problem.device), RatingTask(train, validation, self.scale, config.loss)
+        return network.to(problem.device), RatingTask(train, validation, self.problem, config.loss)
 
     @cached_property
     def _validation(self) -> Examples:

@@ -7,7 +7,6 @@ from torch import Tensor, nn
 
 from recsys.config import Config
 from recsys.metrics import Curves
-from recsys.model import cluster
 from recsys.model.baseline import Baseline
 from recsys.model.layout import Layout
 from recsys.model.network import Head, RatingNetwork, pair_inputs
@@ -42,7 +41,7 @@ class Solved:
         head = Head(self.width, self.scale, config, self.timed).to(self.problem.device)
         head.variance.fill_(self.sweeping.error_variance)
         train = self._train if trains else Examples(*(part[:0] for part in self._validation))
-        task = RatingTask(train, self._validation, self.scale, config.loss)
+        task = RatingTask(train, self._validation, self.problem, config.loss)
         curves = fit(head, task, config, on_epoch)
         head.blend, head.mood_blend = task.best_blends(head) if trains else (0.0, 0.0)
         return head, curves, task
@@ -50,11 +49,14 @@ class Solved:
     def rater(self, network: nn.Module, curves: Curves, config: Config, baseline: Baseline) -> Rater:
         everything = torch.ones_like(self.problem.training) if config.refit else None
         tables, fold_in = self.sweeping.tables(everything, min(REFIT_SWEEPS, self.sweeps))
-        users, mean_residuals = cluster.gathered(tables.users), cluster.gathered(tables.mean_residuals)
+        users, mean_residuals = (
+            self.problem.gathered(tables.users),
+            self.problem.gathered(tables.mean_residuals),
+        )
         served = RatingNetwork(
             users, tables.items, mean_residuals, tables.neighbourhoods, head_of(network), self.scale
         )
-        return Rater(served, cluster.gathered(tables.residuals), baseline, fold_in)
+        return Rater(served, self.problem.gathered(tables.residuals), baseline, fold_in)
 
     def _validation_examples(self, tables: Tables) -> Examples:
         problem = self.problem

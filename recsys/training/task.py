@@ -8,10 +8,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from recsys.metrics import ENOUGH_VALIDATION, Scores
-from recsys.model import cluster
 from recsys.model.network import Head, Output
 from recsys.model.rater import PAIRS_PER_PASS
-from recsys.model.scale import Scale, interpolate
+from recsys.model.scale import interpolate
+from recsys.training.problem import Problem
 
 POINT_LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "mse": F.mse_loss,
@@ -19,7 +19,8 @@ POINT_LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "huber": F.huber_loss,
 }
 TRAINING_SAMPLE = 10_000  # enough to draw the training curve
-MOOD_BELIEF = 3.0  # in squared standardised ratings: validation must show this much to overrule the mood
+USUAL_BLEND, USUAL_MOOD_BLEND = 0.75, 1.0
+BLEND_BELIEF = 4.0  # as a sum of squared changes: that of about 300 validation rows
 
 
 class Examples(NamedTuple):
@@ -44,25 +45,28 @@ class Examples(NamedTuple):
         return map(Examples, *(part.split(PAIRS_PER_PASS) for part in self))
 
 
-def scores(predicted: Tensor, targets: Tensor, scale: Scale) -> Scores | None:
+def scores(predicted: Tensor, targets: Tensor, problem: Problem) -> Scores | None:
     """Of standardised predictions, over all processes. None where there are no rows."""
+    scale = problem.scale
+    assert scale is not None
     errors = scale.restore(predicted) - (targets.double() * scale.deviation + scale.mean)
     sums = torch.stack([errors.new_tensor(len(errors)), errors.square().sum(), errors.abs().sum()])
-    count, squared, absolute = cluster.total(sums).tolist()
+    count, squared, absolute = problem.total(sums).tolist()
     return Scores.from_sums(int(count), squared, absolute) if count else None
 
 
 def head_of(network: nn.Module) -> Head:
-    """The network in training is the head alone if the tables are solved, and holds it if they are learned."""
+    """With solved tables the head is trained alone. With learned ones it is a part of the network."""
     return next(module for module in network.modules() if isinstance(module, Head))
 
 
 class RatingTask:
-    def __init__(self, train: Examples, validation: Examples, scale: Scale, loss: str) -> None:
-        self.train, self.validation, self.scale, self.terms = train, validation, scale, loss.split("+")
+    def __init__(self, train: Examples, validation: Examples, problem: Problem, loss: str) -> None:
+        assert problem.scale is not None
+        self.train, self.validation, self.problem, self.terms = train, validation, problem, loss.split("+")
         every = len(train.targets) // TRAINING_SAMPLE + 1
         self.sample = Examples(*(part[::every] for part in train))
-        self.levels = scale.standard_levels().to(train.targets)
+        self.levels = problem.scale.standard_levels().to(train.targets)
         self.level_numbers = torch.arange(len(self.levels)).to(self.levels)[:, None]
         self.positions = interpolate(self.levels, self.level_numbers, train.targets)[:, 0]
 
@@ -98,24 +102,24 @@ class RatingTask:
 
         def score(examples: Examples) -> Scores | None:
             passes = [head_of(network).probabilities(part.through(network)) for part in examples.passes()]
-            return scores(self.levels @ torch.cat(passes, 1), examples.targets, self.scale)
+            return scores(self.levels @ torch.cat(passes, 1), examples.targets, self.problem)
 
         return score(self.sample), score(self.validation)
 
     @torch.no_grad()
     def best_blends(self, head: Head) -> tuple[float, float]:
         """The share, from 0 to 1, of the first MLP's change and of the mood's that is best on validation."""
-        if cluster.count(len(self.validation.targets)) < ENOUGH_VALIDATION:
+        if self.problem.count(len(self.validation.targets)) < ENOUGH_VALIDATION:
             return 0.0, 0.0
         passes = [head.means(part.through(head)) for part in self.validation.passes()]
         dot, timeless, timely = map(torch.cat, zip(*passes, strict=True))
-        blend = _best_share(timeless - dot, self.validation.targets - dot, belief=1e-12)
+        # Under a time split most of the rows can be a few strangers', whose errors all lean one way.
+        change = (timeless - dot) * head.knows_both(self.validation.inputs)
+        blend = self._best_share(change, self.validation.targets - dot, USUAL_BLEND)
         errors = self.validation.targets - dot.lerp(timeless, blend)
-        # Under a time split few validation rows have a mood, though every question in service will.
-        return blend, _best_share(timely - timeless, errors, MOOD_BELIEF)
+        return blend, self._best_share(timely - timeless, errors, USUAL_MOOD_BLEND)
 
-
-def _best_share(steps: Tensor, errors: Tensor, belief: float) -> float:
-    """How much of each step removes the most error, with `belief` in favour of the whole step."""
-    agreement, size = cluster.total(torch.stack([steps @ errors, steps @ steps])).tolist()
-    return min(max(float(agreement + belief) / float(size + belief), 0.0), 1.0)
+    def _best_share(self, changes: Tensor, errors: Tensor, usual: float) -> float:
+        """How much of each change removes the most error. With little evidence, it is the usual share."""
+        agreement, size = self.problem.total(torch.stack([changes @ errors, changes @ changes])).tolist()
+        return min(max(float(agreement + usual * BLEND_BELIEF) / float(size + BLEND_BELIEF), 0.0), 1.0)
