@@ -116,7 +116,7 @@ class Observer:
             self._count(old[~stays], -1)
             self._keep(ids, old_owners[stays], old[stays])
 
-    def forget(self, user_ids: Ids | Id, times: Iterable[float] | None = None) -> None:
+    def forget(self, user_ids: "Ids | Id", times: Iterable[float] | None = None) -> None:
         """Makes these users strangers. A fitted history stays if all of it is later than its user's time."""
         ids = canonical_ids([user_ids] if isinstance(user_ids, str | int) else user_ids).to_pylist()
         histories = self.fitted.histories
