@@ -95,7 +95,7 @@ class Chooser(Predictor):
     ) -> Chosen:
         ends = [min(request.offset + request.n, barred.shape[1]) for request in requests]
         longest = max(*ends, CANDIDATES * any(request.diversity for request in requests))
-        top = lists.top(histories, trends, longest, torch.from_numpy(barred))
+        top = lists.top(histories, trends, longest, barred)
         items, scores = top[0].numpy(), top[1].double().numpy()
         lengths = (scores > 0).sum(1)
         for at, request in enumerate(requests):

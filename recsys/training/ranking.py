@@ -19,8 +19,8 @@ from recsys.training.loop import EpochCallback, fit, seeded
 from recsys.training.questions import Questions, questions
 
 LEAST_EXAMPLES = 100  # fewer would teach the ranker less than the rough score knows
-EPOCHS, STEPS_PER_EPOCH = 6, 40
-LEARNING_RATE, WEIGHT_DECAY = 0.02, 1e-3
+EPOCHS, STEPS_PER_EPOCH = 5, 32
+LEARNING_RATE, WEIGHT_DECAY = 0.02, 2e-3
 PACE = {"epochs", "batch_size", "optimizer", "betas", "learning_rate", "schedule"}
 
 
@@ -38,7 +38,7 @@ class Examples(NamedTuple):
     @classmethod
     def of(cls, lists: Lists, asked: Questions) -> "Examples":
         evidence = Evidence(lists.links, lists.features, asked.trends, asked.histories)
-        rough = evidence.rough(None)
+        rough = evidence.rough()
         found = evidence.candidates(rough)
         targets = torch.zeros_like(rough)
         targets[asked.answers.owners(), asked.answers.items] = asked.answers.weights

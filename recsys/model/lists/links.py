@@ -21,6 +21,7 @@ LENGTH_POWER = 0.7
 
 HEAD = 1500  # the regression's items; its time grows with their cube
 RIDGE_PENALTY, RIDGE_PENALTY_PER_EVENT = 100.0, 1.5
+RIDGE_SCALE = 1000  # into the range of half precision, which halves the time to sum its rows
 RIDGE_USERS, USERS_PER_PASS = 65_536, 2_048
 
 
@@ -32,7 +33,7 @@ class Links:
     neighbours: Neighbours
     head: Tensor  # [head]: the most popular items
     head_rows: Tensor  # int32 [items + 1]: each item's place among them, or one past the last
-    ridge: Tensor  # [head + 1, head]: what each of them adds to a regression of each other one
+    ridge: Tensor  # float16 [head + 1, head]: what each of them adds to a regression of each other one
 
     @classmethod
     def of(cls, histories: Histories, items: int, liking: Liking, usable: Tensor | None = None) -> "Links":
@@ -48,6 +49,9 @@ class Links:
         head_rows[head] = torch.arange(len(head), dtype=torch.int32)
         ridge = _ridge(Rows(by_user.starts, head_rows[by_user.columns], by_user.values), len(head))
         return cls(_directions(by_user, items + 1), Neighbours.of(histories, counts), head, head_rows, ridge)
+
+    def places_in_head(self, items: Tensor) -> Tensor:
+        return self.head_rows.index_select(0, items.clamp(max=self.head_rows.shape[0] - 1))
 
 
 def _affordable(histories: Histories, usable: Tensor | None) -> Histories:
@@ -102,4 +106,5 @@ def _ridge(by_user: Rows, size: int) -> Tensor:
         gram += by_item.sum(dense.mul_(weights[some]), by_item.values)
     gram.diagonal().mul_(1 + RIDGE_PENALTY_PER_EVENT).add_(RIDGE_PENALTY)
     inverse = torch.cholesky_inverse(torch.linalg.cholesky(gram))
-    return F.pad((inverse / -inverse.diagonal()).fill_diagonal_(0), (0, 0, 0, 1)).contiguous()
+    ridge = (inverse / inverse.diagonal()).fill_diagonal_(0).mul_(-RIDGE_SCALE)
+    return F.pad(ridge.half(), (0, 0, 0, 1)).contiguous()

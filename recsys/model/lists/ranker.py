@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -17,7 +19,7 @@ CELLS_PER_PASS = 2**19  # histories × items that are scored at once: more would
 
 
 class Ranker(nn.Module):
-    """Corrects the rough score, by a linear term and an MLP. Untrained, it changes nothing."""
+    """Corrects the rough score, by an MLP. Untrained, it changes nothing."""
 
     centre: Tensor
     scale: Tensor
@@ -27,14 +29,14 @@ class Ranker(nn.Module):
         self.register_buffer("centre", torch.zeros(INPUTS))
         self.register_buffer("scale", torch.zeros(INPUTS))
         self.noise = GaussianNoise(config.noise)
-        self.linear, self.mlp = nn.Linear(INPUTS, 1, bias=False), mlp(INPUTS, 1, config)
-        for parameter in (self.linear.weight, *self.mlp[-1].parameters()):
+        self.mlp = mlp(INPUTS, 1, config)
+        for parameter in self.mlp[-1].parameters():
             nn.init.zeros_(parameter)
 
     def forward(self, rough: Tensor, inputs: Tensor) -> Tensor:
         """Logits [histories, candidates], from rough scores of that shape and their inputs."""
-        standard = self.noise(torch.addcmul(-self.centre * self.scale, inputs, self.scale))
-        logits: Tensor = rough + (self.linear(standard) + self.mlp(standard))[..., 0]
+        standard = self.noise((inputs.reshape(-1, INPUTS) - self.centre).mul_(self.scale))
+        logits: Tensor = rough + self.mlp(standard).view_as(rough)
         return logits
 
 
@@ -62,7 +64,7 @@ class Lists:
         return replace(self, features=features)
 
     def top(
-        self, histories: Histories, trends: Trends, n: int, barred: Tensor | None = None
+        self, histories: Histories, trends: Trends, n: int, barred: NDArray[np.bool_] | None = None
     ) -> tuple[Tensor, Tensor]:
         """Each history's best items [histories, at most n] and their scores, which are 0 past the list's end.
 
@@ -70,7 +72,9 @@ class Lists:
         Only the candidates are ranked and the rest follow them, so a longer list starts with a shorter one.
         """
         evidence = Evidence(self.links, self.features, trends, histories)
-        rough = evidence.rough(barred)
+        rough = evidence.rough()
+        if barred is not None:
+            np.copyto(rough.numpy(), -np.inf, where=barred)
         found = evidence.candidates(rough)
         logits = found.rough if self.ranker is None else self.ranker(found.rough, found.inputs)
         scores = torch.where(found.rough.isfinite(), logits.softmax(1).clamp(min=1e-20), 0)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -15,7 +16,7 @@ from recsys.model.scale import Scale
 MEMORIES = (0.004, 0.03, 0.2)  # how far back each trend reaches, as shares of the span
 SPAN_RANGE = (2_000, 200_000)  # the fitted events, but enough to mean something and few enough to be quick
 REACH = 4  # in memories: an event that is further back counts for nothing
-STANDING = 3 + len(MEMORIES)
+STANDING = 2 + len(MEMORIES)
 
 
 class Liking(NamedTuple):
@@ -63,14 +64,14 @@ class Trends:
 
     liking: Liking
     span: int
-    totals: Tensor  # float64 [3, items]: the events, the liked ones, and the sum of their degrees of liking
+    totals: Tensor  # float64 [2, items]: the events, and the sum of their degrees of liking
     latest: Seen  # the latest events that have a time, oldest first
 
     @classmethod
     def of(cls, events: Histories, items: int, liking: Liking) -> "Trends":
         """From the events that a model is fitted on."""
         span = min(max(len(events.items), SPAN_RANGE[0]), SPAN_RANGE[1])
-        return cls(liking, span, torch.zeros(3, items).double(), Seen.of(events, slice(0))).plus(events)
+        return cls(liking, span, torch.zeros(2, items).double(), Seen.of(events, slice(0))).plus(events)
 
     def plus(self, events: Histories | Seen) -> "Trends":
         """With these events too, which may come in any order and be of new items."""
@@ -119,31 +120,28 @@ class Trends:
     @cached_property
     def recent(self) -> Tensor:
         """Faded counts [memories, items]. Events at the same time are equally old."""
-        items, _, times = self.latest
-        ties = times.unique_consecutive(return_counts=True)[1]
-        minus_age = (ties.cumsum(0) - len(times)).repeat_interleave(ties)
-        rows = []
+        items, times, rows = self.latest.items.numpy(), self.latest.times.numpy(), []
+        ends = np.append(np.flatnonzero(times[1:] != times[:-1]) + 1, len(times))  # of each run of one time
+        ages, ties = (len(times) - ends).astype(np.float32), np.diff(ends, prepend=0)
         for memory in (share * self.span for share in MEMORIES):
-            first = int(torch.searchsorted(minus_age, -int(REACH * memory)))
-            weights = (minus_age[first:] / memory).exp_().double()
+            first = np.count_nonzero(ages > REACH * memory)
+            weights = np.exp(ages[first:] / -memory).repeat(ties[first:])
+            counts = np.bincount(items[len(items) - len(weights) :], weights, len(self.counts))
             # Many events at one time, as with dates, must not count for more than a memory's worth.
-            excess = max(float(weights.sum()) / memory, 1.0)
-            rows.append(items[first:].bincount(weights, len(self.counts)).float() / excess)
+            rows.append(torch.from_numpy(counts / max(weights.sum() / memory, 1.0)).float())
         return torch.stack(rows)
 
     @cached_property
     def standing(self) -> Tensor:
         """The ranker's inputs [STANDING, items] that are the same for every user."""
-        everyone = self.totals.sum(1, keepdim=True)
-        usual = everyone[1:] / everyone[0].clamp(min=1)
-        better_liked = (self.totals[1:] - usual * self.counts) / (self.counts + 4)
-        return torch.cat([self.counts.log1p()[None].float(), better_liked.float(), self.recent.log1p()])
+        counts, degrees = self.totals
+        better_liked = (degrees - counts * degrees.sum() / counts.sum().clamp(min=1)) / (counts + 4)
+        return torch.cat([torch.stack([counts.log1p(), better_liked]).float(), self.recent.log1p()])
 
     def _totals_with(self, events: Histories | Seen, sign: int) -> Tensor:
-        amounts = self.liking.likes(events.ratings), self.liking.degrees(events.ratings)
         counts = events.items.bincount(minlength=len(self.counts))
-        sums = [events.items.bincount(amount.double(), len(counts)) for amount in amounts]
-        return self.grown(len(counts)).totals + sign * torch.stack([counts.double(), *sums])
+        degrees = events.items.bincount(self.liking.degrees(events.ratings).double(), len(counts))
+        return self.grown(len(counts)).totals + sign * torch.stack([counts.double(), degrees.double()])
 
     def _latest_with(self, events: Seen) -> Seen:
         # Twice what is used is kept, so that older events can take the place of deleted ones.

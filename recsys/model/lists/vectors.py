@@ -7,23 +7,27 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from recsys.model.histories import Histories
-from recsys.model.lists.candidates import CANDIDATES, Views, rows_in
+from recsys.model.lists.candidates import CANDIDATES, rows_in
 from recsys.model.lists.ranker import Lists
 from recsys.model.lists.trends import Liking
+from recsys.model.lists.views import Views
+from recsys.model.rows import Rows
 
 FEATURE_WEIGHT = 0.7
 
 
 def item_vectors(lists: Lists, items: Tensor) -> Tensor:
     """Of length 1 [items, width], or zero for an item with neither fitted events nor features."""
-    directions, features = (table[rows_in(table, items)] for table in (lists.links.directions, lists.features))
+    directions, features = (
+        table[rows_in(table, items)] for table in (lists.links.directions, lists.features)
+    )
     return F.normalize(torch.cat([F.normalize(directions), FEATURE_WEIGHT * features], 1))
 
 
 def user_vectors(items: Tensor, histories: Histories, liking: Liking) -> Tensor:
     """The direction [histories, width] of the vectors of the items that each user liked or chose."""
     whole = Views.of(histories, liking).whole
-    return F.normalize(whole.sum(items, whole.values))
+    return F.normalize(Rows(histories.starts, histories.items, whole).sum(items, whole))
 
 
 def varied(lists: Lists, items: NDArray[np.int64], diversity: float, n: int) -> NDArray[np.int64]:
