@@ -86,11 +86,11 @@ class ReplayedLists:
         right = model.catalogue.rows(self.events.items.labels(self.events.item_rows[list(self.waiting)]))
         users, items, found = _listed(model, requests)
         self.gains[0] += (1 / np.log2(found[items == right[users]] + 2)).sum()
-        moments = torch.tensor([request.time for request in requests], dtype=torch.float64)
+        moments = np.array([request.time for request in requests])
         for trends, some in model.trends().as_of(moments):
             counts = trends.recent[1] * torch.from_numpy(model.catalogue.available)
             trending = _leading(model, counts, [requests[at] for at in some.tolist()])
-            self.gains[1] += (1 / np.log2(np.nonzero(trending == right[some.numpy(), None])[1] + 2)).sum()
+            self.gains[1] += (1 / np.log2(np.nonzero(trending == right[some, None])[1] + 2)).sum()
         self.waiting = {}
 
 

@@ -4,7 +4,6 @@ import threading
 import time
 from collections import deque
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +17,7 @@ from recsys.model.histories import Histories
 from recsys.model.lists.candidates import CANDIDATES
 from recsys.model.lists.ranker import Lists, pass_size
 from recsys.model.lists.trends import Liking, Seen, Trends
-from recsys.model.lists.vectors import varied
+from recsys.model.lists.vectors import item_vectors, varied
 
 MOST_WAITING = 1000  # changes that the trends have yet to take in, or events in one change
 _UPDATING = threading.RLock()  # not the writers' lock, which a large `observe` holds for seconds
@@ -45,7 +44,9 @@ class Chooser(Predictor):
         """With the features of the items as they are now."""
         if self._lists is None:
             with self._writing:
-                self._lists = self._lists or self._with_changed_items(self._fitted_lists, None)
+                if self._lists is None:
+                    changed = self.catalogue.rows(list(self.catalogue.updates))
+                    self._lists = self._with_features(self.fitted.lists or self._untrained(), changed)
         return self._lists
 
     def trends(self) -> Trends:
@@ -66,14 +67,16 @@ class Chooser(Predictor):
         """The lists of many requests, in shared passes. To score lists, leave the test rows in them."""
         lists, histories, now = self.list_model(), self._histories(requests), self.trends()
         size, none = len(now.counts), np.zeros(0, np.int64)
+        step = pass_size(size)
         parts = [Chosen(none, none, none, np.zeros(0))]
-        for trends, positions in now.as_of(torch.tensor([r.time for r in requests], dtype=torch.float64)):
-            for some in positions.split(pass_size(size)):
+        for trends, positions in now.as_of(np.array([request.time for request in requests])):
+            for first in range(0, len(positions), step):
+                some = positions[first : first + step]
                 asked = [requests[position] for position in some.tolist()]
-                own = histories if len(some) == len(requests) else histories.take(some)
+                own = histories if len(some) == len(requests) else histories.take(torch.from_numpy(some))
                 barred = self._barred(asked, size, hide_held_out)
                 chosen = self._pass(lists, trends, asked, own, barred)
-                parts.append(chosen._replace(owners=some.numpy()[chosen.owners]))
+                parts.append(chosen._replace(owners=some[chosen.owners]))
         chosen = Chosen(*map(np.concatenate, zip(*parts, strict=True)))
         order = chosen.owners.argsort(kind="stable")
         return Chosen(*(column[order] for column in chosen))
@@ -106,7 +109,8 @@ class Chooser(Predictor):
                 order = np.argsort(-ratings, kind="stable")[:longest]
                 items[at, : len(order)], scores[at, : len(order)] = rows[order], ratings[order]
             if request.diversity:
-                order = varied(lists, items[at, : lengths[at]], request.diversity, ends[at])
+                pool = torch.from_numpy(items[at, : min(lengths[at], CANDIDATES)])
+                order = varied(item_vectors(self.fitted, lists, pool), request.diversity, ends[at])
                 items[at, : len(order)], scores[at, : len(order)] = items[at, order], scores[at, order]
         places, offsets = np.arange(items.shape[1]), np.array([[min(r.offset, longest)] for r in requests])
         owners, places = np.nonzero((places >= offsets) & (places < np.minimum(ends, lengths)[:, None]))
@@ -119,7 +123,9 @@ class Chooser(Predictor):
         for row, request in zip(barred, requests, strict=True):
             if request.filtered:
                 key = id(request.include), id(request.exclude), id(request.tags), request.min_ratings
-                row[:] = by_filters[key] = by_filters[key] if key in by_filters else ~self.eligible(request, size)
+                row[:] = by_filters[key] = (
+                    by_filters[key] if key in by_filters else ~self.eligible(request, size)
+                )
             if len(request.user.hidden):
                 row[request.user.hidden] = True
         if hide_held_out and self.test_ratings is not None:
@@ -141,14 +147,12 @@ class Chooser(Predictor):
         by_position = dict(zip(changed.tolist(), (users[at] for at in owners[changed].tolist()), strict=True))
         return self.answer(self.ask_rows(rows[owners], items, times[owners], by_position))
 
-    @cached_property
-    def _fitted_lists(self) -> Lists:
-        fitted = self.fitted
-        features = torch.zeros(len(self.items), 0) if fitted.item_features is None else fitted.item_features
-        return fitted.lists or Lists.untrained(fitted.histories, features, self.liking)
+    def _untrained(self) -> Lists:
+        features = self.catalogue.features(np.arange(len(self.items)))
+        return Lists.untrained(self.fitted.histories, torch.from_numpy(features), self.liking)
 
-    def _with_changed_items(self, lists: Lists, rows: Index | None) -> Lists:
-        return lists
+    def _with_features(self, lists: Lists, rows: Index) -> Lists:
+        return lists.with_features(torch.from_numpy(rows), torch.from_numpy(self.catalogue.features(rows)))
 
     def _on_events(self, fresh: Entries, sign: int) -> None:
         super()._on_events(fresh, sign)
@@ -159,7 +163,7 @@ class Chooser(Predictor):
     def _on_items(self, rows: Index) -> None:
         super()._on_items(rows)
         if self._lists is not None:
-            self._lists = self._with_changed_items(self._lists, rows)
+            self._lists = self._with_features(self._lists, rows)
 
 
 def _mask(rows: Index, size: int) -> Mask:

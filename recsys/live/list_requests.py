@@ -1,7 +1,7 @@
 """What a caller asks of a list, and what comes back."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, Literal, NamedTuple
@@ -36,13 +36,17 @@ class ListRequest:
     time: float = math.nan
 
     @classmethod
-    def checked(cls, user: User, n: int, keywords: Mapping[str, Any], allowed: Collection[str]) -> "ListRequest":
+    def checked(
+        cls, user: User, n: int, keywords: Mapping[str, Any], allowed: Sequence[str]
+    ) -> "ListRequest":
         """From the keywords of a call in Python."""
         for name in keywords.keys() - set(allowed):
-            meant = _OTHER_WORDS.get(name) or process.extractOne(name, list(allowed))[0]
-            raise RecsysError(f"there is no keyword {name}; did you mean {meant}? There are: {', '.join(allowed)}")
+            meant, *_ = process.extractOne(_OTHER_WORDS.get(name, name), allowed) or ("n",)
+            raise RecsysError(
+                f"there is no keyword {name}; did you mean {meant}? There are: {', '.join(allowed)}"
+            )
         given = {name: value for name, value in keywords.items() if value is not None}
-        given["tags"] = _listed(given.pop("tag", ())) + _listed(given.get("tags", ()))
+        given["tags"] = [str(tag) for name in ("tag", "tags") for tag in _listed(given.pop(name, ()))]
         given |= {name: _listed(given[name]) for name in ("include", "exclude") if name in given}
         if "time" in given:
             given["time"] = seconds(given["time"]).item()

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from recsys.data.ids import Id, canonical_id
 from recsys.errors import RecsysError
@@ -20,6 +21,7 @@ from recsys.model.lists.candidates import Evidence
 from recsys.model.lists.ranker import Lists
 from recsys.model.lists.vectors import item_vectors, user_vectors
 
+RECOMMEND = ("user_id", "n", "ratings", "events", *FILTERS, *ORDERING, "reasons", "distribution")
 ROWS_PER_FRAME = 20_000  # of `recommend_all`
 USERS_PER_PASS = 4096  # of `user_embeddings`
 
@@ -60,7 +62,7 @@ class Lister(Chooser):
         if isinstance(user_id, User) and (ratings is not None or events is not None):
             raise RecsysError("give the ratings and events to `user`, which lays them over the history")
         user = user_id if isinstance(user_id, User) else self.user(user_id, ratings, events)
-        request = ListRequest.checked(user, n, options, (*FILTERS, *ORDERING, "reasons", "distribution"))
+        request = ListRequest.checked(user, n, options, RECOMMEND)
         chosen = self.choose([request])
         columns: dict[str, Any] = self._numbers([request], chosen)
         probabilities = columns.pop("probabilities", np.zeros(0))
@@ -75,7 +77,7 @@ class Lister(Chooser):
 
     def recommend_all(self, n: int = 10, **options: Any) -> Iterator[pd.DataFrame]:
         """Every user's list, some users at a time, so that memory stays bounded."""
-        request = ListRequest.checked(self.user(None), n, options, (*FILTERS, *ORDERING))
+        request = ListRequest.checked(self.user(None), n, options, ("n", *FILTERS, *ORDERING))
         ids, step = self.user_ids(), max(ROWS_PER_FRAME // n, 16)
         for first in range(0, len(ids), step):
             requests = [replace(request, user=self.user(id)) for id in ids[first : first + step]]
@@ -88,7 +90,7 @@ class Lister(Chooser):
 
     def similar_items(self, item_id: Id, n: int = 10, **filters: Any) -> pd.DataFrame:
         """The items whose vectors are closest to this one's. The filters are those of `recommend`."""
-        request = ListRequest.checked(self.user(None), n, filters, FILTERS)
+        request = ListRequest.checked(self.user(None), n, filters, ("item_id", "n", *FILTERS))
         row, vectors = self.catalogue.row(item_id), self._item_vectors()
         if row == self.catalogue.unknown or row >= len(vectors):
             raise RecsysError(f"the model has no item {canonical_id(item_id)!r}")
@@ -142,7 +144,11 @@ class Lister(Chooser):
         return reasons
 
     def _item_vectors(self) -> Tensor:
+        """For every row of the catalogue. An item that is known only by its new events has a vector of zeros."""
         lists, size, made = self.list_model(), len(self.item_counts), self._vectors
-        if made is None or made[0] is not lists or len(made[1]) != size:
-            self._vectors = made = lists, item_vectors(lists, torch.arange(size))
+        if made is None or made[0] is not lists:
+            made = lists, item_vectors(self.fitted, lists, torch.arange(size))
+        elif len(made[1]) < size:
+            made = lists, F.pad(made[1], (0, 0, 0, size - len(made[1])))
+        self._vectors = made
         return made[1]

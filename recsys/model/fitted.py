@@ -14,7 +14,7 @@ class Fitted:
     """`histories` holds every event but the test rows. The counts are of the events that were fitted.
 
     A model that was trained without ratings has no `rater`. One that was trained without `lists` draws them
-    from its histories when it is first asked, and keeps `item_features` for that.
+    from its histories when it is first asked.
     """
 
     histories: Histories
@@ -22,4 +22,3 @@ class Fitted:
     item_counts: Tensor
     rater: Rater | None
     lists: Lists | None = None
-    item_features: Tensor | None = None

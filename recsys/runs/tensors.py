@@ -28,7 +28,7 @@ Part = TypeVar("Part")
 # The name that each field is saved under, in the order of the class's fields. A tensor's full name is its
 # path through these. They are a released format: rename a field freely, but never a name here.
 SAVED_NAMES: dict[type, str] = {
-    Fitted: "histories user_counts item_counts rater lists item_features",
+    Fitted: "histories user_counts item_counts rater lists",
     Lists: "links features ranker",
     Links: "directions neighbours head head_rows ridge",
     Neighbours: "items near after",

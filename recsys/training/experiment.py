@@ -147,8 +147,6 @@ class Experiment:
             lists = trial.lists or self._fit_ranker(config, None)
             record.lists = ListRecord(curves=lists.curves, validation=lists.validation)
             fitted = replace(fitted, lists=None if cluster.rank() else self._list_training.finish(lists))
-        else:
-            fitted = replace(fitted, item_features=problem.item_features[:-1])
         record.fit_seconds += time.perf_counter() - began
         return Recommender(
             on_cpu(fitted), record, job.known.users, Catalogue.of(job.known.items, job.dataset.items)

@@ -14,7 +14,7 @@ from recsys.model.lists.trends import Liking, Seen, Trends
 
 TRAINING, VALIDATION = 3000, 600  # the most questions of each kind
 LATE_SHARE = 0.2  # with times: the part of the events that is replayed
-AHEAD, AHEAD_FADE = 8, 0.75  # the next few events are all right answers, the nearest most of all
+AHEAD, AHEAD_FADE = 3, 0.7  # the next few events are all right answers, the nearest most of all
 MOMENTS_PER_PASS = 64  # they share the trends of the first
 HIDDEN_SHARE = 0.15  # without times: the part of a history that is to be guessed
 SHORT_SHARE, SHORT = 0.15, 5  # some histories are cut to a few liked items, as a newcomer would give
@@ -67,7 +67,7 @@ def _what_comes_next(
         starts = F.pad(right.sum(1).cumsum(0), (1, 0)).int()
         answers = Histories(starts, *Seen.of(histories, ahead), weights)
 
-        then = trends.rewound(int(trends.earlier(histories.times[asked[:1]])))
+        then, _ = next(trends.as_of(histories.times[asked[:1]].numpy()))
         short = ~scored & (torch.rand(len(asked)) < SHORT_SHARE)
         yield Questions(_shortened(before, short, trends.liking), then, answers, scored)
 

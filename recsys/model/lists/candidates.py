@@ -14,7 +14,7 @@ from recsys.model.lists.views import LAST, LATEST, LONGER, RECENT, Views
 from recsys.model.rows import Rows
 
 CANDIDATES = 100
-INPUTS = 16 + STANDING
+INPUTS = 17 + STANDING
 
 # The rough score's weights. They are also the whole ranking of a model without a trained ranker.
 LINK_WEIGHTS = torch.tensor([2.0, 2.0, 2.0])  # of the best item by its audience, the ridge and neighbours
@@ -75,7 +75,8 @@ class Evidence:
         items = best(rough, CANDIDATES)
         signals = self.signals.gather(2, items.expand(len(self.signals), -1, -1))
         pairs = (self.audience, self.links.directions), (self.likeness, self.features)
-        context = torch.cat([self.views.context, self.audience[:, 0].norm(dim=1, keepdim=True)], 1)
+        focus = [tastes[:, 0].norm(dim=1, keepdim=True) for tastes, _ in pairs]  # how narrow the taste is
+        context = torch.cat([self.views.context, *focus], 1)
         inputs = [
             signals[:3] / self.peaks,
             signals[2:].mul(1000).add_(1).log_(),

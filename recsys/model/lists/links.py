@@ -16,7 +16,7 @@ DISLIKED_STRENGTH = 0.4  # to have had an item at all says something about its a
 
 RANK, SPARE_RANK, POWER_STEPS = 64, 16, 4
 HALVED_AT = 15  # the singular direction that keeps half of its weight
-USER_POWER, ITEM_POWER = 0.35, 0.3
+USER_POWER, ITEM_POWER = 0.25, 0.3
 LENGTH_POWER = 0.7
 
 HEAD = 1500  # the regression's items; its time grows with their cube

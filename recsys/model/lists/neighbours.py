@@ -9,20 +9,22 @@ from torch import Tensor
 
 from recsys.model.histories import Histories
 
-NEIGHBOURS = 48
+NEIGHBOURS_RANGE, MOST_LINKS = (24, 96), 8_000_000  # a large catalogue has fewer for each item
 WINDOW_RANGE = (8, 40)  # in events: long histories get the narrow window, as each of their pairs says less
 PAIRS_PER_HISTORY = 1_500
 MOST_PAIRS = 8_000_000
 GAP_POWER = 0.8
-LENGTH_POWER = 0.5
+LENGTH_POWER = 0.35
 DAMPING = 8  # events, below which an item's pairs are mostly chance
 SOURCE_POWER, TARGET_POWER = 0.6, 0.35
-WEIGHT_BITS = 12
+UNORDERED_WEIGHT = 0.3
+WEIGHT_BITS, POSITION_BITS = 12, 25
+UNORDERED, LOWER_FIRST, HIGHER_FIRST = range(3)
 
 
 @dataclass(frozen=True)
 class Neighbours:
-    """Tables of [items, NEIGHBOURS]. An item with fewer neighbours is padded with links of no strength."""
+    """Tables of [items, neighbours]. An item with fewer neighbours is padded with links of no strength."""
 
     items: Tensor  # int32
     near: Tensor  # how often the two are close together, with popularity discounted
@@ -31,15 +33,19 @@ class Neighbours:
     @classmethod
     def of(cls, histories: Histories, counts: Tensor) -> "Neighbours":
         size = len(counts)
-        lower, higher, near, rising = _pair_sums(histories, size)
-        sources, targets = np.concatenate([lower, higher]), np.concatenate([higher, lower])
+        pairs, sums = _pair_sums(histories, size)
+        # Each pair links its lower item to its higher one, and the other way round.
+        sources, targets = pairs.ravel(), pairs[::-1].ravel()
         damped = counts.float().numpy() + DAMPING
         discounts = (damped**-SOURCE_POWER)[sources] * (damped**-TARGET_POWER)[targets]
-        after = np.concatenate([rising[0], rising[1]]) * discounts
-        near = np.concatenate([near, near]) * discounts
-        best, real = _strongest(sources, near, size)
-        tables = (np.append(column, column.dtype.type(0))[best] * real for column in (targets, near, after))
-        return cls(*map(torch.from_numpy, tables))
+        near, after = (
+            np.tile(sums.sum(0), 2) * discounts,
+            sums[[LOWER_FIRST, HIGHER_FIRST]].ravel() * discounts,
+        )
+        strongest = _strongest(sources, near, size)
+        return cls(
+            *(torch.from_numpy(np.pad(column, (0, 1))[strongest]) for column in (targets, near, after))
+        )
 
 
 def _pairs(histories: Histories, size: int) -> NDArray[np.int64]:
@@ -64,31 +70,37 @@ def _pairs(histories: Histories, size: int) -> NDArray[np.int64]:
             break
         first, second, ordered = items[firsts], items[firsts + gap], timed.numpy()[firsts]
         pair = np.minimum(first, second) * size + np.maximum(first, second)
-        direction = ordered * (1 + (first > second))
-        weight = weights[firsts] * np.where(ordered, np.float32(gap**-GAP_POWER), np.float32(0.3))
+        direction = np.where(ordered, LOWER_FIRST + (first > second), UNORDERED)
+        weight = weights[firsts] * np.where(
+            ordered, np.float32(gap**-GAP_POWER), np.float32(UNORDERED_WEIGHT)
+        )
         codes.append((pair << 2 | direction) << WEIGHT_BITS | weight.astype(np.int64))
     return np.concatenate(codes)
 
 
-def _pair_sums(histories: Histories, size: int):
+def _pair_sums(histories: Histories, size: int) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+    """The distinct pairs [2, pairs], lower item first, and their summed weights [directions, pairs]."""
     codes = _pairs(histories, size)
     codes.sort()
-    pairs, direction = codes >> WEIGHT_BITS + 2, codes >> WEIGHT_BITS & 3
+    weights, directions, pairs = (
+        codes & (2**WEIGHT_BITS - 1),
+        (codes >> WEIGHT_BITS) & 3,
+        codes >> (WEIGHT_BITS + 2),
+    )
     new = np.diff(pairs, prepend=-1) > 0
-    lower, higher = (part.astype(np.int32) for part in np.divmod(pairs[new], size))
-    cells = direction * len(lower) + new.cumsum() - 1
-    sums = np.bincount(cells, codes & 2**WEIGHT_BITS - 1, 3 * len(lower)).astype(np.float32).reshape(3, -1)
-    sums /= 2**WEIGHT_BITS
-    return lower, higher, sums.sum(0), sums[1:]
+    distinct = np.stack(np.divmod(pairs[new], size)).astype(np.int32)
+    count = distinct.shape[1]
+    sums = np.bincount(directions * count + new.cumsum() - 1, weights, 3 * count) / 2**WEIGHT_BITS
+    return distinct, sums.astype(np.float32).reshape(3, count)
 
 
-def _strongest(sources, strengths, size: int):
-    """The positions [size, NEIGHBOURS] of each source's strongest links, and which of them exist."""
+def _strongest(sources: NDArray[np.int32], strengths: NDArray[np.float32], size: int) -> NDArray[np.int64]:
+    """The positions [size, neighbours] of each item's strongest links, padded with one past the last."""
     # A positive float's leading bits rise with it, so source, weakness and position sort as one number.
     weakness = 2**14 - 1 - (strengths.view(np.int32) >> 17)
-    codes = (sources.astype(np.int64) << 14 | weakness) << 25 | np.arange(len(sources))
+    codes = (sources.astype(np.int64) << 14 | weakness) << POSITION_BITS | np.arange(len(sources))
     codes.sort()
+    positions = np.append(codes & (2**POSITION_BITS - 1), len(codes))
     counts = np.bincount(sources, minlength=size)[:, None]
-    places = np.arange(NEIGHBOURS)
-    cells = np.minimum(counts.cumsum(0) - counts + places, len(codes))
-    return np.append(codes, len(codes))[cells] & 2**25 - 1, places < counts
+    places = np.arange(np.clip(MOST_LINKS // size, *NEIGHBOURS_RANGE))
+    return positions[np.where(places < counts, counts.cumsum(0) - counts + places, len(codes))]

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from recsys.config import Config
 from recsys.model.histories import Histories
-from recsys.model.lists.candidates import CANDIDATES, INPUTS, Evidence, best
+from recsys.model.lists.candidates import CANDIDATES, INPUTS, Evidence, best, rows_in
 from recsys.model.lists.links import Links
 from recsys.model.lists.trends import Liking, Trends
 from recsys.model.mlp import GaussianNoise, mlp
@@ -57,10 +57,13 @@ class Lists:
         return cls(links, F.pad(F.normalize(item_features), (0, 0, 0, 1)), None)
 
     def with_features(self, items: Tensor, item_features: Tensor) -> "Lists":
-        """A copy in which these items, which may be new, have these features."""
-        new = max(int(items.max()) + 2 - len(self.features), 0)
-        features = F.pad(self.features, (0, 0, 0, new)) if new else self.features.clone()
-        features[items] = F.normalize(item_features)
+        """With these features for these items, which may be new. The table is copied if any differs."""
+        unit = F.normalize(item_features)
+        if torch.allclose(unit, self.features[rows_in(self.features, items)], atol=1e-6):
+            return self
+        features = torch.zeros(max(int(items.max()) + 2, len(self.features)), self.features.shape[1])
+        features[: len(self.features)] = self.features
+        features[items] = unit
         return replace(self, features=features)
 
     def top(

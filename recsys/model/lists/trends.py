@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -95,18 +96,17 @@ class Trends:
         new = items - self.totals.shape[1]
         return replace(self, totals=F.pad(self.totals, (0, new))) if new > 0 else self
 
-    def earlier(self, times: Tensor) -> Tensor:
-        """How many of the latest events lie before each time. NaN stands for now."""
-        return torch.searchsorted(self.latest.times, times.nan_to_num(torch.inf))
+    def as_of(self, times: NDArray[np.float64]) -> Iterator[tuple["Trends", NDArray[np.int64]]]:
+        """The trends of these moments, each with the positions that share it. NaN stands for now.
 
-    def as_of(self, times: Tensor) -> Iterator[tuple["Trends", Tensor]]:
-        """The trends of these moments, each with the positions that share it. They hold no later event."""
-        earlier, step = self.earlier(times), int(min(MEMORIES) * self.span / 4)
-        earlier = torch.where(earlier < len(self.latest.times), earlier // step * step, earlier)
-        for count in earlier.unique().tolist():
-            yield self.rewound(count), (earlier == count).nonzero()[:, 0]
+        They hold no event of the moment or later, and may lack the last few before it.
+        """
+        earlier, step = self.latest.times.numpy().searchsorted(times), int(min(MEMORIES) * self.span / 4)
+        earlier = np.where(earlier < len(self.latest.times), earlier // step * step, earlier)
+        for count in sorted(set(earlier.tolist())):
+            yield self._rewound(count), np.flatnonzero(earlier == count)
 
-    def rewound(self, earlier: int) -> "Trends":
+    def _rewound(self, earlier: int) -> "Trends":
         """As they stood after only so many of the latest events."""
         if earlier >= len(self.latest.times):
             return self

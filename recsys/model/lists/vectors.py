@@ -1,45 +1,60 @@
 """One vector for each item and user, whose cosines say what is alike. Variety in a list stands on them too."""
 
+import math
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
+from recsys.model.fitted import Fitted
 from recsys.model.histories import Histories
-from recsys.model.lists.candidates import CANDIDATES, rows_in
+from recsys.model.lists.candidates import rows_in
 from recsys.model.lists.ranker import Lists
 from recsys.model.lists.trends import Liking
 from recsys.model.lists.views import Views
 from recsys.model.rows import Rows
 
-FEATURE_WEIGHT = 0.7
+# The length of each part of a vector, beside the audience's 1.
+OPINIONS, FEATURES, POPULARITY = 0.6, 0.8, 0.45
 
 
-def item_vectors(lists: Lists, items: Tensor) -> Tensor:
+def item_vectors(fitted: Fitted, lists: Lists, items: Tensor) -> Tensor:
     """Of length 1 [items, width], or zero for an item with neither fitted events nor features."""
     directions, features = (
         table[rows_in(table, items)] for table in (lists.links.directions, lists.features)
     )
-    return F.normalize(torch.cat([F.normalize(directions), FEATURE_WEIGHT * features], 1))
+    counts = fitted.item_counts[rows_in(fitted.item_counts, items), None]
+    parts = [F.normalize(directions), FEATURES * features]
+    if fitted.rater is not None:
+        network = fitted.rater.network
+        factors = network.head.layout.factors(network.items.weight[rows_in(network.items.weight, items)])
+        parts.append(OPINIONS * F.normalize(factors) * (counts > 0))
+    vectors = torch.cat(parts, 1)
+    # A rare item resembles a popular one by chance. Popularity as an angle keeps the two apart.
+    angles = math.pi * counts.log1p() / fitted.item_counts.max().log1p()
+    popularity = torch.cat([angles.cos(), angles.sin()], 1) * vectors.norm(dim=1, keepdim=True)
+    return F.normalize(torch.cat([vectors, POPULARITY * popularity], 1))
 
 
 def user_vectors(items: Tensor, histories: Histories, liking: Liking) -> Tensor:
     """The direction [histories, width] of the vectors of the items that each user liked or chose."""
-    whole = Views.of(histories, liking).whole
-    return F.normalize(Rows(histories.starts, histories.items, whole).sum(items, whole))
+    pulls = Views.of(histories, liking).whole
+    return F.normalize(Rows(histories.starts, histories.items, pulls).sum(items, pulls))
 
 
-def varied(lists: Lists, items: NDArray[np.int64], diversity: float, n: int) -> NDArray[np.int64]:
-    """A new order for the first `n` of a list: each pick weighs its place against its likeness to those before.
+def varied(vectors: Tensor, diversity: float, n: int) -> NDArray[np.int64]:
+    """Picks `n` places from a list, each for how high it stands and how unlike the earlier picks it is.
 
-    This is maximal marginal relevance (Carbonell and Goldstein 1998), among the list's first candidates.
+    This is maximal marginal relevance (Carbonell and Goldstein 1998).
     """
-    vectors = item_vectors(lists, torch.from_numpy(items[:CANDIDATES]))
     likeness = (vectors @ vectors.T).numpy()
-    merit = -(1 - diversity + 1e-6) * np.log1p(np.arange(len(vectors))) / np.log(CANDIDATES)
-    closest, order = np.zeros(len(vectors)), []
+    heights = -np.log1p(np.arange(len(vectors))) / np.log(len(vectors) + 1)
+    merit = max(1 - diversity, 1e-6) * heights
+    closest, picks = np.zeros(len(vectors)), []
     for _ in range(min(n, len(vectors))):
-        order.append(pick := int((merit - diversity * closest).argmax()))
+        pick = int((merit - diversity * closest).argmax())
+        picks.append(pick)
         merit[pick], closest = -np.inf, np.maximum(closest, likeness[pick])
-    return np.array([*order, *range(CANDIDATES, min(n, len(items)))], np.int64)
+    return np.array(picks, np.int64)
