@@ -4,38 +4,50 @@ import asyncio
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
+from .threads import Lane
+
 Question = TypeVar("Question")
 Reply = TypeVar("Reply")
 
 
 class Coalescer(Generic[Question, Reply]):
-    """There is no timer: a lone request is answered on the loop's next turn."""
+    """There is no timer: a lone request is answered on the loop's next turn.
 
-    def __init__(self, answer_all: Callable[[list[Question]], Sequence[Reply]]) -> None:
-        self._answer_all = answer_all
+    With a `lane`, the calls run there, and whatever arrives during one call shares the next.
+    """
+
+    def __init__(
+        self, answer_all: Callable[[list[Question]], Sequence[Reply]], lane: Lane | None = None
+    ) -> None:
+        self._answer_all, self._lane = answer_all, lane
         self._waiting: list[tuple[Question, asyncio.Future[Reply]]] = []
+        self._serving: asyncio.Task[None] | None = None
 
     def ask(self, question: Question) -> asyncio.Future[Reply]:
         loop = asyncio.get_running_loop()
-        if not self._waiting:
-            loop.call_soon(self._flush)
+        if self._serving is None or self._serving.done():
+            self._serving = loop.create_task(self._serve())
         reply: asyncio.Future[Reply] = loop.create_future()
         self._waiting.append((question, reply))
         return reply
 
-    def _flush(self) -> None:
-        waiting, self._waiting = self._waiting, []
-        self._settle([(question, reply) for question, reply in waiting if not reply.cancelled()])
+    async def _serve(self) -> None:
+        while self._waiting:
+            waiting, self._waiting = self._waiting, []
+            questions = [question for question, _ in waiting]
+            outcomes = await self._lane(self._try, questions) if self._lane else self._try(questions)
+            for (_, reply), outcome in zip(waiting, outcomes, strict=True):
+                if reply.cancelled():
+                    continue
+                if isinstance(outcome, Exception):
+                    reply.set_exception(outcome)
+                else:
+                    reply.set_result(outcome)
 
-    def _settle(self, waiting: list[tuple[Question, asyncio.Future[Reply]]]) -> None:
+    def _try(self, questions: list[Question]) -> Sequence[Reply | Exception]:
         try:
-            answers = self._answer_all([question for question, _ in waiting])
+            return self._answer_all(questions)
         except Exception as error:
-            if len(waiting) == 1:
-                waiting[0][1].set_exception(error)
-            else:  # Only the question at fault may fail.
-                for one in waiting:
-                    self._settle([one])
-        else:
-            for (_, reply), answer in zip(waiting, answers, strict=True):
-                reply.set_result(answer)
+            if len(questions) == 1:
+                return [error]
+            return [self._try([question])[0] for question in questions]  # Only the one at fault may fail.

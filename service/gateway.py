@@ -13,7 +13,7 @@ from .guard import Guard, Headers
 from .strict_route import StrictRoute, read_body, validate
 from .worker import Worker
 
-FAST_PATHS = frozenset({"/v1/predict", "/v1/recommend"})
+FAST_PATHS = frozenset({"/v1/predict", "/v1/predict/batch", "/v1/recommend"})
 _JSON_HEADERS = [(b"content-type", b"application/json"), (b"cache-control", b"no-store")]
 
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from functools import lru_cache
 from urllib.parse import urlsplit
 
-from fastapi import Request
 from fastapi.security import HTTPBearer
+from starlette.requests import HTTPConnection
 from starlette.types import Scope
 
 from .errors import Refusal
@@ -30,7 +30,7 @@ class Guard(HTTPBearer):
         self.key = (api_key or "").strip().encode()
         self._hosts = frozenset(name.lower() for name in ("localhost", *allowed_hosts))
 
-    async def __call__(self, request: Request) -> None:
+    async def __call__(self, request: HTTPConnection) -> None:
         self._check_key(dict(request.scope["headers"]))
 
     def check(self, scope: Scope, path: str, headers: Headers) -> None:

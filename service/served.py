@@ -8,14 +8,19 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from recsys.data.ids import Id
+from recsys.live.entries import ENTRY
 from recsys.live.users import User
 from recsys.recommender import Recommender
 
+from . import threads
 from .coalescer import Coalescer
 from .errors import Refusal, blame
 from .request_schemas import OwnEvents
 
 LISTED_TAGS = 50
+# Beyond these, a shared pass would hold up the event loop for too long.
+LARGE_CATALOGUE = 20_000
+LONG_HISTORY = 2_000
 
 
 class Pair(NamedTuple):
@@ -40,7 +45,7 @@ class ServedModel:
         self.levels = None if model.scale is None else list(model.scale.levels)
         # A method of `self` here would make a cycle, and keep a replaced model in memory for a while.
         self.pairs = Coalescer(partial(estimate_pairs, model))
-        self.lists = Coalescer(model.lists)
+        self.lists = Coalescer(model.lists, threads.lists if len(model.items) > LARGE_CATALOGUE else None)
 
     @cached_property
     def commonest_tags(self) -> list[str]:
@@ -59,6 +64,12 @@ class ServedModel:
             return self.model.user(user_id)
         with blame("body", "ratings"):
             return self.model.user(user_id, map(vars, own.ratings or ()), map(vars, own.events or ()))
+
+    def is_slow_to_fold_in(self, user: User) -> bool:
+        if not user.changed:
+            return False
+        new_events = (len(user.observed) + len(user.given)) // ENTRY.itemsize
+        return bool(self.model.user_counts[user.row] + new_events > LONG_HISTORY)
 
     def unknown(self, item_ids: Iterable[str]) -> list[str]:
         """The items that were neither in the training data nor put into the catalogue."""

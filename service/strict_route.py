@@ -27,12 +27,12 @@ class StrictRoute(APIRoute):
     def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
         self.schema: type[BaseModel] | None = get_type_hints(endpoint).get("request")
         self._solved = [*(options.get("dependencies") or ()), Depends(_refuse_if_invalid)]
-        ours = {"dependencies": self._solved, "response_model_exclude_none": True}
+        ours: dict[str, Any] = {"dependencies": self._solved, "response_model_exclude_none": True}
         super().__init__(path, endpoint, **options | ours)
 
     def _adopt_late_dependencies(self) -> None:
         """FastAPI ignores a dependency that is added after its route, which would leave the route open."""
-        app = self.dependency_overrides_provider
+        app: Any = self.dependency_overrides_provider
         for depends in *app.router.dependencies, *self.dependencies:
             if depends not in self._solved:
                 self._solved.append(depends)

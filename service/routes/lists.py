@@ -5,6 +5,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 from recsys.live.list_requests import ListRequest
+from recsys.live.users import User
 
 from .. import threads
 from ..errors import Refusal, blame
@@ -22,11 +23,16 @@ def add_routes(router: APIRouter, worker: Worker) -> None:
         served = worker.served
         if request.rank_by == "rating" or request.distribution:
             served.require_ratings("body", "distribution" if request.distribution else "rank_by")
+        if request.own_size > threads.LARGE:
+            user = await threads.bulk(served.user, request.user_id, request)
+        else:
+            user = served.user(request.user_id, request)
+        asked = _list_request(user, request)
         with blame("body", "tag"):  # the one option that the schema cannot vouch for
-            if _size(served, request) > threads.LARGE:
-                (listing,) = await threads.bulk(lambda: served.model.lists([_list_request(served, request)]))
+            if _size(served, request) > threads.LARGE or served.is_slow_to_fold_in(user):
+                (listing,) = await threads.bulk(served.model.lists, [asked])
             else:
-                listing = await served.lists.ask(_list_request(served, request))
+                listing = await served.lists.ask(asked)
         return Recommendations(
             model=served.version,
             user_known=listing.user_known,
@@ -42,16 +48,16 @@ def add_routes(router: APIRouter, worker: Worker) -> None:
 
 
 def _size(served: ServedModel, request: RecommendRequest) -> int:
-    """Roughly how many events and items the request has the model go through one by one."""
-    size = request.own_size + len(request.include or ()) + len(request.exclude or ())
+    """Roughly how many items the request has the model go through one by one."""
+    size = len(request.include or ()) + len(request.exclude or ())
     if request.rank_by == "rating" and request.include is None:
         size += len(served.model.items)
     return size + request.offset + request.n * (1 + request.reasons)
 
 
-def _list_request(served: ServedModel, request: RecommendRequest) -> ListRequest:
+def _list_request(user: User, request: RecommendRequest) -> ListRequest:
     return ListRequest(
-        user=served.user(request.user_id, request),
+        user=user,
         n=request.n,
         offset=request.offset,
         include=request.include,

@@ -9,13 +9,12 @@ from recsys.live.users import User
 
 from .. import threads
 from ..errors import Refusal
-from ..request_schemas import BatchRequest, PredictQuery, PredictRequest
+from ..request_schemas import BatchRequest, OwnEvents, PredictQuery, PredictRequest
 from ..response_schemas import BatchPrediction, Prediction
-from ..served import Estimate, Pair, ServedModel, estimate_pairs
+from ..served import Pair, ServedModel, estimate_pairs
 from ..worker import Worker
 
-Single = PredictRequest | PredictQuery
-
+_NO_EVENTS = OwnEvents()
 _ANONYMOUS = ""  # holds the place of a user who is given by ratings alone
 
 
@@ -23,32 +22,29 @@ def add_routes(router: APIRouter, worker: Worker) -> None:
     @router.post("/v1/predict", tags=["Predict"])
     async def predict(request: PredictRequest) -> Prediction:
         """The rating that a user would give an item. An unknown id gets the best estimate there is."""
-        served = worker.served
-        served.require_ratings("path")
-        if request.ratings is None and request.events is None:
-            if request.user_id is None:
-                raise Refusal.of(422, "missing", ["body", "user_id"], "Give `user_id`, `ratings`, or both.")
-            return answer(served, request, await served.pairs.ask(_pair(request, None)))
-
-        def own_pair() -> Pair:
-            return _pair(request, served.user(request.user_id, request))
-
-        if request.own_size > threads.LARGE:
-            (found,) = await threads.bulk(lambda: estimate_pairs(served.model, [own_pair()]))
-        else:
-            found = await served.pairs.ask(own_pair())
-        return answer(served, request, found, served.unknown_in(request))
+        if request.user_id is None and request.ratings is None and request.events is None:
+            raise Refusal.of(422, "missing", ["body", "user_id"], "Give `user_id`, `ratings`, or both.")
+        return await predict_one(request, request)
 
     @router.get("/v1/predict", tags=["Predict"])
     async def predict_by_query(request: Annotated[PredictQuery, Query()]) -> Prediction:
         """The same, with the ids in the query."""
+        return await predict_one(request, _NO_EVENTS)
+
+    async def predict_one(request: PredictRequest | PredictQuery, own: OwnEvents) -> Prediction:
         served = worker.served
         served.require_ratings("path")
-        return answer(served, request, await served.pairs.ask(_pair(request, None)))
-
-    def answer(
-        served: ServedModel, request: Single, found: Estimate, unknown_items: list[str] | None = None
-    ) -> Prediction:
+        if own.own_size > threads.LARGE:
+            user = await threads.bulk(served.user, request.user_id, own)
+        else:
+            user = served.user(request.user_id, own)
+        pair = Pair(
+            request.user_id or _ANONYMOUS, request.item_id, request.time, user if user.changed else None
+        )
+        if served.is_slow_to_fold_in(user):
+            (found,) = await threads.bulk(estimate_pairs, served.model, [pair])
+        else:
+            found = await served.pairs.ask(pair)
         worker.metrics.count_predictions([found.user_known], [found.item_known])
         return Prediction(
             model=served.version,
@@ -60,7 +56,7 @@ def add_routes(router: APIRouter, worker: Worker) -> None:
             item_known=found.item_known,
             probabilities=found.probabilities if request.distribution else None,
             levels=served.levels if request.distribution else None,
-            unknown_items=unknown_items,
+            unknown_items=served.unknown_in(own),
         )
 
     @router.post("/v1/predict/batch", tags=["Predict"])
@@ -71,10 +67,6 @@ def add_routes(router: APIRouter, worker: Worker) -> None:
         batch = await lane(_predict_batch, worker.served, request)
         worker.metrics.count_predictions(batch.user_known, batch.item_known)
         return batch
-
-
-def _pair(request: Single, user: User | None) -> Pair:
-    return Pair(request.user_id or _ANONYMOUS, request.item_id, request.time, user)
 
 
 def _predict_batch(served: ServedModel, request: BatchRequest) -> BatchPrediction:

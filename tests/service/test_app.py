@@ -62,7 +62,7 @@ def test_the_fast_path_answers_as_fastapi_does(app, monkeypatch):
     monkeypatch.setattr(app.router, "middleware_stack", note)
     fast = responses(app)
     assert [response.status_code for response in fast] == STATUSES
-    assert set(routed) == {None, "/v1/predict/batch", "/v1/users"}
+    assert set(routed) == {None, "/v1/users"}
     app.dependency_overrides[members_only] = lambda: None
     slow = responses(app)
     assert {"/v1/predict", "/v1/recommend"} <= set(routed)

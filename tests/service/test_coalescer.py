@@ -1,6 +1,8 @@
 import asyncio
+import threading
 
 from recsys_service.coalescer import Coalescer
+from recsys_service.threads import Lane
 
 
 def ask_together(*turns):
@@ -35,3 +37,22 @@ def test_the_others_are_answered_on_the_next_turn_when_one_is_cancelled():
         return kept.result()
 
     assert asyncio.run(ask()) == "b"
+
+
+def test_on_a_lane_the_loop_goes_on_and_what_arrives_meanwhile_shares_the_next_call():
+    calls, release = [], threading.Event()
+
+    def slowly(questions):
+        assert release.wait(10)
+        calls.append(questions)
+        return questions
+
+    async def ask():
+        coalescer, replies = Coalescer(slowly, Lane("test")), []
+        for question in "abc":
+            replies.append(coalescer.ask(question))
+            await asyncio.sleep(0)
+        release.set()
+        return await asyncio.gather(*replies)
+
+    assert (asyncio.run(ask()), calls) == (["a", "b", "c"], [["a"], ["b", "c"]])

@@ -99,7 +99,7 @@ def test_a_learned_model_takes_ratings_too(learned_server):
 
 
 def test_very_many_ratings_give_the_number_that_python_does(server, model):
-    ratings = [*TASTE, *({"item_id": f"other {n}", "rating": 4} for n in range(1000))]
+    ratings = [*TASTE, *({"item_id": f"other {n}", "rating": 4} for n in range(3000))]
     expected = model.predict(None, 21, ratings=ratings)["rating"][0]
     assert server.post("/v1/predict", item_id=21, ratings=ratings)["rating"] == pytest.approx(
         expected, abs=1e-5
