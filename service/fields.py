@@ -17,6 +17,7 @@ MAX_REASONS = 20
 MAX_TEXT = 256
 MAX_TITLE = 2_000
 MAX_TAGS = 1_000
+MAX_WANTED_TAGS = 20
 MAX_FEATURES = 5_000
 MAX_SECONDS = 1e11  # the year 5138, or 1973 in milliseconds
 
@@ -66,9 +67,11 @@ _AS_TIME = _one_of(
     _TIME_RULE, "invalid_time", core_schema.float_schema(), core_schema.str_schema(max_length=64)
 )
 _TEXT = core_schema.str_schema(max_length=MAX_TEXT)
-_TEXTS = core_schema.list_schema(_TEXT, max_length=MAX_TAGS, fail_fast=True)
 _AS_TAGS = _one_of(
-    f"Give a tag of up to {MAX_TEXT} characters, or a list of them", "invalid_tag", _TEXT, _TEXTS
+    f"Give a tag of up to {MAX_TEXT} characters, or a list of up to {MAX_WANTED_TAGS}",
+    "invalid_tag",
+    _TEXT,
+    core_schema.list_schema(_TEXT, max_length=MAX_WANTED_TAGS),
 )
 _AS_FEATURE = _one_of(
     "A feature is a finite number, true or false, a text, or a list of texts",
@@ -77,7 +80,7 @@ _AS_FEATURE = _one_of(
     core_schema.int_schema(gt=-(2**63), lt=2**63),
     core_schema.float_schema(),
     core_schema.str_schema(max_length=MAX_TITLE),
-    _TEXTS,
+    core_schema.list_schema(_TEXT, max_length=MAX_TAGS, fail_fast=True),
 )
 
 Id = Annotated[str, _AS_ID, AfterValidator(canonical_id)]

@@ -10,6 +10,7 @@ from .fields import (
     MAX_FEATURES,
     MAX_REASONS,
     MAX_TITLE,
+    MAX_WANTED_TAGS,
     Count,
     Distribution,
     Feature,
@@ -117,7 +118,9 @@ class RecommendRequest(ListOptions, OwnEvents):
 
 class SimilarQuery(ListOptions, Query):
     item_id: Id
-    tag: Tags | None = Field(None, description="Only items with all of these genres or tags")
+    tag: list[Text] | None = Field(
+        None, max_length=MAX_WANTED_TAGS, description="Only items with all of these genres or tags"
+    )
 
     _repeatable = field_validator("include", "exclude", "tag", mode="before")(as_list)
 

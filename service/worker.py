@@ -85,7 +85,9 @@ class Worker:
 
 
 async def _repeat(check: Callable[[], Awaitable[None]]) -> None:
-    while True:
+    task = asyncio.current_task()
+    assert task is not None
+    while not task.cancelling():  # Python 3.11's `wait_for` can swallow a cancellation, and so hang the exit.
         await asyncio.sleep(POLL_SECONDS)
         await _run(check)
 

@@ -4,6 +4,7 @@ import math
 from typing import Annotated
 
 from fastapi import APIRouter, Query
+
 from recsys.live.list_requests import ListRequest
 from recsys.live.users import User
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import copy
-from contextlib import closing
+from contextlib import closing, suppress
 
 import httpx
 import pytest
@@ -11,6 +11,7 @@ from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import PlainTextResponse
 from fastapi.testclient import TestClient
 from recsys_service import create_app
+from recsys_service.worker import Worker
 
 from recsys.store import RatingStore, default_store
 
@@ -147,6 +148,26 @@ def test_included_routes_keep_the_key_and_take_further_dependencies(own_run):
     shop.include_router(create_app(own_run, api_key="secret").router, prefix="/keyed")
     assert_members_only(shop, "/open")
     assert set(statuses(shop, "/keyed")) == {401}
+
+
+def test_the_loop_can_end_even_if_a_check_swallows_its_cancellation(own_run):
+    worker, calls = Worker(own_run, str(default_store(own_run))), []
+
+    async def stubborn():
+        calls.append(None)
+        if len(calls) > 2:
+            raise asyncio.CancelledError  # lets the test fail, where it would hang
+        with suppress(asyncio.CancelledError):
+            await asyncio.sleep(60 if len(calls) == 2 else 0)
+
+    async def start_and_leave():
+        worker.checks = [stubborn]
+        await worker.start()
+        while len(calls) < 2:
+            await asyncio.sleep(0.01)
+
+    asyncio.run(start_and_leave())
+    assert len(calls) == 2
 
 
 def test_a_host_name_must_be_the_servers_own_or_an_allowed_one(own_run):
