@@ -72,8 +72,8 @@ def without_secrets(url: sa.URL) -> str:
 def _postgresql_url(login: str, hosts: str, rest: str) -> sa.URL:
     """SQLAlchemy takes several hosts, or a socket's folder, only in the query, so they are moved there."""
     # Each of these would take a part of the password for a host or a database, which messages name.
-    place = hosts + rest if ":" in login else hosts + rest.partition("?")[0]
-    if "@" in place or re.search(rf"[?&]{_PASSWORD}|:\d+/", login):
+    after_login = hosts + rest if ":" in login else hosts + rest.partition("?")[0]
+    if "@" in after_login or re.search(rf"[?&]{_PASSWORD}|:\d+/", login):
         raise RecsysError("The database's URL is ambiguous. In a password, write @ as %40, and / as %2F.")
     url = sa.make_url(f"postgresql+psycopg://{login}{rest}")
     places = [place for host in hosts.split(",") if (place := _HOST.fullmatch(host))]

@@ -76,7 +76,7 @@ class Transaction:
     connection: sa.Connection
     _dialect: _Dialect
 
-    def execute(self, sql: str, **values: Any) -> sa.CursorResult[Any]:
+    def execute(self, sql: str, **values: Any) -> sa.CursorResult[*tuple[Any, ...]]:
         if values:
             return self.connection.execute(sa.text(sql), values)
         return self.connection.exec_driver_sql(sql)  # Compiling it would take longer than running it.

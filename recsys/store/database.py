@@ -7,7 +7,7 @@ after revision r" misses nothing.
 
 import secrets
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import replace
 from time import monotonic, sleep
 from typing import Any, TypeVar
@@ -20,7 +20,6 @@ from recsys.data.events import Events
 from recsys.data.ids import Id, canonical_id
 from recsys.errors import RecsysError
 from recsys.store import reading
-from recsys.store.address import database_url, default_store  # noqa: F401
 from recsys.store.connection import BusyError, Database, MissingError, StoreError, Transaction
 from recsys.store.erasures import Erasures
 from recsys.store.reading import Changes, Cursor, State
@@ -183,9 +182,3 @@ def _migrate(transaction: Transaction) -> None:
     transaction.execute("DROP TABLE recsys_ratings")
     tables.drop_all(transaction.connection)
     _make_tables(transaction).put_events(ratings, stamp=False)
-
-
-def read_ratings(url: str) -> pd.DataFrame:
-    with closing(RatingStore(url)) as store:
-        frame = store.read().to_table().to_pandas()
-    return frame[["user_id", "item_id", "rating"]].astype({"user_id": "str", "item_id": "str"})

@@ -35,7 +35,7 @@ class Erasures:
         if not self.by_digest:
             return np.full(len(user_ids), np.nan)
         wanted = digests(self.key, canonical_ids(user_ids).to_pylist())
-        return pd.Series(self.by_digest).reindex(wanted).to_numpy(np.float64)
+        return np.asarray(pd.Series(self.by_digest).reindex(wanted), np.float64)
 
 
 class Roster:
