@@ -123,9 +123,9 @@ class Chooser(Predictor):
         for row, request in zip(barred, requests, strict=True):
             if request.filtered:
                 key = id(request.include), id(request.exclude), id(request.tags), request.min_ratings
-                row[:] = by_filters[key] = (
-                    by_filters[key] if key in by_filters else ~self.eligible(request, size)
-                )
+                if key not in by_filters:
+                    by_filters[key] = ~self.eligible(request, size)
+                row[:] = by_filters[key]
             if len(request.user.hidden):
                 row[request.user.hidden] = True
         if hide_held_out and self.test_ratings is not None:

@@ -6,16 +6,14 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, Literal, NamedTuple
 
-from rapidfuzz import process
-
 from recsys.data.ids import Id
 from recsys.data.times import seconds
 from recsys.errors import RecsysError
+from recsys.keywords import check_keywords
 from recsys.live.users import User
 
 FILTERS = ("offset", "include", "exclude", "tag", "tags", "min_ratings")
 ORDERING = ("rank_by", "diversity", "time")
-_OTHER_WORDS = {"genre": "tag", "genres": "tags", "k": "n", "top_k": "n", "limit": "n", "count": "n"}
 
 
 @dataclass(slots=True)
@@ -40,11 +38,7 @@ class ListRequest:
         cls, user: User, n: int, keywords: Mapping[str, Any], allowed: Sequence[str]
     ) -> "ListRequest":
         """From the keywords of a call in Python."""
-        for name in keywords.keys() - set(allowed):
-            meant, *_ = process.extractOne(_OTHER_WORDS.get(name, name), allowed) or ("n",)
-            raise RecsysError(
-                f"there is no keyword {name}; did you mean {meant}? There are: {', '.join(allowed)}"
-            )
+        check_keywords(keywords, allowed)
         given = {name: value for name, value in keywords.items() if value is not None}
         given["tags"] = [str(tag) for name in ("tag", "tags") for tag in _listed(given.pop(name, ()))]
         given |= {name: _listed(given[name]) for name in ("include", "exclude") if name in given}

@@ -1,5 +1,6 @@
 """Questions for the ranker: a history, the trends of the moment, and the liked items that were hidden."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -11,14 +12,15 @@ from torch.nn import functional as F
 from recsys.model.histories import Histories
 from recsys.model.lists.ranker import pass_size
 from recsys.model.lists.trends import Liking, Seen, Trends
+from recsys.model.rows import row_starts
 
-TRAINING, VALIDATION = 3000, 600  # the most questions of each kind
-LATE_SHARE = 0.2  # with times: the part of the events that is replayed
+TRAINING = 3000  # the most questions to train on
+LATE_SHARE = 0.12  # with times: the part of the events that is replayed
 AHEAD, AHEAD_FADE = 3, 0.7  # the next few events are all right answers, the nearest most of all
-MOMENTS_PER_PASS = 64  # they share the trends of the first
+MOMENTS_PER_TREND = 64  # they share the trends of the first
 HIDDEN_SHARE = 0.15  # without times: the part of a history that is to be guessed
 SHORT_SHARE, SHORT = 0.15, 5  # some histories are cut to a few liked items, as a newcomer would give
-ANSWER_POWER = 0.5
+ANSWER_POWER = 0.5  # a user with many answers counts by the root of their number
 
 
 class Questions(NamedTuple):
@@ -27,69 +29,82 @@ class Questions(NamedTuple):
     answers: Histories  # the weights say how right each is
     validation: Tensor  # [questions]
 
+    def rightness(self, items: Tensor) -> Tensor:
+        """How right each of the items [questions, k] is as an answer."""
+        owners = self.answers.owners()
+        matches = items[owners] == self.answers.items[:, None]
+        return torch.zeros(items.shape).index_add_(0, owners, matches * self.answers.weights[:, None])
 
-def questions(histories: Histories, validation: Tensor, trends: Trends) -> tuple[Tensor, Iterator[Questions]]:
-    """A mask of the events that links may be drawn from, and the questions in passes."""
-    times = trends.latest.times
-    late = min(int(LATE_SHARE * len(histories.items)), len(times) // 2)
-    if late:
-        replayed = histories.times >= times[-late]
-        if 2 * histories.times.isnan().sum() < len(replayed) and 2 * replayed.sum() < len(replayed):
-            return ~replayed, _what_comes_next(histories, validation, trends, replayed)
-    users = _sample(histories.lengths > 0, TRAINING + VALIDATION)
-    asked = torch.zeros(len(histories), dtype=torch.bool).index_fill_(0, users, True)
-    hidden = asked.repeat_interleave(histories.lengths) & (
-        validation | (torch.rand(len(validation)) < HIDDEN_SHARE)
-    )
+
+def questions(
+    histories: Histories, validation: Tensor, trends: Trends, most_scored: int
+) -> tuple[Tensor, Iterator[Questions]]:
+    """A mask of the events that links may be drawn from, and the questions in passes.
+
+    The answers to a validation question are `validation` events, and answer no training question.
+    """
+    events, times = len(histories.items), trends.latest.times
+    late = min(int(LATE_SHARE * events), len(times) // 2)
+    replayed = histories.times >= (times[-late] if late else torch.inf)
+    if 0 < replayed.sum() < events / 2 and histories.times.isnan().sum() < events / 2:
+        if (replayed & validation).sum() > late / 3:  # a split by time must leave something to train on
+            validation = validation & (histories.times >= times[-late // 4])
+        return ~replayed, _what_comes_next(histories, validation, trends, replayed, most_scored)
+
+    asked = torch.zeros(len(histories), dtype=torch.bool)
+    asked[_sample(histories.lengths > 0, TRAINING + most_scored)] = True
+    hidden = asked.repeat_interleave(histories.lengths) & (validation | (torch.rand(events) < HIDDEN_SHARE))
     trends = trends.minus(Seen.of(histories, hidden))
-    return ~hidden, _what_is_missing(histories, validation, trends, hidden)
+    return ~hidden, _what_is_missing(histories, validation, trends, hidden, most_scored)
 
 
 def _what_comes_next(
-    histories: Histories, validation: Tensor, trends: Trends, replayed: Tensor
+    histories: Histories, validation: Tensor, trends: Trends, replayed: Tensor, most_scored: int
 ) -> Iterator[Questions]:
     """Each question is asked just before a liked event."""
-    liked = trends.liking.likes(histories.ratings)
+    liked = replayed & trends.liking.likes(histories.ratings)
     taught = liked & ~validation
-    events = torch.cat(
-        [_sample(replayed & taught, TRAINING), _sample(replayed & liked & validation, VALIDATION)]
-    )
+    events = torch.cat([_sample(taught, TRAINING), _sample(liked & validation, most_scored)])
     events = events[histories.times[events].argsort(stable=True)]
-    for asked in events.split(min(MOMENTS_PER_PASS, pass_size(len(trends.counts)))) if len(events) else ():
-        users, scored = torch.searchsorted(histories.starts, asked, right=True) - 1, validation[asked]
-        before = histories.take(users, (asked - histories.starts[users]).int())
+    for first in range(0, len(events), MOMENTS_PER_TREND):
+        moments = events[first : first + MOMENTS_PER_TREND]
+        then, _ = next(trends.as_of(histories.times[moments[:1]].numpy()))
+        for asked in moments.tensor_split(math.ceil(len(moments) / pass_size(len(trends.counts)))):
+            users, scored = torch.searchsorted(histories.starts, asked, right=True) - 1, validation[asked]
+            before = histories.take(users, (asked - histories.starts[users]).int())
+            short = ~scored & (torch.rand(len(asked)) < SHORT_SHARE)
+            ends = torch.where(scored, asked + 1, histories.starts[users + 1])
+            answers = _next_few(histories, asked, ends, taught)
+            yield Questions(_shortened(before, short, trends.liking), then, answers, scored)
 
-        steps = torch.arange(AHEAD)
-        ahead = (asked[:, None] + steps).clamp(max=len(liked) - 1)
-        own = asked[:, None] + steps < histories.starts[users + 1, None]
-        right = (steps == 0) | (own & taught[ahead] & ~scored[:, None])
-        ahead, weights = ahead[right], (AHEAD_FADE**steps).expand_as(right)[right]
-        starts = F.pad(right.sum(1).cumsum(0), (1, 0)).int()
-        answers = Histories(starts, *Seen.of(histories, ahead), weights)
 
-        then, _ = next(trends.as_of(histories.times[asked[:1]].numpy()))
-        short = ~scored & (torch.rand(len(asked)) < SHORT_SHARE)
-        yield Questions(_shortened(before, short, trends.liking), then, answers, scored)
+def _next_few(histories: Histories, firsts: Tensor, ends: Tensor, taught: Tensor) -> Histories:
+    """Each of the events `firsts`, with those of the next few before its end that may be taught."""
+    steps = torch.arange(AHEAD)
+    events = firsts[:, None] + steps
+    right = (events < ends[:, None]) & taught[events.clamp(max=len(taught) - 1)]
+    right[:, 0] = True
+    weights = (AHEAD_FADE**steps).expand_as(right)[right]
+    return Histories(row_starts(right.sum(1)), *Seen.of(histories, events[right]), weights)
 
 
 def _what_is_missing(
-    histories: Histories, validation: Tensor, trends: Trends, hidden: Tensor
+    histories: Histories, validation: Tensor, trends: Trends, hidden: Tensor, most_scored: int
 ) -> Iterator[Questions]:
     """Each question gives most of a history, and asks for the liked part of the rest."""
-    wanted = hidden & trends.liking.likes(histories.ratings)
-    marked = replace(histories, weights=histories.weights.masked_fill(hidden, -1))
-    for scored, most in ((False, TRAINING), (True, VALIDATION)):
+    wanted, size = hidden & trends.liking.likes(histories.ratings), pass_size(len(trends.counts))
+    for scored, most in ((False, TRAINING), (True, most_scored)):
         answers = histories.where(wanted & (validation == scored))
         users = _sample(answers.lengths > 0, most)
-        short = torch.zeros(len(users), dtype=torch.bool)
-        if not scored:  # each short history is a question of its own, so that no whole one is lost
-            again = users[torch.rand(len(users)) < SHORT_SHARE]
-            users, short = torch.cat([users, again]), F.pad(short, (0, len(again)), value=True)
-        size = pass_size(len(trends.counts))
+        # A short history is a further question, so that no whole one is lost.
+        again = users[: 0 if scored else int(SHORT_SHARE * len(users))]
+        users, short = torch.cat([users, again]), torch.arange(len(users) + len(again)) >= len(users)
         for first in range(0, len(users), size):
             asked = users[first : first + size]
-            given, right = marked.take(asked), answers.take(asked)
-            given = _shortened(given.where(given.weights >= 0), short[first : first + size], trends.liking)
+            starts, events = histories.locate(asked)
+            given = histories.gather(starts, events).where(~hidden[events])
+            given = _shortened(given, short[first : first + size], trends.liking)
+            right = answers.take(asked)
             right = replace(right, weights=right.lengths[right.owners()] ** -ANSWER_POWER)
             yield Questions(given, trends, right, torch.full((len(asked),), scored))
 

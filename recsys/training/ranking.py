@@ -1,9 +1,12 @@
 """Training the ranker of lists, on questions whose answers were hidden from the links."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -19,6 +22,8 @@ from recsys.training.loop import EpochCallback, fit, seeded
 from recsys.training.questions import Questions, questions
 
 LEAST_EXAMPLES = 100  # fewer would teach the ranker less than the rough score knows
+SCORED, SCORED_BESIDE_RATINGS = 2000, 500  # validation questions; without ratings, selection goes by them
+TRAINING_SAMPLE = 300  # enough to draw the training curve
 EPOCHS, STEPS_PER_EPOCH = 5, 32
 LEARNING_RATE, WEIGHT_DECAY = 0.02, 2e-3
 PACE = {"epochs", "batch_size", "optimizer", "betas", "learning_rate", "schedule"}
@@ -32,47 +37,69 @@ class Examples(NamedTuple):
     inputs: Tensor
     targets: Tensor
     answers: Tensor  # [questions]: how many right answers there are, among the candidates or not
-    popular: Tensor  # [questions, 10]: the list to beat
-    popular_targets: Tensor
 
     @classmethod
     def of(cls, lists: Lists, asked: Questions) -> "Examples":
         evidence = Evidence(lists.links, lists.features, asked.trends, asked.histories)
-        rough = evidence.rough()
-        found = evidence.candidates(rough)
-        targets = torch.zeros_like(rough)
-        targets[asked.answers.owners(), asked.answers.items] = asked.answers.weights
-        popular = leading(asked.trends.counts, asked.histories)
-        return cls(
-            found.items, found.rough.clamp(min=-1e4), found.inputs, targets.gather(1, found.items),
-            asked.answers.lengths, popular, targets.gather(1, popular),
-        )  # fmt: skip
+        items, rough, inputs = evidence.candidates(evidence.rough())
+        return cls(items, rough.clamp(min=-1e4), inputs, asked.rightness(items), asked.answers.lengths)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Examples"]) -> "Examples":
+        return cls(*map(torch.cat, zip(*parts, strict=True)))
 
     def take(self, index: Tensor) -> "Examples":
         return Examples(*(part.index_select(0, index) for part in self))
 
-    def answerable(self) -> "Examples":
-        return self.take(self.targets.any(1).nonzero()[:, 0])
+    def where(self, keep: Tensor) -> "Examples":
+        return self.take(keep.nonzero()[:, 0])
 
 
 class RankingTask:
     """The loss and the errors are the cross-entropy of the right answers among the candidates."""
 
-    def __init__(self, train: Examples, validation: Examples) -> None:
-        self.train, self.validation, self.scored = train.answerable(), validation.answerable(), validation
-        self.sample = self.train.take(torch.arange(0, len(self), len(self) // 400 + 1))
-        self.weight = float(self.train.targets.sum()) / max(len(self), 1)
+    def __init__(self, lists: Lists, passes: Iterable[Questions]) -> None:
+        train, validation, popular = [], [], []
+        for asked in passes:
+            examples, scored = Examples.of(lists, asked), asked.validation
+            train.append(examples.where(~scored & examples.targets.any(1)))
+            validation.append(examples.where(scored))
+            items = leading(asked.trends.counts, asked.histories)
+            popular.append((items[scored], asked.rightness(items)[scored]))
+        self.train, self.validation = Examples.joined(train), Examples.joined(validation)
+        self.popular, self.popular_targets = map(torch.cat, zip(*popular, strict=True))
+        self.sample = self.train.take(torch.arange(0, len(self), len(self) // TRAINING_SAMPLE + 1))
+        self.targets_per_example = float(self.train.targets.sum()) / max(len(self), 1)
 
     def __len__(self) -> int:
         return len(self.train.targets)
 
     def loss(self, network: Ranker, examples: Tensor) -> Tensor:
         batch = self.train.take(examples)
-        return F.cross_entropy(network(batch.rough, batch.inputs), batch.targets) / self.weight
+        return F.cross_entropy(network(batch.rough, batch.inputs), batch.targets) / self.targets_per_example
 
     def errors(self, network: Ranker) -> tuple[float, float | None]:
-        enough = len(self.validation.targets) >= LEAST_EXAMPLES
+        enough = self.validation.targets.any(1).sum() >= LEAST_EXAMPLES
         return _error(network, self.sample), _error(network, self.validation) if enough else None
+
+    def evaluate(self, ranker: Ranker | None, catalogue: int) -> RankingEvaluation | None:
+        """The top 10 of each validation question, beside the most popular items."""
+        asked = self.validation
+        if not len(asked.answers):
+            return None
+        logits = asked.rough if ranker is None else ranker(asked.rough, asked.inputs)
+        top = logits.topk(self.popular.shape[1]).indices
+
+        def scores(items: Tensor, targets: Tensor) -> RankingScores:
+            owners = np.arange(len(items)).repeat(items.shape[1])
+            hits = targets.numpy().ravel() > 0
+            return ranking_scores(owners, items.numpy().ravel(), hits, asked.answers.numpy(), catalogue)
+
+        return RankingEvaluation(
+            **scores(asked.items.gather(1, top), asked.targets.gather(1, top)).model_dump(),
+            ranked_users=len(asked.answers),
+            popularity=scores(self.popular, self.popular_targets),
+        )
 
 
 def _error(network: Ranker, examples: Examples) -> float:
@@ -100,32 +127,17 @@ class ListTraining:
         self.beside_ratings = scale is not None
         self.validation, self.seed = validation, seed
 
-    @cached_property
-    def _task(self) -> RankingTask | None:
-        histories, features = self.histories, self.item_features
-        with seeded(self.seed):
-            usable, passes = questions(
-                histories, self.validation, Trends.of(histories, len(features), self.liking)
-            )
-            lists = Lists.untrained(histories, features, self.liking, usable)
-            parts = [(Examples.of(lists, asked), asked.validation) for asked in passes]
-        if not parts:
-            return None
-        examples = Examples(*map(torch.cat, zip(*(part for part, _ in parts), strict=True)))
-        scored = torch.cat([mask for _, mask in parts])
-        return RankingTask(examples.take((~scored).nonzero()[:, 0]), examples.take(scored.nonzero()[:, 0]))
-
     def fit(self, config: Config, on_epoch: EpochCallback | None = None) -> RankerTrial:
-        if self._task is None or len(self._task) < LEAST_EXAMPLES or config.epochs == 0:
-            return RankerTrial(None, Curves(), self._evaluate(None))
-        with seeded(config.seed):
-            ranker = Ranker(config)
-            inputs = self._task.sample.inputs.flatten(0, 1)
-            spread = inputs.std(0)
-            ranker.centre.copy_(inputs.mean(0))
-            ranker.scale.copy_(torch.where(spread > 1e-5, 1 / spread, 0))  # what never varied is ignored
-            curves = fit(ranker, self._task, self._options(config, len(self._task)), on_epoch)
-        return RankerTrial(ranker.requires_grad_(False), curves, self._evaluate(ranker))
+        task, ranker, curves = self._task, None, Curves()
+        if task is None:
+            return RankerTrial(ranker, curves, None)
+        if len(task) >= LEAST_EXAMPLES and config.epochs != 0:
+            with seeded(config.seed):
+                ranker = Ranker(config)
+                ranker.standardise(task.sample.inputs)
+                curves = fit(ranker, task, self._options(config, len(task)), on_epoch)
+            ranker.requires_grad_(False)
+        return RankerTrial(ranker, curves, task.evaluate(ranker, len(self.item_features)))
 
     def finish(self, trial: RankerTrial) -> Lists:
         """Draws the links again, from all of the events."""
@@ -143,21 +155,13 @@ class ListTraining:
         }
         return config.model_copy(update={k: v for k, v in defaults.items() if getattr(config, k) is None})
 
-    def _evaluate(self, ranker: Ranker | None) -> RankingEvaluation | None:
-        if self._task is None or not len((asked := self._task.scored).answers):
-            return None
-        logits = asked.rough if ranker is None else ranker(asked.rough, asked.inputs)
-        top = logits.topk(asked.popular.shape[1]).indices
-
-        def scores(items: Tensor, targets: Tensor) -> RankingScores:
-            lists = torch.arange(len(items)).repeat_interleave(items.shape[1]).numpy()
-            hits = (targets > 0).view(-1).numpy()
-            return ranking_scores(
-                lists, items.view(-1).numpy(), hits, asked.answers.numpy(), len(self.item_features)
-            )
-
-        return RankingEvaluation(
-            **scores(asked.items.gather(1, top), asked.targets.gather(1, top)).model_dump(),
-            ranked_users=len(asked.answers),
-            popularity=scores(asked.popular, asked.popular_targets),
-        )
+    @cached_property
+    def _task(self) -> RankingTask | None:
+        trends = Trends.of(self.histories, len(self.item_features), self.liking)
+        most_scored = SCORED_BESIDE_RATINGS if self.beside_ratings else SCORED
+        with seeded(self.seed):
+            usable, passes = questions(self.histories, self.validation, trends, most_scored)
+            if (first := next(passes, None)) is None:
+                return None
+            lists = Lists.untrained(self.histories, self.item_features, self.liking, usable)
+            return RankingTask(lists, chain([first], passes))

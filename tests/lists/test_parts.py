@@ -109,7 +109,7 @@ def test_no_answer_is_known_to_its_question_and_validation_is_never_taught(timed
     events = random_histories(50, 2000, 30, timed)
     events = Histories(events.starts, torch.arange(1500).int(), *events.columns[1:])  # an item for each event
     validation = torch.arange(1500) % 7 == 0
-    usable, passes = questions(events, validation, Trends.of(events, 1500, LIKING))
+    usable, passes = questions(events, validation, Trends.of(events, 1500, LIKING), 500)
     kinds = set()
     for asked in passes:
         answers = asked.answers.items
@@ -121,3 +121,9 @@ def test_no_answer_is_known_to_its_question_and_validation_is_never_taught(timed
         assert not torch.isin(asked.answers.owners() * 1500 + answers, known).any()
         kinds |= set(asked.validation.tolist())
     assert kinds == {True, False}
+
+
+def test_validation_events_that_fill_the_last_period_leave_some_of_it_to_train_on():
+    events = random_histories(50, 100, 30)
+    _, passes = questions(events, events.times > 0.6, Trends.of(events, 100, LIKING), 500)
+    assert 0.1 < torch.cat([asked.validation for asked in passes]).float().mean() < 0.4

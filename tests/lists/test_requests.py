@@ -58,6 +58,12 @@ def test_pages_join_into_the_long_list(trained, options):
     assert trained.recommend("u1", 10**30, offset=10**30, **options).empty
 
 
+def test_items_that_tie_are_each_on_one_page(live):
+    live.update_items([{"item_id": f"bare{number}"} for number in range(300)])
+    pages = pd.concat(live.recommend("u1", 25, offset=first) for first in range(0, 500, 25))
+    assert pages["item_id"].tolist() == live.recommend("u1", 500)["item_id"].tolist()
+
+
 def test_a_request_gets_the_same_answer_alone_and_in_a_shared_pass(trained):
     requests = [
         ListRequest(trained.user("u1"), reasons=2),

@@ -18,7 +18,7 @@ INPUTS = 17 + STANDING
 
 # The rough score's weights. They are also the whole ranking of a model without a trained ranker.
 LINK_WEIGHTS = torch.tensor([2.0, 2.0, 2.0])  # of the best item by its audience, the ridge and neighbours
-FEATURE_WEIGHT = 0.5
+FEATURE_WEIGHT = 1.2
 STANDING_WEIGHTS = torch.tensor([0.2, 1.0, 0.25, 0.25, 0.25])
 
 

@@ -33,6 +33,12 @@ class Ranker(nn.Module):
         for parameter in self.mlp[-1].parameters():
             nn.init.zeros_(parameter)
 
+    def standardise(self, inputs: Tensor) -> None:
+        """Learns the inputs' centre and scale from a sample. One that never varies there is ignored."""
+        spread, centre = torch.std_mean(inputs.flatten(0, 1), 0)
+        self.centre.copy_(centre)
+        self.scale.copy_(torch.where(spread > 1e-5, 1 / spread, 0))
+
     def forward(self, rough: Tensor, inputs: Tensor) -> Tensor:
         """Logits [histories, candidates], from rough scores of that shape and their inputs."""
         standard = self.noise((inputs.reshape(-1, INPUTS) - self.centre).mul_(self.scale))
@@ -81,14 +87,18 @@ class Lists:
         found = evidence.candidates(rough)
         logits = found.rough if self.ranker is None else self.ranker(found.rough, found.inputs)
         scores = torch.where(found.rough.isfinite(), logits.softmax(1).clamp(min=1e-20), 0)
-        scores, order = scores.topk(min(n, scores.shape[1]))
+        scores, order = scores.sort(descending=True, stable=True)
         items = found.items.gather(1, order)
-        if min(n, rough.shape[1]) <= CANDIDATES:
-            return items, scores
-        rest = best(rough.scatter_(1, found.items, -torch.inf), min(n, rough.shape[1]) - CANDIDATES)
-        rest_rough, order = rough.gather(1, rest).sort(descending=True)
-        shares = (rest_rough - found.rough.amin(1, keepdim=True)).exp().nan_to_num(0.0)
-        return torch.cat([items, rest.gather(1, order)], 1), torch.cat([scores, scores[:, -1:] * shares], 1)
+        more = min(n, rough.shape[1]) - CANDIDATES
+        if more <= 0:
+            return items[:, :n], scores[:, :n]
+
+        # Equal scores go by row, or one item could be on two pages.
+        others = rough.scatter_(1, items, -torch.inf).double() - 1e-14 * torch.arange(rough.shape[1])
+        rest = best(others, more)
+        rest = rest.gather(1, others.gather(1, rest).argsort(descending=True))
+        shares = (rough.gather(1, rest) - found.rough.amin(1, keepdim=True)).exp().nan_to_num(0.0)
+        return torch.cat([items, rest], 1), torch.cat([scores, scores[:, -1:] * shares], 1)
 
 
 def pass_size(items: int) -> int:
