@@ -5,6 +5,7 @@ become visible in order, which a PostgreSQL sequence does not promise, and a rea
 after revision r" misses nothing.
 """
 
+import os
 import secrets
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -35,9 +36,9 @@ _LONGEST_MIGRATION_SECONDS = 1800
 class RatingStore:
     """At most one event for each (user, item). Each write is one transaction, on disk when it returns."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str | os.PathLike[str]) -> None:
         """`url` is a SQLite file's path, or a `sqlite:///` or `postgresql://` URL. Nothing connects yet."""
-        self._database = Database(url)
+        self._database = Database(os.fspath(url))
         self.name = self._database.name
 
     def create(self) -> None:

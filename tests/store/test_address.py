@@ -97,7 +97,7 @@ def test_repointing_a_runs_link_keeps_its_store(tmp_path, first_served_as):
     with closing(RatingStore(str(default_store(tmp_path / first_served_as)))) as store:
         store.create()
         store.put({("u", "a"): 4})
-    assert len(RatingStore(str(default_store(link))).read()) == 1
+    assert len(RatingStore(default_store(link)).read()) == 1
     link.unlink()
     link.symlink_to("tuesday")
-    assert len(RatingStore(str(default_store(link))).read()) == 1
+    assert len(RatingStore(default_store(link)).read()) == 1
