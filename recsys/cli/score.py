@@ -158,13 +158,12 @@ def _replay(model: "Recommender", events: "Events | None", own_rows: bool) -> "R
     from recsys.evaluation.replay import replay
 
     config = model.record.config
-    remedy = "Train with --split time, or give a FILE of events that came after the training"
     if events is None:
         raise RecsysError("with --fit-test, the test rows were fitted. Give a FILE of later events to replay")
     if own_rows and config.test_fraction and config.split != "time":
         raise RecsysError(
             f"a replay needs events later than the fitted ones, and the test rows of a {config.split} "
-            f"split lie among them. {remedy}"
+            "split lie among them. Train with --split time, or give a FILE of later events"
         )
     with tqdm(total=len(events), desc="Replaying", unit="event") as bar:
         return replay(model, events, bar.update)

@@ -38,7 +38,6 @@ def conclude(job: Job, experiment: Experiment, trial: Trial) -> Recommender:
         return model
 
     record, answers = model.record, None if job.test is None else scored(model, job.test)
-    del model  # its memory serves the next fit
     experiment = Experiment(job.whole)
     model = experiment.finish(experiment.fit(trial.config.replace(refit=True)))
     # The scores stay those of the first fit, which the test rows could judge.

@@ -1,4 +1,5 @@
 import json
+import shutil
 import tomllib
 from contextlib import closing
 from pathlib import Path
@@ -104,6 +105,17 @@ def test_training_mends_a_damaged_version(data):
     Path("run/versions", train(data).version, "record.json").write_text("{}")
     assert "damaged" in releases.versions("run")[0]["fault"]
     assert train(data, if_better=True).version == current()
+
+
+def test_a_version_of_format_1_is_guarded_and_compared_like_any_other():
+    old = recsys.load(shutil.copytree(Path(__file__).parents[1] / "formats/run-1/solved", "run"))
+    events = pd.concat(part.to_table().to_pandas() for part in (old.fitted_ratings(), old.test_ratings))
+    events = events.astype({"user_id": str, "item_id": str})
+    with pytest.raises(RefusedError, match=f"the current version has {len(events):,}"):
+        train(events[::3])
+    new = train(events, stage=True, test_fraction=0.5)
+    shared = old.test_ratings.pairs_in(new.test_ratings).sum()
+    assert run("evaluate", "run", "--against", new.version)["against"]["count"] == shared
 
 
 def test_a_staged_version_can_be_scored_and_compared_before_it_is_served(data):
