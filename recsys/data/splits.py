@@ -110,7 +110,7 @@ def _pair_draws(events: Events, users: Hashes, items: Hashes) -> NDArray[np.floa
 
 def _draws(hashes: Hashes) -> NDArray[np.float32]:
     """Numbers that are uniform in [0, 1), from the 24 bits of each hash that a float32 can hold."""
-    return (hashes >> 40).astype(np.float32) / 2**24
+    return np.asarray((hashes >> 40) / 2**24, np.float32)
 
 
 def time_boundary(times: NDArray[np.float64], fraction: float) -> float:

@@ -176,8 +176,10 @@ def _ndcg(events: Events, listed_at: Floats) -> Floats:
 
 
 def _errors(events: Events, ours: Floats, theirs: Floats) -> Comparison:
-    sums = (np.bincount(events.user_rows, (each - events.ratings) ** 2) for each in (ours, theirs))
-    return _paired("mse", events, *sums)
+    def summed(predictions: Floats) -> Floats:
+        return np.asarray(np.bincount(events.user_rows, (predictions - events.ratings) ** 2), np.float64)
+
+    return _paired("mse", events, summed(ours), summed(theirs))
 
 
 def _paired(metric: Literal["mse", "ndcg_at_10"], events: Events, ours: Floats, theirs: Floats) -> Comparison:
