@@ -9,9 +9,9 @@ from torch.nn import functional as F
 from recsys.model.histories import Histories, timeline
 from recsys.model.scale import Scale, nearest_levels
 
-MINUTE, DAY = 60, 86_400
-WINDOWS = (0, 10, MINUTE, 10 * MINUTE, DAY, 30 * DAY, 365 * DAY)  # seconds on either side of the moment
-HABIT_WINDOWS = (0, 2, 3)  # of the above: within one sitting, people repeat the very same level
+DAY = 86_400
+WINDOWS = (0, 4, 15, 45, 150, 600, DAY // 4, 7 * DAY, 60 * DAY, 365 * DAY)  # seconds each side of the moment
+HABIT_WINDOWS = (0, 2, 5)  # of the above: within one sitting, people repeat the very same level
 DAMPING = 3  # ratings' worth of belief that there is no mood
 # These bring each kind of input to about the size of the others.
 RESIDUAL_GAIN, RATING_GAIN, LOG_GAIN = 3.0, 1.5, 0.5

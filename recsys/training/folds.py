@@ -13,9 +13,9 @@ from recsys.training.problem import Problem
 
 FOLDS = 5
 ENOUGH_EXAMPLES = 350_000
-MOST_EXAMPLES = 1_000_000
+MOST_EXAMPLES = 600_000
 STRANGERS = 0.02  # the share of examples that see none of their user's history
-REPLAYED = 0.3  # the most examples that see only the earlier part of it, as a question in service does
+REPLAYED = 0.2  # the most examples that see only the earlier part of it, as a question in service does
 REPLAYED_LENGTH = 30  # a replayed example costs a pass over its history, so longer ones are drawn less often
 MOST_REPLAYED = 20_000  # in a fold
 
