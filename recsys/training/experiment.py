@@ -1,7 +1,6 @@
 """Fitting one set of rows, any number of times, and turning the chosen fit into a recommender."""
 
 import time
-from contextvars import Context
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache, partial
 from importlib.metadata import version
@@ -23,7 +22,7 @@ from recsys.model.scale import Scale
 from recsys.recommender import Recommender
 from recsys.runs.record import ListRecord, Record
 from recsys.runs.tensors import on_cpu
-from recsys.training.folds import is_timed
+from recsys.training.folds import is_timed, validation_ratings
 from recsys.training.job import Job
 from recsys.training.learned import Learned
 from recsys.training.loop import EpochCallback, plan, seeded
@@ -33,8 +32,8 @@ from recsys.training.sizes import Sizes
 from recsys.training.solved import Solved
 from recsys.training.task import RatingTask, head_of, scores
 
-TIMED_EPOCHS = 7  # moods take longer to learn than the rest, unless there are many examples
-TIMED_UP_TO = 400_000  # ratings
+TIMED_EPOCHS, TIMED_UP_TO = 7, 400_000  # moods take longer to learn, unless there are this many ratings
+DENSE_EPOCHS, DENSE_FROM = 2, 16  # with this many ratings for each id, the dot product leaves little to learn
 MODEL_OPTIONS = {"embeddings", "dim", "sweeps", "epochs", *GRADIENT_OPTIONS}
 COMPARED_UP_TO = 2_000_000  # events; a second fit, only for the verdict, would be too dear beyond that
 
@@ -89,10 +88,13 @@ class Experiment:
         """The most epochs that a fit will run."""
         if self.job.scale is None:
             return EPOCHS if config.epochs is None else config.epochs
-        count = self.problem.rating_count
+        count, ids = self.problem.rating_count, len(self.job.known.users) + len(self.job.known.items)
         epochs, _ = plan(count, config)
-        longer = config.epochs is None and self._timed and count <= TIMED_UP_TO
-        return max(epochs, TIMED_EPOCHS) if longer else epochs
+        if config.epochs is not None or config.optimizer == "gd" or config.embeddings == "learned":
+            return epochs
+        if self._timed:
+            return max(epochs, TIMED_EPOCHS) if count <= TIMED_UP_TO else epochs
+        return DENSE_EPOCHS if count >= DENSE_FROM * ids and config.batch_size is None else epochs
 
     def fit(self, config: Config, on_epoch: EpochCallback | None = None) -> Trial:
         began, sizes = time.perf_counter(), Sizes.of(self.problem, config)
@@ -162,9 +164,9 @@ class Experiment:
         return replace(rater, baseline=Baseline(self.problem.gathered(baseline.users), baseline.items))
 
     def _fit_ranker(self, config: Config, on_epoch: EpochCallback | None) -> RankerTrial:
-        """The first process trains it alone. An empty context keeps its loop from waiting for the others."""
+        """The first process trains it alone."""
         training = self._list_training
-        return cluster.from_first(lambda: Context().run(training.fit, config, on_epoch))
+        return cluster.from_first(lambda: training.fit(config, on_epoch))
 
     @cached_property
     def _list_training(self) -> ListTraining:
@@ -192,8 +194,7 @@ class Experiment:
         return self.problem.gathered(users.int()), self.problem.total(items.int())
 
     def _baseline_scores(self) -> Scores | None:
-        problem = self.problem
-        held = problem.validation[problem.rated[problem.validation]]
+        problem, held = self.problem, validation_ratings(self.problem)
         predicted = problem.baseline.predict(problem.users[held], problem.items[held])
         return scores(predicted, problem.targets[held], problem)
 

@@ -15,9 +15,10 @@ FOLDS = 5
 ENOUGH_EXAMPLES = 350_000
 MOST_EXAMPLES = 600_000
 STRANGERS = 0.02  # the share of examples that see none of their user's history
-REPLAYED = 0.2  # the most examples that see only the earlier part of it, as a question in service does
-REPLAYED_LENGTH = 30  # a replayed example costs a pass over its history, so longer ones are drawn less often
-MOST_REPLAYED = 20_000  # in a fold
+REPLAYED = 0.15  # the share that see only the earlier part of it, as a question in service does
+# Each replayed example costs a pass over its history, so a fold's may have only so many events in all.
+REPLAYED_EVENTS, MOST_REPLAYED_EVENTS = 300_000, 4_000_000
+MOST_VALIDATION = 200_000  # more would tell no more about an epoch
 
 
 class Fold(NamedTuple):
@@ -34,6 +35,12 @@ class Fold(NamedTuple):
 def is_timed(problem: Problem) -> bool:
     """Whether ratings have times that a mood can be learned from."""
     return problem.count(int((problem.rated & problem.histories.times.isfinite()).sum())) > 0
+
+
+def validation_ratings(problem: Problem) -> Tensor:
+    """The positions of the validation ratings that the MLP is scored on: all, or an even sample."""
+    events = problem.validation[problem.rated[problem.validation]]
+    return events[:: problem.count(len(events)) // MOST_VALIDATION + 1]
 
 
 def draw_folds(problem: Problem, seed: int, *, cover_all: bool = False) -> list[Fold]:
@@ -65,8 +72,9 @@ def _fold(problem: Problem, held: Tensor, generator: torch.Generator) -> Fold:
     histories, rest, events = problem.histories, problem.training & ~held, held.nonzero()[:, 0]
     users, moments = problem.users[events], histories.times[events]
     lengths = events - histories.starts[users]  # of the history before each event
-    chances = REPLAYED * (REPLAYED_LENGTH / lengths).clamp(max=1) * moments.isfinite()
-    chances *= (MOST_REPLAYED / chances.sum()).clamp(max=1)
+    chances = REPLAYED * moments.isfinite()
+    budget = min(max(len(held) // 2, REPLAYED_EVENTS), MOST_REPLAYED_EVENTS)
+    chances *= (budget / (chances * lengths).sum()).clamp(max=1)
     draws = torch.rand(len(events), generator=generator).to(problem.device)
     strangers, replayed = draws < STRANGERS, draws < STRANGERS + chances
 

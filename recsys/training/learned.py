@@ -14,7 +14,7 @@ from recsys.model.learned import LearnedEmbedding, LearnedNetwork, bias_residual
 from recsys.model.network import Head, RatingNetwork
 from recsys.model.rater import Rater
 from recsys.model.solver.neighbourhood import Neighbourhoods
-from recsys.training.folds import draw_folds, moods_of
+from recsys.training.folds import draw_folds, moods_of, validation_ratings
 from recsys.training.loop import EpochCallback, fit
 from recsys.training.problem import Problem
 from recsys.training.task import Examples, RatingTask
@@ -34,8 +34,9 @@ class Learned:
     def rater(self, network: nn.Module, curves: Curves, config: Config, baseline: Baseline) -> Rater:
         """With `refit`, it trains afresh on the validation rows too, for the epochs that were kept."""
         if config.refit:
-            nothing = Examples(*(part[:0] for part in self._validation))
-            network, task = self._start(Examples.joined([self._train, self._validation]), nothing, config)
+            problem, nothing = self.problem, Examples(*(part[:0] for part in self._validation))
+            held = self._seeing(problem.training, problem.validation[problem.rated[problem.validation]])
+            network, task = self._start(Examples.joined([self._train, held]), nothing, config)
             same_schedule = config.replace(epochs=curves.epochs[-1].planned)
             fit(network, task, same_schedule, stop_after=curves.kept_epoch)
         assert isinstance(network, LearnedNetwork)
@@ -58,7 +59,7 @@ class Learned:
     @cached_property
     def _validation(self) -> Examples:
         problem = self.problem
-        return self._seeing(problem.training, problem.validation[problem.rated[problem.validation]])
+        return self._seeing(problem.training, validation_ratings(problem))
 
     @cached_property
     def _train(self) -> Examples:

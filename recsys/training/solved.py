@@ -1,5 +1,6 @@
 """Solved embeddings: sweeps fill the tables, and the MLP learns from rows that the sweeps did not see."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import torch
@@ -13,7 +14,7 @@ from recsys.model.network import Head, RatingNetwork, pair_inputs
 from recsys.model.rater import Rater, Tastes
 from recsys.model.solver.profiles import NEW_ITEM_SHARE
 from recsys.model.solver.tables import Tables
-from recsys.training.folds import Fold, draw_folds, moods_of
+from recsys.training.folds import ENOUGH_EXAMPLES, Fold, draw_folds, moods_of, validation_ratings
 from recsys.training.loop import EpochCallback, fit
 from recsys.training.problem import Problem
 from recsys.training.sizes import Sizes
@@ -22,6 +23,7 @@ from recsys.training.task import Examples, RatingTask, head_of
 
 FOLD_SWEEPS = 2
 REFIT_SWEEPS = 3
+PER_PASS = 2**15  # examples whose whole rows are gathered at once
 NEW_ITEM_EVERY = round(1 / NEW_ITEM_SHARE)  # one example in so many passes its item as unrated
 
 
@@ -34,7 +36,8 @@ class Solved:
         self.scale, self.sweeps = self.sweeping.scale, self.sweeping.sweeps
         self.layout = Layout(len(self.scale.levels))
         tables, _ = self.sweeping.tables()
-        self.width, self._validation = tables.users.shape[1], self._validation_examples(tables)
+        held = self._examples(tables, None, validation_ratings(problem), hide_items=False)
+        self.width, self._validation = tables.users.shape[1], Examples.joined(list(held))
 
     def fit(self, config: Config, on_epoch: EpochCallback | None) -> tuple[nn.Module, Curves, RatingTask]:
         trains = config.epochs != 0
@@ -47,6 +50,8 @@ class Solved:
         return head, curves, task
 
     def rater(self, network: nn.Module, curves: Curves, config: Config, baseline: Baseline) -> Rater:
+        if self.problem.rating_count > ENOUGH_EXAMPLES:
+            self.__dict__.pop("_train", None)  # the final tables need the memory
         everything = torch.ones_like(self.problem.training) if config.refit else None
         tables, fold_in = self.sweeping.tables(everything, min(REFIT_SWEEPS, self.sweeps))
         users, mean_residuals = (
@@ -58,48 +63,37 @@ class Solved:
         )
         return Rater(served, self.problem.gathered(tables.residuals), baseline, fold_in)
 
-    def _validation_examples(self, tables: Tables) -> Examples:
-        problem = self.problem
-        events = problem.validation[problem.rated[problem.validation]]
-        return self._examples(tables, self._tastes(tables), problem.users[events], events, hide_items=False)
-
     @cached_property
     def _train(self) -> Examples:
         folds = draw_folds(self.problem, self.seed)
         return Examples.joined([examples for fold in folds for examples in self._held_out(fold)])
 
-    def _held_out(self, fold: Fold) -> tuple[Examples, Examples]:
+    def _held_out(self, fold: Fold) -> Iterator[Examples]:
         """A fold's ratings, as tables that were solved without them would meet them."""
         problem = self.problem
         tables, fold_in = self.sweeping.tables(fold.rest, FOLD_SWEEPS)
-        feature_rows, anchors = problem.users[fold.replayed] + problem.own_users.start, tables.mean_residuals
-        folded = fold_in.embed(
-            fold.earlier, feature_rows, self.scale, tables.neighbourhoods, anchors.shape[1]
-        )
+        yield from self._examples(tables, None, fold.whole, hide_items=True)
+        feature_rows = problem.users[fold.replayed] + problem.own_users.start
+        anchors = tables.mean_residuals.shape[1]
+        folded = fold_in.embed(fold.earlier, feature_rows, self.scale, tables.neighbourhoods, anchors)
         earlier = Tastes(folded.embeddings, folded.mean_residuals, fold.earlier, folded.residuals)
-        each = torch.arange(len(fold.replayed), device=problem.device)
-        return (
-            self._examples(
-                tables, self._tastes(tables), problem.users[fold.whole], fold.whole, hide_items=True
-            ),
-            self._examples(tables, earlier, each, fold.replayed, hide_items=True),
-        )
-
-    def _tastes(self, tables: Tables) -> Tastes:
-        return Tastes(tables.users, tables.mean_residuals, self.problem.histories, tables.residuals)
+        yield from self._examples(tables, earlier, fold.replayed, hide_items=True)
 
     def _examples(
-        self, tables: Tables, tastes: Tastes, owners: Tensor, events: Tensor, *, hide_items: bool
-    ) -> Examples:
-        problem, items = self.problem, self.problem.items[events]
-        new = (events % NEW_ITEM_EVERY == 0) & hide_items
-        item_rows = tables.items.index_select(0, items)
-        item_rows[new] = tables.unrated_items[items[new]]
-        near_items = items.masked_fill(new, len(tables.items) - 1)
-        local = tables.neighbourhoods.local(tastes.mean_residuals, owners, near_items)
-        scale = self.scale if self.timed else None
-        return Examples(
-            pair_inputs(self.layout, tastes.embeddings.index_select(0, owners), item_rows, local),
-            moods_of(problem, scale, events, tastes.histories, tastes.residuals, owners),
-            problem.targets[events],
-        )
+        self, tables: Tables, each: Tastes | None, events: Tensor, *, hide_items: bool
+    ) -> Iterator[Examples]:
+        """Each event's user is as `tables` have them, or else as `each` does, with a row for each event."""
+        problem, scale = self.problem, self.scale if self.timed else None
+        tastes = each or Tastes(tables.users, tables.mean_residuals, problem.histories, tables.residuals)
+        everyone = torch.arange(len(events), device=problem.device) if each else problem.users[events]
+        for owners, some in zip(everyone.split(PER_PASS), events.split(PER_PASS), strict=True):
+            items, new = problem.items[some], (some % NEW_ITEM_EVERY == 0) & hide_items
+            item_rows = tables.items.index_select(0, items)
+            item_rows[new] = tables.unrated_items[items[new]]
+            near_items = items.masked_fill(new, len(tables.items) - 1)
+            local = tables.neighbourhoods.local(tastes.mean_residuals, owners, near_items)
+            yield Examples(
+                pair_inputs(self.layout, tastes.embeddings.index_select(0, owners), item_rows, local),
+                moods_of(problem, scale, some, tastes.histories, tastes.residuals, owners),
+                problem.targets[some],
+            )
