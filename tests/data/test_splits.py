@@ -112,7 +112,7 @@ def test_an_event_without_a_time_counts_as_the_oldest(kind):
 
 @pytest.mark.parametrize("kind", ["user", "time"])
 def test_splits_by_time_need_times_that_differ(ratings, kind):
-    with pytest.raises(RecsysError, match="--time-column"):
+    with pytest.raises(RecsysError, match="time_column"):
         positions(replace(ratings, times=None), kind, 0.1, 0.1, 0)
     with pytest.raises(RecsysError, match="all are equal"):
         positions(build([(1, 5), (2, 5)]), kind, 0.1, 0.1, 0)
