@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import torch
 from numpy.typing import NDArray
 
 from recsys.config import Config
@@ -17,6 +18,7 @@ from recsys.data.times import Seconds
 from recsys.errors import RecsysError
 from recsys.evaluation.held_out import unseen
 from recsys.model import cluster
+from recsys.model.rows import history_order
 from recsys.model.scale import Scale
 from recsys.runs.record import Counts
 from recsys.training import shares
@@ -41,6 +43,7 @@ class Job:
     counts: Counts
     scale: Scale | None
     known: Events
+    """By user and, with `config.time`, oldest first."""
     train: Index
     validation: Index
     own_users: range
@@ -50,7 +53,7 @@ class Job:
     """With `fit_test`, the job that follows this one: the test rows are among its known ones."""
 
     def with_rows(self, known: Events, train: Index, validation: Index) -> "Job":
-        """The same job on other non-test rows, with the same vocabularies, as for a fold."""
+        """The same job on some of its non-test rows, in the same order, as for a fold."""
         return replace(self, known=known, train=train, validation=validation)
 
 
@@ -83,13 +86,14 @@ def prepare(
         unfitted = cluster.decided(fitted, lambda each: unseen(given, Events.joined(each), options.drop_seen))
         test = shares.own(unfitted)
 
-    job = _job(options, dataset, counts, events.take(~parts.test), parts.validation[~parts.test])
+    job = _job(options, dataset, counts, events, ~parts.test, parts.validation)
     if not cluster.count(len(test)):
         return job
     if config.fit_test:
         log.info("A second fit will follow the first, to take in the test rows")
         events = events if options.test is None else events.overlaid(test)
-        job = replace(job, whole=_job(options, dataset, counts, events, _split(events, config, 0).validation))
+        parts = _split(events, config, 0)
+        job = replace(job, whole=_job(options, dataset, counts, events, ~parts.test, parts.validation))
     all_tests = Events.joined(cluster.collected(test))
     return replace(job, test=None if cluster.rank() else all_tests)
 
@@ -101,14 +105,19 @@ def _split(events: Events, config: Config, test_fraction: float) -> Split:
     return split(events, config.split, config.validation_fraction, test_fraction, config.split_seed, boundary)
 
 
-def _job(options: Options, dataset: Dataset, counts: Counts, share: Events, validating: Mask) -> Job:
-    if (count := cluster.count(len(share))) > MOST_EVENTS:
+def _job(
+    options: Options, dataset: Dataset, counts: Counts, events: Events, keep: Mask, validating: Mask
+) -> Job:
+    if (count := cluster.count(int(keep.sum()))) > MOST_EVENTS:
         raise RecsysError(f"a model holds at most {MOST_EVENTS:,} events, and there are {count:,}")
-    known, own_users = shares.numbered(share.compact(), dataset.users, dataset.items)
+    times = torch.tensor(events.times) if options.config.time and events.times is not None else None
+    order = history_order(torch.tensor(events.user_rows), times).numpy()
+    order = order[keep[order]]
+    known, own_users = shares.numbered(events.take(order).compact(), dataset.users, dataset.items)
     scale = cluster.decided(known.ratings, lambda each: _scale(np.concatenate(each), options))
     return Job(
         options.config, options.reading, options.paths(), replace(dataset, events=known), counts, scale,
-        known, np.flatnonzero(~validating), np.flatnonzero(validating), own_users,
+        known, np.flatnonzero(~validating[order]), np.flatnonzero(validating[order]), own_users,
     )  # fmt: skip
 
 

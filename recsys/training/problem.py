@@ -11,11 +11,11 @@ from torch import Tensor
 from recsys.data.ids import Vocabulary
 from recsys.data.side import SideTable
 from recsys.errors import RecsysError
-from recsys.limits import usable_cores
+from recsys.limits import free_memory, usable_cores
 from recsys.model import cluster
 from recsys.model.baseline import Baseline
 from recsys.model.histories import Histories
-from recsys.model.rows import Rows, history_order, row_starts
+from recsys.model.rows import Rows, row_starts
 from recsys.model.solver.matrix import Matrices, SortedEvents
 from recsys.training.job import Job
 
@@ -28,21 +28,21 @@ class Problem:
     There is a history for each row of the user table that this process holds, and `users` count from the
     first of those. `targets` are standardised ratings, and NaN where `rated` is false. `training` is a mask,
     and `validation` lists the other events. `size` and `rating_count` count over all processes.
+    `free_memory` is what the device had before any fit.
     """
 
     def __init__(self, job: Job) -> None:
         known, device = job.known, _device(job.config.device)
         torch.set_num_threads(min(torch.get_num_threads(), usable_cores()))
         self.scale, self.own_users, self.device = job.scale, job.own_users, device
-        self.histories, order = _histories(job, device)
+        self.free_memory = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else free_memory()
+        self.histories = _histories(job, device)
         self.users, self.items = self.histories.owners(), self.histories.items
         ratings = self.histories.ratings
         self.rated = ~ratings.isnan()
         self.targets = ratings if job.scale is None else job.scale.standardise(ratings)
-        validating = torch.zeros_like(self.rated)
-        validating[torch.tensor(job.validation)] = True
-        self.training = ~validating.index_select(0, order)
-        self.validation = (~self.training).nonzero()[:, 0]
+        self.validation = torch.tensor(job.validation, device=device)
+        self.training = torch.ones_like(self.rated).index_fill_(0, self.validation, False)
         self.user_features = _features(job.dataset.users, known.users).to(device)
         self.item_features = _features(job.dataset.items, known.items).to(device)
         self.size, self.rating_count = cluster.count(len(known)), cluster.count(int(self.rated.sum()))
@@ -81,26 +81,24 @@ class Problem:
         return Histories(row_starts(lengths), *columns)
 
 
-def _histories(job: Job, device: torch.device) -> tuple[Histories, Tensor]:
-    """The known events by user, oldest first, and the position [events] that each has in `job.known`."""
-    known = job.known
-    users = torch.tensor(known.user_rows).sub_(job.own_users.start)
-    times = known.times if job.config.time else None
-    order = history_order(users, None if times is None else torch.tensor(times))
+def _histories(job: Job, device: torch.device) -> Histories:
+    """On the CPU, they share the memory of `job.known`."""
+    known, own = job.known, job.own_users
 
     def column(values: NDArray[Any] | None, missing: Tensor) -> Tensor:
         if values is None:
             return missing.to(device).expand(len(known))  # takes no memory
-        return torch.from_numpy(values[order.numpy()]).to(device)
+        return torch.from_numpy(values).to(device)
 
-    histories = Histories(
-        starts=row_starts(users.bincount(minlength=len(job.own_users))).to(device),
-        items=torch.from_numpy(known.item_rows[order.numpy()]).int().to(device),
-        ratings=torch.from_numpy(known.ratings[order.numpy()]).to(device),
-        times=column(times, torch.tensor(torch.nan, dtype=torch.float64)),
+    return Histories(
+        starts=row_starts(torch.from_numpy(known.user_rows).bincount(minlength=own.stop)[own.start :]).to(
+            device
+        ),
+        items=torch.from_numpy(known.item_rows).to(device),
+        ratings=torch.from_numpy(known.ratings).to(device),
+        times=column(known.times if job.config.time else None, torch.tensor(torch.nan, dtype=torch.float64)),
         weights=column(known.weights, torch.tensor(1.0)),
     )
-    return histories, order.to(device)
 
 
 def _device(name: str) -> torch.device:

@@ -7,7 +7,6 @@ import torch
 
 from recsys.config import Config
 from recsys.errors import RecsysError
-from recsys.limits import free_memory
 from recsys.training.problem import Problem
 
 GIB = 2**30
@@ -39,8 +38,7 @@ class Sizes:
         rows = len(problem.own_users) + len(problem.item_features)
         floats = 18 * len(problem.targets) + rows * (16 * self.dim + 4 * self.rank + 3 * self.anchors)
         floats += 8 * sum(a * b for a, b in zip((3 * self.dim, *config.hidden), config.hidden, strict=False))
-        needed, on_gpu = 4 * floats, problem.device.type == "cuda"
-        free = torch.cuda.mem_get_info(problem.device)[0] if on_gpu else free_memory()
+        needed, free = 4 * floats, problem.free_memory
         if problem.count(needed > free):
             raise RecsysError(
                 f"training needs about {needed / GIB:.1f} GiB more memory, and {free / GIB:.1f} GiB is free: "

@@ -118,7 +118,7 @@ class Equations:
 
         # The mean minimises a cost: its squared gap, plus precision × (squared residuals + blur error).
         start_gaps = start - prior_means
-        start_residuals = self.targets - rows.dots(start, other.design)
+        start_residuals = rows.dots(-start, other.design).add_(self.targets)
         pull = rows.sum(other.design, start_residuals * self.weights)
         pull.addmm_(sensitivity * blur, other.coupling.T, alpha=-1)
         downhill = (precision * pull).sub_(start_gaps)
