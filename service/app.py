@@ -8,12 +8,14 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import torch
 from fastapi import APIRouter, Depends, FastAPI, Request, Response, params
 from fastapi.exception_handlers import http_exception_handler
 from fastapi.responses import RedirectResponse
 from starlette.exceptions import HTTPException
 from starlette.types import Receive, Scope, Send
 
+from recsys.limits import usable_cores
 from recsys.store import RatingStore, default_store
 
 from .errors import ErrorBody, Refusal
@@ -35,6 +37,7 @@ def create_app(
     dependencies: Sequence[params.Depends] = (),
 ) -> FastAPI:
     """The app that `recsys serve RUN` runs. `dependencies` apply to the routes that an API key guards."""
+    torch.set_num_threads(min(torch.get_num_threads(), usable_cores()))  # torch ignores a container's quota
     url = str(store or default_store(Path(run)))
     worker = Worker(Path(run), url)
     with closing(RatingStore(url)) as ratings:

@@ -1,4 +1,4 @@
-"""What only `recsys serve` does to its worker processes. `create_app` leaves its process alone."""
+"""What only `recsys serve` does to its worker processes."""
 
 import gc
 import multiprocessing

@@ -6,6 +6,7 @@ from contextlib import closing, suppress
 
 import httpx
 import pytest
+import torch
 from fastapi import Depends, FastAPI, HTTPException, Request, Response
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import PlainTextResponse
@@ -168,6 +169,16 @@ def test_the_loop_can_end_even_if_a_check_swallows_its_cancellation(own_run):
 
     asyncio.run(start_and_leave())
     assert len(calls) == 2
+
+
+def test_torch_keeps_to_the_cores_of_a_container(own_run, monkeypatch):
+    monkeypatch.setattr("recsys_service.app.usable_cores", lambda: 1)
+    before = torch.get_num_threads()
+    torch.set_num_threads(3)
+    create_app(own_run)
+    after = torch.get_num_threads()
+    torch.set_num_threads(before)
+    assert after == 1
 
 
 def test_a_host_name_must_be_the_servers_own_or_an_allowed_one(own_run):

@@ -1,6 +1,7 @@
 """The server as a family of processes."""
 
 import json
+import os
 import shutil
 import signal
 import socket
@@ -75,6 +76,11 @@ def test_an_item_and_an_erasure_reach_the_other_worker(clients, eventually):
     here.delete("/v1/users?user_id=7")
     eventually(lambda: not there.get("/v1/predict?user_id=7&item_id=1").json()["user_known"], seconds=2)
     assert there.get("/v1/similar?item_id=new").json()["item"]["title"] == "Brand new"
+
+
+def test_each_worker_has_one_thread_for_its_arithmetic(pair):
+    expected = os.environ.get("OMP_NUM_THREADS", "1")
+    assert [worker.environ()["OMP_NUM_THREADS"] for worker in workers(pair)] == [expected] * 2
 
 
 def test_a_named_host_is_allowed(pair):
