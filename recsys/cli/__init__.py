@@ -3,6 +3,8 @@
 import io
 import logging
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, TextIO
 
 import click
@@ -27,22 +29,31 @@ class Notices(logging.StreamHandler[TextIO]):
         return printable(super().format(record))
 
 
+@contextmanager
+def _ending_in_one_message() -> Iterator[None]:
+    RecsysError.names_flags = True
+    try:
+        yield
+    except BrokenPipeError:
+        raise  # click ends quietly on this one
+    except (RecsysError, OSError) as error:
+        raise BadInput(printable(str(error))) from None
+    except UnicodeEncodeError as error:  # Arrow and SQLite take no name or id that is not UTF-8
+        raise BadInput(printable(f"{error.object[:200]} is not {error.encoding} text")) from None
+    finally:
+        RecsysError.names_flags = False
+
+
 class Commands(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a letter of a title, or λ
             sys.stdout.reconfigure(errors="backslashreplace")
-        return super().parse_args(ctx, args)
+        with _ending_in_one_message():
+            return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
-        RecsysError.names_flags = True
-        try:
+        with _ending_in_one_message():
             return super().invoke(ctx)
-        except BrokenPipeError:
-            raise  # click ends quietly on this one
-        except (RecsysError, OSError) as error:
-            raise BadInput(printable(str(error))) from None
-        finally:
-            RecsysError.names_flags = False
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
@@ -51,22 +62,9 @@ class Commands(click.Group):
 @click.group(
     cls=Commands,
     commands=[
-        train,
-        evaluate,
-        predict,
-        recommend,
-        similar,
-        export,
-        serve,
-        versions,
-        promote,
-        rollback,
-        prune,
-        forget,
-        cv,
-        tune,
-        ablate,
-        diagnose,
+        *(train, evaluate, predict, recommend, similar, export, serve),
+        *(versions, promote, rollback, prune, forget),
+        *(cv, tune, ablate, diagnose),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )

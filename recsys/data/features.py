@@ -17,9 +17,10 @@ from recsys.data.reader.formats import to_arrow
 from recsys.data.reader.names import normal
 
 MOST_FEATURES = 64  # compressed columns come on top, so that they push nothing out
-MOST_NUMBERS = 40
-DIRECTIONS = 16  # that a vector, or a numbered run of more columns, is compressed to
-SPREAD = 0.5
+MOST_NUMBERS = 40  # more would crowd out the labels, so they are compressed too
+# A vector, or a long run of columns, is compressed to its main directions, with this mean deviation.
+# With sentence embeddings of ML-100K's films, twice the directions or the spread did no better.
+DIRECTIONS, SPREAD = 16, 0.5
 _ROWS_FOR_DIRECTIONS = 20_000
 _YEAR_IN_TITLE = r"\((?P<year>(?:18|19|20)\d\d)\)[^()]*$"
 

@@ -25,6 +25,10 @@ def join(table: Table, role: str, dataset: Dataset, options: ReadOptions) -> Sid
     position = position_of(table, chosen, flag) if chosen else _find_ids(table, role, dataset)
     cells, bad = to_ids(table, position)
     good, skipped = table.good_rows(bad, options.skip_bad_rows)
+    if (last_id := str(cells[-1])).lower() in ("total", "totals", "grand total") and ours.row(last_id) == len(
+        ours
+    ):
+        good[-1] = False  # a spreadsheet's row of sums
     ids, id_rows = Vocabulary.encode(cells.filter(good))
     if not getattr(options, f"{role}_column"):
         _refuse_a_better_match(table, position, role, dataset, ids)
@@ -56,11 +60,12 @@ def _find_ids(table: Table, role: str, dataset: Dataset) -> int:
     names, (ours, theirs) = [normal(name) for name in table.names], _vocabularies(dataset, role)
     own_names = {f"{role}id", normal(dataset.columns.get(role, role))}
     usual = {name for tier in TIERS["item" if role == "item" else "user"] for name in tier}
-    named = [n for n, name in enumerate(names) if name in own_names]
+    named = [n for n, name in enumerate(names) if name in own_names and not name.isdecimal()]
     first = next((n for n, name in enumerate(names) if name not in INDEX), 0)
     likely = [n for n, name in enumerate(names) if name in usual or is_code(table.names[n])]
 
-    matches, cells = {}, {}
+    matches: dict[int, int] = {}
+    cells = {}
     for n in dict.fromkeys([*named, *(likely or [first]), first]):
         try:
             cells[n] = to_ids(table, n)[0].cast("string")
@@ -76,8 +81,8 @@ def _find_ids(table: Table, role: str, dataset: Dataset) -> int:
             0
         ]
     best = next(n for n in matches if matches[n] == most)
-    plausible = [n for n in matches if n in named or 2 * matches[n] > most]
-    rivals = [n for n in plausible if not cells[n].equals(cells[best]) and (matches[n] or n in named)]
+    plausible = [n for n in matches if 2 * matches[n] > most or (n in named and is_code(table.names[n]))]
+    rivals = [n for n in plausible if not cells[n].equals(cells[best])]
     if rivals and best not in named:
         raise RecsysError(
             f"{table.origin}: column {table.label(best)} matches {counted(most, role)} of the ratings and "

@@ -25,7 +25,7 @@ def odd_values(
     A stated scale is believed, and only values outside it are odd.
     """
     if options.scale:
-        low, high = np.float32(options.scale)
+        low, high = np.array(options.scale, np.float32)
         odd = (values < low) | (values > high)
     elif counts.sum() < _FEWEST_TO_JUDGE:
         odd = np.zeros(len(values), bool)
@@ -34,7 +34,7 @@ def odd_values(
         if problem := _like_counts(values[~odd], counts[~odd], values[-1]) or _zero_marker(values, counts):
             raise RecsysError(f"{origin}: {problem}")
     if not odd.any() or (options.skip_bad_rows and not odd.all()):
-        return values[odd]
+        return np.asarray(values[odd])
 
     worst = int(np.argmax(counts * odd))
     low, high = options.scale or values[~odd][[0, -1]]
@@ -97,12 +97,12 @@ def _like_counts(values: NDArray[np.float64], counts: NDArray[np.int64], largest
 
 def _zero_marker(values: NDArray[np.float64], counts: NDArray[np.int64]) -> str | None:
     zeros, others = counts[values == 0].sum(), values != 0
-    if others.sum() < 4 or zeros < max(5, 0.05 * counts.sum()):
+    if others.sum() < 2 or zeros < max(5, 0.05 * counts.sum()):
         return None
     # On a fine scale, people heap their ratings on round numbers, so a tenth of it counts as neighbours.
     distance = np.abs(values[others])
-    neighbours = counts[others][distance <= max(distance.min(), distance.max() / 10)].sum()
-    if zeros < 3 * neighbours:
+    neighbours = counts[others][distance <= max(np.diff(values[others]).min(), distance.max() / 10)].sum()
+    if zeros < 3 * neighbours or (neighbours and len(values) == 3):  # "neutral" may well be the commonest
         return None
     return (
         f"the rating 0 occurs {_times(zeros)}, far more than those next to it ({_times(neighbours)}). If it "

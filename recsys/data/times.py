@@ -21,6 +21,7 @@ _YEAR_LAST = r"^(?P<first>\d{1,2})[/.-] ?(?P<second>\d{1,2})[/.-] ?(?P<year>\d{4
 _NO_TIME = ["", "NA", "N/A", "n/a", "NaN", "nan", "NaT", "NULL", "null", "None", "\\N"]
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _NEXT_UNIT_FROM = (1e11, 1e14, 1e17)  # the year 5138 in one unit is 1973 in the next
+_SHEET_1970 = 25_569
 YEAR_1980, YEAR_2100 = 3e8, 4.2e9
 
 
@@ -46,15 +47,20 @@ def seconds(values: Any, date_order: DateOrder | None = None) -> Seconds:
 
 
 def readable_seconds(
-    column: pa.Array | pa.ChunkedArray, date_order: DateOrder | None
+    column: pa.Array | pa.ChunkedArray, date_order: DateOrder | None, name: str = ""
 ) -> tuple[Seconds, str | None]:
-    """Like `seconds`, but a time that cannot be read is NaN too, and the first such is explained."""
+    """Like `seconds`, but a time that cannot be read is NaN too, and the first such is explained.
+
+    Where the column's `name` says that they are dates, numbers may be a spreadsheet's count of days.
+    """
     try:
         if pa.types.is_dictionary(column.type):
             column = column.cast(column.type.value_type)
         times = _from_text(column, date_order) if is_text(column) else _from_typed(column)
     except RecsysError as error:
         return np.full(len(column), np.nan), str(error)
+    if "date" in name.lower() and not ((times < _SHEET_1970) | (times > 2.5 * _SHEET_1970)).any():
+        times = (times - _SHEET_1970) * 86_400
     if np.isfinite(times).all():
         return times, None
     times = np.where(np.isfinite(times), times, np.nan)

@@ -6,6 +6,7 @@ import zipfile
 
 import pytest
 
+from recsys.data.reader.files import for_arrow
 from recsys.errors import RecsysError
 
 ROWS = [(str(n // 7), str(n * 37 % 1000), n % 10 / 2) for n in range(4000)]
@@ -39,9 +40,10 @@ def test_a_bad_row_far_down_is_named_by_its_line(load, row, blank):
         load(text() + blank + row)
 
 
-def test_a_file_that_is_mapped_and_parsed_in_many_blocks(load):
+@pytest.mark.parametrize("name", ["r.csv", "not-utf8-\udce9.csv"])
+def test_a_file_that_is_mapped_and_parsed_in_many_blocks(load, name):
     lines = (f"{n},{n % 50},{n % 5 + 1},{'x' * 400}\n" for n in range(90_000))
-    events = load("user,item,rating,note\n" + "".join(lines)).events
+    events = load("user,item,rating,note\n" + "".join(lines), name).events
     assert (len(events), events.users.ids[-1].as_py(), events.ratings[-1]) == (90_000, "89999", 5)
 
 
@@ -89,3 +91,11 @@ def test_files_that_would_swell_are_read_or_refused_within_a_gigabyte(write):
     run = subprocess.run([sys.executable, "-c", CAPPED, *paths], capture_output=True, text=True, check=True)
     for said, (_, expected) in zip(run.stdout.splitlines(), SWELLING.values(), strict=True):
         assert expected in said
+
+
+def test_arrows_threads_get_no_python_memory_which_would_abort_the_exit(write):
+    data = text().encode()
+    references = sys.getrefcount(data)
+    buffer = for_arrow(data, write(data))
+    assert sys.getrefcount(data) == references
+    assert buffer.to_pybytes() == data

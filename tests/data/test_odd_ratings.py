@@ -39,6 +39,7 @@ ODD = {
     "0 occurs 300 times, far more": np.append(JOKES.round(), [0] * 300)[
         np.append(JOKES.round() != 0, [True] * 300)
     ],
+    "0 occurs 100 times, far more": repeated({0: 100, 4: 400, 5: 500}),
     "look like counts: 1 occurs": RANDOM.zipf(1.8, 2000),
     "look like counts": RANDOM.geometric(0.5, 200),
     "name their column with weight_column": RANDOM.lognormal(1, 2, 2000).round(1),

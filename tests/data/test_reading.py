@@ -169,3 +169,7 @@ def test_the_summary_tells_of_ids_that_look_alike(load):
     summary = load("user,item,rating\nAnn,\u00e9,1\nann,e\u0301,2\nBob,e,3\n").summary()
     assert "user ids: 2 differ only by case or Unicode form, and are kept apart: 'Ann', 'ann'" in summary
     assert "item ids: 2 differ" in summary
+
+
+def test_a_line_break_in_the_middle_column_is_no_stray_quote(load, rows):
+    assert rows(load('user,item,rating\n1,"a\nb",4\n').events) == [("1", "a\nb", 4)]

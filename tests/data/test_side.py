@@ -188,6 +188,7 @@ TITLES = [f"Book {n}" for n in range(1, 7)]
         {"shop_book_id": range(2, 8), "isbn": list("abcdef"), "book_id": range(1, 7)},
         {"id": range(6, 0, -1), "book_id": range(1, 7)},
         {"isbn": list("abcdef"), "author_id": [1, 1, 2, 2, 3, 3], "id": range(1, 7)},
+        {"id": range(1, 7), "book": TITLES},
         {"number": range(1, 7), "isbn": list("abcdef")},
     ],
 )
@@ -275,3 +276,7 @@ def test_changes_alone_make_a_table():
     table = with_changes(None, changes)
     assert features(table) == {"size": [-1, 1, -1, 1], "tags=a": [1, 0, 1, 0], "tags=b": [0, 1, 0, 1]}
     assert with_changes(None, [{"item_id": 1, "available": False}]).available.tolist() == [False]
+
+
+def test_a_row_of_totals_is_no_item(write):
+    assert items(write("id,price\n1,2\n2,3\nTotal,5\n")).ids.ids.to_pylist() == ["1", "2"]

@@ -113,3 +113,10 @@ def test_a_mere_order_is_kept(order):
 def test_what_is_no_time_is_refused(time):
     with pytest.raises(RecsysError, match="time"):
         seconds([time])
+
+
+def test_dates_as_a_spreadsheet_counts_them(load):
+    assert load("user,item,date\n1,1,45292\n1,2,45292.5\n").events.times.tolist() == [
+        NEW_YEAR,
+        NEW_YEAR + 43_200,
+    ]

@@ -71,16 +71,16 @@ def parse(data: Bytes, file: File, known: frozenset[str], quoted: bool, names: l
 def _find_separator(head: bytes, known: frozenset[str]) -> str:
     """What reveals a header, or else cuts most lines alike. Spaces, common in text, come last."""
 
-    def fit(separator: str) -> tuple[int, int]:
+    def fit(separator: str) -> tuple[int, int, int]:
         rows = _rows(head, separator, quoted=separator != "::")
         filled = list(islice((row for _, row in rows if "".join(row).strip()), HEAD_ROWS))
         names = max((count_known(row, known) for row in filled), default=0)
         width, alike = (Counter(map(len, filled)).most_common(1) or [(0, 0)])[0]
-        return (names if names > 1 else 0), (alike if width > 1 else 0)
+        return (names if names > 1 else 0), (alike if width > 1 else 0), names
 
     fits = {separator: fit(separator) for separator in _SEPARATORS if separator.encode() in head}
-    best, spaces = max(fits, key=fits.__getitem__, default=","), fit(" ")
-    header, alike = fits.get(best, (0, 0))
+    best, spaces = max(fits, key=fits.__getitem__, default=","), fit(" ")[:2]
+    header, alike, _ = fits.get(best, (0, 0, 0))
     return " " if not header and (all(spaces) or (any(spaces) and not alike)) else best
 
 

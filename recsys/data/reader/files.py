@@ -80,7 +80,7 @@ def for_arrow(data: Bytes, file: File) -> pa.Buffer:
 
     Its readers' threads may outlive the read. One that frees Python's memory at exit aborts the process.
     """
-    if isinstance(data, mmap.mmap):
+    if isinstance(data, mmap.mmap) and shown(file) == str(file):
         return pa.memory_map(str(file)).read_buffer()
     buffer = pa.allocate_buffer(len(data))
     memoryview(buffer).cast("B")[:] = data

@@ -34,8 +34,10 @@ def _stray_quote(data: Bytes, separator: str, edge: str) -> str | None:
         (start, end), cell = found.span("cell"), found["cell"]
         if found["closed"]:  # a cell of several lines: does each line look like a row?
             before = data[max(0, start - _NEARBY) : start].rpartition(b"\n")[2]
-            lines = (before + cell + data[end : end + _NEARBY].partition(b"\n")[0]).splitlines()
-            if len({text.count(separator.encode()) for text in lines}) == 1:
+            after = data[end : end + _NEARBY].partition(b"\n")[0]
+            counts = [text.count(separator.encode()) for text in (before + cell + after).splitlines()]
+            outside = (before + after).count(separator.encode())
+            if len(set(counts)) == 1 and counts[0] and (counts[0] == outside or len(counts) > 2):
                 swallowing.append((start, end - 1))
             else:
                 honest += 1

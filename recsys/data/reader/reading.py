@@ -38,12 +38,12 @@ def to_events(tables: Iterable[Table], options: ReadOptions, name: str, keep: Ke
     )
     unread = None
     if "time" in at:
-        times, problem = readable_seconds(columns["time"], options.date_order)
+        times, problem = readable_seconds(columns["time"], options.date_order, head.label(at["time"]))
         if problem:
             unread = f"{name}, column {head.label(at['time'])}: {problem}"
             if (np.isnan(times) & is_given(columns["time"]) & events.rated)[events.repeated()].any():
                 raise RecsysError(unread)  # which of a pair's ratings is the latest depends on it
-        events = replace(events, times=None if np.isnan(times[:1]).all() and np.isnan(times).all() else times)
+        events = replace(events, times=None if np.isnan(times).all() else times)
     del columns
 
     if "rating" in at and len(events) and not options.rating_column:
@@ -59,7 +59,9 @@ def to_events(tables: Iterable[Table], options: ReadOptions, name: str, keep: Ke
     single = events.without_repeats()
     others = [other for other in head.names or () if normal(other) not in INDEX]
     others = others or [str(n + 1) for n in range(len(head.columns))]
-    labels = {role: head.names[n] if head.names and head.names[n] else str(n + 1) for role, n in at.items()}
+    labels: dict[str, str] = {
+        role: head.names[n] if head.names and head.names[n] else str(n + 1) for role, n in at.items()
+    }
     return Dataset(
         single,
         name=name,
@@ -76,9 +78,11 @@ def to_pairs(tables: Iterable[Table], options: ReadOptions) -> tuple[pa.Array, p
     head, at, columns, _, skipped = _read(tables, options, ("user", "item", "time"), None)
     if skipped:
         log.warning("Skipped %s of %s", counted(skipped, "bad row"), head.origin)
-    times, problem = readable_seconds(columns["time"], options.date_order) if "time" in at else (None, None)
-    if problem:
-        log.warning("Left out times of %s: %s", head.origin, problem)
+    times = None
+    if "time" in at:
+        times, problem = readable_seconds(columns["time"], options.date_order, head.label(at["time"]))
+        if problem:
+            log.warning("Left out times of %s: %s", head.origin, problem)
     return canonical_ids(columns["user"]), canonical_ids(columns["item"]), times
 
 
@@ -86,7 +90,8 @@ def _read(
     tables: Iterable[Table], options: ReadOptions, roles: tuple[Role, ...], keep: Keep | None
 ) -> tuple[Table, dict[Role, int], Columns, list[Any], int]:
     """The first part's head and roles, all good rows, each part's tally, and the count of bad rows."""
-    parts, tallies, skipped = [], [], 0
+    parts: list[pa.Table] = []
+    tallies, skipped = [], 0
     for head in tables:
         at = find_columns(head, options, roles)
         if not parts:
@@ -110,7 +115,8 @@ def _kept(part: pa.Table, keep: Keep) -> pa.Table:
 
 
 def _good_rows(table: Table, at: dict[Role, int], options: ReadOptions) -> tuple[pa.Table, int]:
-    columns, bad = {}, []
+    columns: Columns = {}
+    bad = []
     for role, position in at.items():
         if role in ("user", "item"):
             columns[role], found = to_ids(table, position)
@@ -138,6 +144,8 @@ def _to_ratings(table: Table, position: int, marker: str | None) -> tuple[NDArra
     if marker:
         values = np.where(values == to_numbers(pa.array([marker]), "float32"), np.nan, values)
     problem = "the rating is neither a finite number nor the --unrated mark"
+    if unread.all():
+        problem += "; events without ratings need --no-ratings"
     bad = [table.bad_cells(unread, position, problem)]
     # A spreadsheet's last row may sum the rest, and would stretch the scale.
     says_total = len(table) > 2 and any("total" in str(column[-1]).lower() for column in table.columns)
