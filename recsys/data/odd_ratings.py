@@ -69,7 +69,8 @@ def _standing_apart(values: NDArray[np.float64], counts: NDArray[np.int64]) -> N
 def _last_before_a_gap(values: NDArray[np.float64], counts: NDArray[np.int64]) -> float:
     """The top of the scale: the first value that a wide gap parts from the few or rare ones above it."""
     top, gap = values[:-1], np.diff(values)
-    span = top - np.where(top > 0, np.maximum(values[0], -top), values[0])  # less any marker far below
+    bottom = np.clip(-np.abs(top), values[0], values[:2][-1])  # the lowest value may be a marker too
+    span = top - np.where(top > 0, bottom, values[0])
     below = np.arange(1, len(values))
     above = len(values) - below
     rare = counts.sum() - counts.cumsum()[:-1] <= max(1, _RARE * counts.sum())

@@ -102,7 +102,10 @@ ids = st.one_of(
     ),
     st.text("ab1 ,;|:\t\n\"'/é漢", min_size=1, max_size=6).filter(lambda text: text == text.strip()),
 )
-tables = st.dictionaries(st.tuples(ids, ids), st.integers(-40, 400).map(lambda n: n / 4), min_size=1)
+# From 20 ratings on, random ones could be refused as odd.
+tables = st.dictionaries(
+    st.tuples(ids, ids), st.integers(-40, 400).map(lambda n: n / 4), min_size=1, max_size=19
+)
 
 
 @settings(max_examples=15)

@@ -55,6 +55,7 @@ HONEST = {
     "zero stars": repeated(STARS | {0: 70}),
     "percent": np.append(RANDOM.normal(75, 12, 1000).clip(0, 100).round(), [0, 0, 5]),
     "heaped percent": repeated({0: 80, 5: 5, 10: 40, 20: 50, 50: 300, 70: 200, 75: 100, 100: 300}),
+    "a little below zero": np.append(np.arange(-3.75, 95), -9.75),
     "jokes": JOKES,
     "centred": RANDOM.normal(0, 1, 5000),
     "negative": repeated({-5: 10, -4: 30, -3: 50, -2: 30, -1: 10}),

@@ -37,7 +37,9 @@ def _stray_quote(data: Bytes, separator: str, edge: str) -> str | None:
             after = data[end : end + _NEARBY].partition(b"\n")[0]
             counts = [text.count(separator.encode()) for text in (before + cell + after).splitlines()]
             outside = (before + after).count(separator.encode())
-            if len(set(counts)) == 1 and counts[0] and (counts[0] == outside or len(counts) > 2):
+            alike = len(set(counts)) == 1 and counts[0] and (counts[0] == outside or len(counts) > 2)
+            # A stray quote opens a word, and has no neighbour with line breaks of its own.
+            if alike and cell[1:2] != separator.encode() and (before + after).count(b'"') % 2 == 0:
                 swallowing.append((start, end - 1))
             else:
                 honest += 1
