@@ -56,8 +56,8 @@ def new_store_url(request, tmp_path_factory, unavailable):
 
 @pytest.fixture(scope="session")
 def ratings():
-    """6,000 synthetic ratings as a DataFrame, with text ids."""
-    frame = synthetic(6000, users=150, items=120).ratings.to_table().to_pandas()
+    """6,000 synthetic ratings as a DataFrame, with text ids and no times."""
+    frame = synthetic(6000, users=150, items=120).events.to_table().to_pandas().drop(columns="time")
     return frame.astype({"user_id": str, "item_id": str})
 
 

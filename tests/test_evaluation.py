@@ -4,7 +4,7 @@ import pytest
 
 import recsys
 from recsys import RecsysError, metrics
-from recsys.evaluation.held_out import evaluate, evaluate_ranking
+from recsys.evaluation.held_out import evaluate
 
 
 @pytest.fixture(scope="module")
@@ -17,14 +17,14 @@ def test_scores_are_those_of_the_predictions(solved, held_out):
     errors, scores = answer["rating"] - held_out["rating"], evaluate(solved, solved.test_ratings)
     chances = answer.filter(like="p_").to_numpy()[np.arange(len(answer)), held_out["rating"].astype(int) - 1]
     assert (scores.count, scores.mse, scores.mae) == pytest.approx(
-        (600, (errors**2).mean(), errors.abs().mean())
+        (len(held_out), (errors**2).mean(), errors.abs().mean())
     )
     assert scores.log_loss == pytest.approx(-np.log(chances).mean())
     assert scores.rmse < scores.baseline_rmse < held_out["rating"].std()
     assert (
         sum(g.count for g in scores.by_user_activity)
         == sum(g.count for g in scores.by_item_popularity)
-        == 600
+        == len(held_out)
     )
 
 
@@ -41,27 +41,6 @@ def test_pairs_that_were_trained_on_are_refused_or_dropped(ratings):
     assert recsys.train(train, test=test, drop_seen=True, epochs=0).record.test.count == 1000
     with pytest.raises(RecsysError, match="nothing to score"):
         recsys.train(train, test=train[:5], drop_seen=True)
-
-
-def test_ranking_agrees_with_a_plain_count(solved, held_out, ratings):
-    counts = solved.search_items("", 1000)["item_id"]
-    unhidden = recsys.Recommender(solved.fitted, solved.record, solved.users, solved.catalogue)
-    ours, popular = [], []
-    for user, liked in held_out.query("rating >= 4").groupby("user_id")["item_id"]:
-        discounts = 1 / np.log2(np.arange(2, 12))
-        lists = (
-            unhidden.recommend(user)["item_id"],
-            counts[~counts.isin(solved.history(user)["item_id"])][:10],
-        )
-        for found, listed in zip((ours, popular), lists, strict=True):
-            hits = listed.isin(liked).to_numpy()
-            found.append(
-                (hits @ discounts[: len(hits)] / discounts[: len(liked)].sum(), hits.sum() / len(liked))
-            )
-    ranked = evaluate_ranking(solved, solved.test_ratings)
-    for scores, found in ((ranked, ours), (ranked.popularity, popular)):
-        assert (scores.ndcg_at_10, scores.recall_at_10) == pytest.approx(np.mean(found, 0))
-    assert ranked.ndcg_at_10 > ranked.popularity.ndcg_at_10
 
 
 def test_calibration_error_weighs_each_bin_by_its_rows():

@@ -1,0 +1,120 @@
+"""What a model takes in after training."""
+
+import copy
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from recsys import RecsysError
+from recsys.data.events import Events
+
+USERS, ITEMS = ["1", "2", "new", "newer"], ["1", "2", "3", "film", "book"]
+NOW = 1.2e9
+
+
+def answers(model):
+    users, items = np.repeat(USERS, len(ITEMS)), np.tile(ITEMS, len(USERS))
+    return model.predict(users, items, times=NOW + 100)[["rating", "std", "user_known", "item_known"]].astype(
+        float
+    )
+
+
+def events_of(rows):
+    return Events.from_ids(*zip(*rows, strict=True))
+
+
+def crowd(item, rating):
+    return pd.DataFrame({"user_id": [f"fan {n}" for n in range(20)], "item_id": item, "rating": rating})
+
+
+@pytest.mark.parametrize("item", ["5", "never seen"])
+def test_ratings_move_their_item_for_everyone_and_no_other_item(live, item):
+    before = live.predict([1, "nobody", 1], [item, item, "6"])["rating"]
+    live.observe(crowd(item, 1))
+    after = live.predict([1, "nobody", 1], [item, item, "6"])
+    assert (after["rating"] < before - 0.2)[:2].all()
+    assert after["rating"][2] == pytest.approx(before[2], abs=1e-5)
+    assert after["item_known"].all()
+
+
+def test_ratings_of_items_that_the_model_lacks_still_tell_of_their_user(live):
+    before = live.predict("new", 1)["rating"][0]
+    live.observe([{"user_id": "new", "item_id": f"film {n}", "rating": 1, "time": 1e8} for n in range(5)])
+    assert live.predict("new", 1)["rating"][0] < before - 0.2
+    assert live.unusable == {"off_scale": 0, "unknown_items": 5}
+
+
+steps = st.tuples(
+    st.sampled_from(USERS),
+    st.sampled_from(ITEMS),
+    st.sampled_from([1, 5, 9, np.nan, "retract"]),
+    st.integers(0, 3),
+)
+
+
+@given(st.lists(steps, min_size=1, max_size=12))
+def test_the_answers_depend_only_on_which_events_are_left(timed, steps):
+    stepwise, at_once, left = copy.deepcopy(timed), copy.deepcopy(timed), {}
+    for user, item, rating, moment in steps:
+        if rating == "retract":
+            stepwise.retract([user], [item])
+            left.pop((user, item), None)
+        else:
+            left[user, item] = user, item, rating, NOW + moment
+            stepwise.observe(events_of([left[user, item]]))
+        stepwise.estimate([user], [item])  # fills the caches that the next step must not trust
+    if left:
+        at_once.observe(events_of(list(left.values())[::-1]))
+    np.testing.assert_allclose(answers(stepwise), answers(at_once), atol=1e-4)
+    assert (len(stepwise.observed()), stepwise.unusable) == (len(left), at_once.unusable)
+
+
+def test_events_that_were_fitted_do_not_count_twice(live, timed):
+    live.observe(live.fitted_ratings())
+    assert answers(live).equals(answers(timed))
+    assert (live.item_counts == timed.item_counts).all()
+
+
+def test_a_click_does_not_erase_a_rating(live):
+    fitted = live.history(1).query("source == 'fitted'").iloc[0]
+    live.observe([{"user_id": 1, "item_id": "film", "rating": 2}])
+    live.observe([{"user_id": 1, "item_id": item} for item in ("film", fitted["item_id"])])
+    ratings = live.history(1).set_index("item_id")["rating"]
+    assert (ratings["film"], ratings[fitted["item_id"]]) == (2, fitted["rating"])
+    assert live.histories([live.user(1)]).ratings.isfinite().all()
+
+
+def test_a_rating_off_the_scale_is_refused_from_a_caller_and_counted_from_a_store(live, timed):
+    with pytest.raises(RecsysError, match="9"):
+        live.observe(crowd("1", 9))
+    live.observe(events_of([("1", "2", 9, NOW)]))
+    assert live.unusable["off_scale"] == 1
+    assert answers(live).equals(answers(timed))
+
+
+def test_a_forgotten_user_is_a_stranger_and_can_start_afresh(live):
+    live.observe(events_of([("1", "film", 5, NOW)]))
+    live.forget(1)
+    assert live.history(1).empty
+    assert "1" not in live.user_ids()
+    assert live.recommend(1).equals(live.recommend("nobody"))
+    live.observe(events_of([("1", "3", 1, NOW), ("twin", "3", 1, NOW)]))
+    returned, twin = live.predict([1, "twin"], 4)["rating"]
+    assert returned == pytest.approx(twin)
+
+
+def test_a_user_who_came_back_before_this_training_is_not_forgotten(live):
+    live.forget([1, 2], [0, 2e9])
+    assert live.predict([1, 2], 3)["user_known"].tolist() == [True, False]
+
+
+def test_search_follows_the_catalogue(live):
+    assert live.search_items("kettle").empty
+    live.update_items(pd.DataFrame({"item_id": ["k", 3], "title": ["Blue Kettle", "Red Kettle"]}))
+    live.update_items([{"item_id": 3, "available": False}])
+    assert live.search_items("kettle")["title"].tolist() == ["Blue Kettle"]
+    with pytest.raises(RecsysError, match="item_id"):
+        live.update_items([{"id": 3}])

@@ -1,0 +1,54 @@
+import copy
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import recsys
+from recsys import RecsysError
+from recsys.evaluation.replay import predictions, replay
+
+
+@pytest.fixture(scope="module")
+def early(moody):
+    """Pairs of ratings share a time here, since neither may know of the other."""
+    return recsys.train(moody.assign(time=moody["time"] // 120 * 120), split="time", test_fraction=0.1)
+
+
+@pytest.fixture(scope="module")
+def later(early):
+    return early.test_ratings.take(early.test_ratings.times.argsort(kind="stable"))
+
+
+@pytest.mark.parametrize("position", [40, 400])
+def test_changing_a_rating_changes_no_prediction_up_to_its_time(early, later, position):
+    moment = later.times[position]
+    changed = replace(later, ratings=np.where(later.times >= moment, 6 - later.ratings, later.ratings))
+    before, after = (predictions(copy.deepcopy(early), events).rating for events in (later, changed))
+    up_to = later.times <= moment
+    np.testing.assert_allclose(before[up_to], after[up_to], atol=1e-5)
+    assert np.abs(before - after)[~up_to].mean() > 0.3
+
+
+def test_a_replay_gives_the_answers_of_asking_and_observing_in_turn(early, later):
+    first, model = later.take(later.times <= later.times[60]), copy.deepcopy(early)
+    asked = []
+    for _, step in first.to_table().to_pandas().groupby("time"):
+        asked += model.predict(step)["rating"].tolist()
+        model.observe(step)
+    np.testing.assert_allclose(predictions(copy.deepcopy(early), first).rating, asked, atol=1e-4)
+
+
+def test_a_replay_beats_live_biases_which_beat_frozen_ones(early):
+    steps = []
+    found = replay(copy.deepcopy(early), early.test_ratings, steps.append)
+    assert found.rmse < 0.85 * found.baseline_rmse
+    assert found.baseline_rmse < early.record.test.baseline_rmse
+    assert sum(steps) == found.count == sum(group.count for group in found.groups) / 2
+
+
+def test_events_that_the_model_could_see_past_are_refused(live):
+    with pytest.raises(RecsysError, match=r"earlier than some.*split='time'"):
+        replay(live, live.test_ratings)
+    with pytest.raises(RecsysError, match="needs the time of every event"):
+        replay(live, replace(live.test_ratings, times=None))
