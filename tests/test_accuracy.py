@@ -15,14 +15,15 @@ from recsys.training import solved
 
 # By data, embeddings, and whether times are used.
 CEILINGS = {
-    ("ml-small-2016", "solved", True): 0,
+    ("ml-small-2016", "solved", True): 0.6560,
     ("ml-small-2016", "solved", False): 0.6925,
-    ("ml-small-2016", "learned", True): 0,
+    ("ml-small-2016", "learned", True): 0.715,
+    ("ml-small-2016", "learned", False): 0.770,
     ("u1", "solved", True): 0.7325,
     ("u1", "solved", False): 0.7650,
     ("u1", "learned", False): 0.847,
 }
-REPLAY_CEILING = 0
+REPLAY_CEILING = 0.654
 BREAKAGES = {
     "profiles": (Prior, "regressed", lambda prior, *_: prior),
     "local taste": (neighbourhood, "DAMPING", 1e9),
@@ -47,7 +48,7 @@ def mse(real_data, frame):
         else:
             train, test = frame[~held], frame[held]
         options = {"test": test, "embeddings": embeddings, "time": time, "lists": False}
-        seeds = range(2 if embeddings == "solved" else 1)
+        seeds = range(3 if embeddings == "solved" else 1)
         return mean(recsys.train(train, seed=seed, **options).record.test.mse for seed in seeds)
 
     return measure
