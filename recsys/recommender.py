@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from recsys.data.dataset import Source
 from recsys.data.options import ReadOptions
@@ -24,9 +23,6 @@ from recsys.runs import folder as run_folder
 
 
 class Recommender(Lister):
-    version = "unsaved"
-    scored: pa.Table | None = None
-    """With `fit_test`: the test rows, and the answers that they got before they were fitted."""
     _search: TitleSearch | None = None
 
     def __repr__(self) -> str:

@@ -72,7 +72,7 @@ class Catalogue:
 
     def known_rows(self, ids: Iterable[Id] | Id) -> NDArray[np.int64]:
         rows = self.rows([ids] if isinstance(ids, str) or not isinstance(ids, Iterable) else list(ids))
-        return rows[rows != self.unknown]
+        return rows.compress(rows != self.unknown)
 
     def describe(self, rows: NDArray[Any]) -> dict[str, list[Any]]:
         """The columns that name these items in an answer."""

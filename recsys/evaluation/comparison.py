@@ -12,8 +12,8 @@ from recsys.data.events import Events
 from recsys.data.ids import Vocabulary
 from recsys.errors import RecsysError
 from recsys.evaluation.ranking import places
+from recsys.live.listing import Lister
 from recsys.metrics import ENOUGH_VALIDATION
-from recsys.recommender import Recommender
 
 Floats = NDArray[np.float64]
 SAMPLE = 1_000_000  # of a version's events, which is plenty to judge the new ones among them
@@ -50,7 +50,7 @@ class Comparison(BaseModel):
         )
 
 
-def compare(model: Recommender, against: Recommender, events: Events | None = None) -> Comparison:
+def compare(model: Lister, against: Lister, events: Events | None = None) -> Comparison:
     """Scores both on those of the `events` that neither was fitted on; by default, on their test rows.
 
     Without ratings, the older one is left with the newer one's events taken in.
@@ -70,12 +70,12 @@ def compare(model: Recommender, against: Recommender, events: Events | None = No
     return _errors(events, ours, theirs)
 
 
-def scored(model: Recommender, test: Events) -> pa.Table:
+def scored(model: Lister, test: Events) -> pa.Table:
     """The test rows with the model's answers, which stay fair after a later fit has taken in those rows."""
     return test.to_table().append_column("answer", pa.array(_answers(model, test)))
 
 
-def new_events(model: Recommender, since: Recommender) -> Events:
+def new_events(model: Lister, since: Lister) -> Events:
     """The events of `model`, or an even sample of them, that `since` lacked or had with another rating."""
     events = _all_events(model)
     events = events.take(np.arange(0, len(events), len(events) // SAMPLE + 1))
@@ -84,7 +84,7 @@ def new_events(model: Recommender, since: Recommender) -> Events:
     return events.take(before != np.nan_to_num(events.ratings, nan=np.inf)).compact()
 
 
-def against_their_mean(model: Recommender, events: Events) -> Comparison | None:
+def against_their_mean(model: Lister, events: Events) -> Comparison | None:
     """Whether the model can tell high from low among these ratings. A shift of them all does not count."""
     if len(events) < ENOUGH_VALIDATION or len(events.users) < 2:
         return None
@@ -92,7 +92,7 @@ def against_their_mean(model: Recommender, events: Events) -> Comparison | None:
     return _errors(events, predictions - predictions.mean() + mean, mean)
 
 
-def _shared_test_rows(older: Recommender, newer: Recommender) -> Events:
+def _shared_test_rows(older: Lister, newer: Lister) -> Events:
     events = _test_rows(older)
     if newer.record.counts.erasures > older.record.counts.erasures:  # it is not at fault for lacking those
         events = events.take((newer.users.rows(events.users.ids) < len(newer.users))[events.user_rows])
@@ -103,18 +103,18 @@ def _shared_test_rows(older: Recommender, newer: Recommender) -> Events:
     return events
 
 
-def _test_rows(model: Recommender) -> Events:
+def _test_rows(model: Lister) -> Events:
     if model.scored is not None:
         return Events.from_table(model.scored)
     return model.test_ratings or Events.from_ids([], [])
 
 
-def _all_events(model: Recommender) -> Events:
+def _all_events(model: Lister) -> Events:
     fitted = model.fitted_ratings()
     return Events.joined([fitted, model.test_ratings]) if model.test_ratings else fitted
 
 
-def _answered(events: Events, model: Recommender, against: Recommender) -> tuple[Events, Floats, Floats]:
+def _answered(events: Events, model: Lister, against: Lister) -> tuple[Events, Floats, Floats]:
     """The events that both can answer without having been fitted on them, and the answers of each."""
     if model.scale is not None:
         events = events.take(events.rated)
@@ -126,7 +126,7 @@ def _answered(events: Events, model: Recommender, against: Recommender) -> tuple
     return events.take(both).compact(), ours[both], theirs[both]
 
 
-def _catch_up(older: Recommender, newer: Recommender) -> None:
+def _catch_up(older: Lister, newer: Lister) -> None:
     """Gives both the same histories and trends, as a server would.
 
     Otherwise the luck of what was trending on the day of each training decides: on ML-100K, by up to 25%.
@@ -136,12 +136,12 @@ def _catch_up(older: Recommender, newer: Recommender) -> None:
     older.observe(fitted.take(lacking))
 
 
-def _withdrawn(model: Recommender, items: Vocabulary) -> NDArray[np.bool_]:
+def _withdrawn(model: Lister, items: Vocabulary) -> NDArray[np.bool_]:
     rows = model.catalogue.rows(items.ids)
     return np.asarray((rows != model.catalogue.unknown) & ~model.catalogue.available[rows])
 
 
-def _fair_answers(model: Recommender, events: Events) -> Floats:
+def _fair_answers(model: Lister, events: Events) -> Floats:
     answers = np.full(len(events), np.nan)
     if model.scored is not None:
         answers = _looked_up(events, _test_rows(model), model.scored["answer"].to_numpy())
@@ -150,7 +150,7 @@ def _fair_answers(model: Recommender, events: Events) -> Floats:
     return answers
 
 
-def _answers(model: Recommender, events: Events) -> Floats:
+def _answers(model: Lister, events: Events) -> Floats:
     """Each event's predicted rating or, without ratings, its item's place in its user's list."""
     if model.scale is None:
         return places(model, events)

@@ -22,7 +22,10 @@ REMEMBERED_USERS = 20_000  # snapshots that keep their fold-in; about 6 kB each
 
 
 class Biographer(Observer):
+    version = "unsaved"
     test_ratings: Events | None = None
+    scored: pa.Table | None = None
+    """With `fit_test`: the test rows, and the answers that they got before they were fitted."""
 
     def user(
         self, user_id: Id | None, ratings: GivenRatings | None = None, events: GivenEvents | None = None
@@ -64,7 +67,7 @@ class Biographer(Observer):
         return entries.laid_over(fitted, owners, observed)
 
     def held_out(self, user_ids: Sequence[str | None]) -> Histories:
-        """These users' test rows, with the catalogue's `unknown` for an item that it lacks."""
+        """These users' test rows without their times. An item that the tables lack has the unknown row."""
         tested, histories = self._test_histories
         nobody = len(tested)
         rows = [nobody if id is None or id in self._forgotten else tested.row(id) for id in user_ids]
@@ -141,6 +144,10 @@ class Biographer(Observer):
     @cached_property
     def _test_histories(self) -> tuple[Vocabulary, Histories]:
         test = self.test_ratings or Events.from_ids(pa.array([], pa.string()), pa.array([], pa.string()))
-        found = entries.new_entries(self.items.rows(test.items.ids)[test.item_rows], test.ratings, None, None)
-        columns = (torch.from_numpy(found[name].copy()) for name in ("item", "rating", "time", "weight"))
-        return test.users, Histories.of(torch.tensor(test.user_rows), *columns, count=len(test.users) + 1)
+        items, ratings = (
+            torch.tensor(self.items.rows(test.items.ids)[test.item_rows]),
+            torch.tensor(test.ratings),
+        )
+        times, weights = torch.full_like(ratings, torch.nan).double(), torch.ones_like(ratings)
+        users = torch.tensor(test.user_rows)
+        return test.users, Histories.of(users, items, ratings, times, weights, len(test.users) + 1)

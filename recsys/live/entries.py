@@ -49,7 +49,7 @@ def concatenate(first: Entries, second: Entries) -> Entries:
 
 
 def pair_keys(owners: NDArray[Any], items: NDArray[Any]) -> Index:
-    return (owners.astype(np.int64) << 32) | items
+    return np.asarray((owners.astype(np.int64) << 32) | items)
 
 
 def same_pairs(old_keys: Index, new_keys: Index) -> tuple[Index, Index]:
@@ -72,7 +72,7 @@ def overlay(old_keys: Index, old_rated: Mask, new_keys: Index, new_rated: Mask) 
 
 
 def rated(ratings: NDArray[Any]) -> Mask:
-    return ~np.isnan(ratings)
+    return np.asarray(~np.isnan(ratings))
 
 
 def as_typed(ratings: NDArray[Any]) -> NDArray[np.float64]:

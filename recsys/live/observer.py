@@ -222,7 +222,7 @@ class Observer:
         later = rivals["time"] > fitted.times.numpy()[in_fitted]
         # Without a refit, a history also holds validation rows, which its user's row has not seen.
         wholly_fitted = fitted.lengths.numpy() == self.user_counts[user_rows]
-        return in_new[same_rating & ~later & wholly_fitted[owners[in_new]]]
+        return in_new.compress(same_rating & ~later & wholly_fitted[owners[in_new]])
 
     def _count(self, changed: Entries, sign: int) -> None:
         if not len(changed):
@@ -245,7 +245,5 @@ class Observer:
 
     def _grow(self) -> None:
         if more := len(self.catalogue) - len(self.totals.events):
-            self.totals = ItemTotals(
-                *(np.concatenate([old, np.zeros(more, old.dtype)]) for old in self.totals)
-            )
+            self.totals = ItemTotals._make(np.append(old, np.zeros(more, old.dtype)) for old in self.totals)
             self._on_items(np.arange(len(self.catalogue) - more, len(self.catalogue)))

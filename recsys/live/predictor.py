@@ -49,7 +49,7 @@ class Questions(NamedTuple):
         users = {
             at + n: user for at, part in zip(firsts, parts, strict=False) for n, user in part.users.items()
         }
-        return cls(*map(np.concatenate, columns), users=users)  # type: ignore[misc]
+        return cls._make([*map(np.concatenate, columns), users])
 
 
 class Estimates(NamedTuple):

@@ -113,7 +113,7 @@ class Head(nn.Module):
         sharpness, locality, habit = self.gains
         centre = shift + (inputs[:, -2] + locality / LOCAL_GAIN * inputs[:, -1])
         steepness = narrowing.clamp(max=MOST_NARROWING).exp() * (sharpness / (CURVE_WIDTH * self.variance))
-        logits = adjustments - (self.levels[:, None] - centre).square() * steepness
+        logits: Tensor = adjustments - (self.levels[:, None] - centre).square() * steepness
         if self.layout.habits:
             users, items = self.layout.histogram(inputs), self.layout.histogram(inputs[:, self.row_inputs :])
             logits = logits + (habit + user_habit) * users.T + item_habit * items.T
