@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from recsys.cli import main
-from recsys.store.database import RatingStore
+from recsys.store import RatingStore
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -10,33 +10,66 @@ import pandas as pd
 import pytest
 
 import recsys
-from recsys.evaluation.held_out import evaluate
-from recsys.runs import folder as run_folder
+from recsys.runs.folder import FORMAT
 
 HERE = Path(__file__).parent
+SAMPLES = [(1, "solved"), (1, "learned"), (2, "solved"), (2, "learned"), (2, "clicks")]
 
 
 def answers(model):
     """One of each kind, so that every stored tensor is read."""
+    history = model.history(3).query("source == 'fitted'")
     found = {
-        "predict": model.predict([1, 2, "new", 3], [1, 5, 2, "new"], distribution=True),
         "recommend": model.recommend(2, 5),
         "similar": model.similar_items(1, 3),
-        "history": model.history(3),
-        "test": pd.DataFrame(
-            [evaluate(model, model.test_ratings).model_dump(include={"mse", "baseline_mse"})]
-        ),
+        "history": history.drop(columns="source"),
     }
-    if model.folds_in:
+    if model.scale is not None:
+        found["predict"] = model.predict([1, 2, "new", 3], [1, 5, 2, "new"], times=4e9, distribution=True)
+        found["mood"] = model.predict(3, [1, 2], times=history["time"].max())
+        found["test"] = pd.DataFrame([model.evaluate().model_dump(include={"mse", "baseline_mse"})])
         found["fold-in"] = model.recommend(ratings={1: 5, 2: 1}, n=3)
     return found
 
 
-@pytest.mark.parametrize("mode", ["solved", "learned"])
-@pytest.mark.parametrize("number", range(1, run_folder.FORMAT + 1))
-def test_a_released_run_gives_its_recorded_answers(number, mode):
-    recorded = json.loads((HERE / f"run-{number}" / f"{mode}.json").read_text())
-    found = answers(recsys.load(HERE / f"run-{number}" / mode))
+def opened(number, kind):
+    recorded = json.loads((HERE / f"run-{number}" / f"{kind}.json").read_text())
+    return recsys.load(HERE / f"run-{number}" / kind), {name: pd.DataFrame(t) for name, t in recorded.items()}
+
+
+def assert_same(found, recorded):
+    found = found[recorded.columns].reset_index(drop=True)
+    pd.testing.assert_frame_equal(found, recorded.reset_index(drop=True), atol=1e-4, check_dtype=False)
+
+
+def test_every_format_has_samples():
+    assert {number for number, _ in SAMPLES} == set(range(1, FORMAT + 1))
+
+
+@pytest.mark.parametrize(("number", "kind"), [sample for sample in SAMPLES if sample[0] > 1])
+def test_a_released_run_gives_its_recorded_answers(number, kind):
+    model, recorded = opened(number, kind)
+    found = answers(model)
     assert found.keys() == recorded.keys()
     for name, answer in found.items():
-        pd.testing.assert_frame_equal(answer, pd.DataFrame(recorded[name]), atol=1e-4, check_dtype=False)
+        assert_same(answer, recorded[name])
+
+
+@pytest.mark.parametrize("kind", ["solved", "learned"])
+def test_format_1_gives_its_recorded_ratings_also_when_saved_again(kind, tmp_path):
+    """Its lists are drawn afresh, so only the ratings of the items that it listed must be the same."""
+    model, recorded = opened(1, kind)
+    model.save(tmp_path)
+    for each in (model, recsys.load(tmp_path)):
+        found = answers(each)
+        assert_same(found["predict"], recorded["predict"])
+        assert_same(found["test"], recorded["test"])
+        assert_same(found["history"].sort_values("item_id"), recorded["history"].sort_values("item_id"))
+        listed = recorded["recommend"]
+        assert_same(each.predict(2, listed["item_id"]), listed[["rating", "std"]])
+        if kind == "solved":
+            listed = recorded["fold-in"]
+            assert_same(
+                each.predict(None, listed["item_id"], ratings={1: 5, 2: 1}), listed[["rating", "std"]]
+            )
+        assert (len(found["recommend"]), len(found["similar"])) == (5, 3)
