@@ -8,8 +8,8 @@ from torch import Tensor
 from recsys.model.rows import Rows
 from recsys.model.solver.matrix import Matrix
 
-DAMPING = 5
-ROUNDS = 3
+DAMPING = 5  # ratings' worth of belief that a bias is zero
+ROUNDS = 3  # of items and users in turn
 
 
 @dataclass(frozen=True)

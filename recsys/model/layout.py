@@ -21,8 +21,8 @@ class Layout:
         return self.levels + 2 if self.levels else 0
 
     @staticmethod
-    def join(histogram: Tensor, sparsity: Tensor, log_trust: Tensor, bias_and_factors: Tensor) -> Tensor:
-        return torch.cat([histogram, sparsity, log_trust, bias_and_factors], 1)
+    def join(histogram: Tensor, sparsity: Tensor, log_trust: Tensor, *bias_and_factors: Tensor) -> Tensor:
+        return torch.cat([histogram, sparsity, log_trust, *bias_and_factors], 1)
 
     def histogram(self, rows: Tensor) -> Tensor:
         return rows[:, : self.levels]

@@ -35,7 +35,7 @@ SAVED_NAMES: dict[type, str] = {
     Histories: "starts items ratings times weights",
     Rater: "network residuals baseline fold_in",
     Baseline: "users items",
-    FoldIn: "items basis normaliser features prior axes to_axes noise balance audience",
+    FoldIn: "items basis normaliser features prior axes to_axes noise balance audience fallback",
     Posterior: "mean variance trust axes",
     Normaliser: "centre scale damping",
     Prior: "centre slopes covariance slope_covariance widths",

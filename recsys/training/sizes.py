@@ -3,13 +3,13 @@
 import math
 from dataclasses import dataclass
 
-import torch
-
 from recsys.config import Config
 from recsys.errors import RecsysError
 from recsys.training.problem import Problem
 
 GIB = 2**30
+ANCHORS_PER_RATING, MOST_ANCHORS, ITEMS_PER_ANCHOR = 3, 512, 4  # a user's ratings must reach most anchors
+LEARNED_DIM = 32  # gradient descent prunes no factors, so more would overfit
 
 
 @dataclass(frozen=True)
@@ -26,9 +26,10 @@ class Sizes:
         users, items = len(problem.user_features), len(problem.item_features)
         ratings_per_row, events_per_row = (n / (users + items) for n in (problem.rating_count, problem.size))
         dim, rank = _grown(16, ratings_per_row), _grown(32, events_per_row)
-        anchors = min(2 ** round(math.log2(max(3 * problem.rating_count / users, 1))), items // 4, 512)
+        reachable = max(ANCHORS_PER_RATING * problem.rating_count / users, 1)
+        anchors = min(2 ** round(math.log2(reachable)), items // ITEMS_PER_ANCHOR, MOST_ANCHORS)
         if config.embeddings == "learned":
-            dim = 32
+            dim = LEARNED_DIM
         sizes = cls(config.dim or dim, rank, 1 if config.epochs == 0 else max(anchors, 1))
         sizes.check_memory(problem, config)
         return sizes
@@ -36,7 +37,7 @@ class Sizes:
     def check_memory(self, problem: Problem, config: Config) -> None:
         """Refuses a fit whose working memory, estimated from measured peaks, is more than is free."""
         rows = len(problem.own_users) + len(problem.item_features)
-        floats = 18 * len(problem.targets) + rows * (16 * self.dim + 4 * self.rank + 3 * self.anchors)
+        floats = 18 * len(problem.targets) + rows * (10 * self.dim + 3 * self.rank + 2 * self.anchors)
         floats += 8 * sum(a * b for a, b in zip((3 * self.dim, *config.hidden), config.hidden, strict=False))
         needed, free = 4 * floats, problem.free_memory
         if problem.count(needed > free):

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from recsys.metrics import ENOUGH_VALIDATION
-from recsys.model.solver.audience import Audience
+from recsys.model.solver.extras import Factors, audience_factors, item_fallback
 from recsys.model.solver.fold_in import FoldIn
 from recsys.model.solver.matrix import Matrices
 from recsys.model.solver.profiles import Spectrum, both_profiles
@@ -71,7 +71,7 @@ class Sweeping:
             solution, normaliser = solver.solve_users(solution), solver.users.normaliser
             for _ in range(sweeps):
                 solution = solver.sweep(solution)
-            audience = Audience.of(solver, solution) if audience else None
+            audience = audience_factors(solver, solution) if audience else None
             del solver  # its profiles are as large as the tables
 
         tables = self._frame.tables(solution, audience, matrices.rated, self.scale, problem.item_features)
@@ -87,6 +87,7 @@ class Sweeping:
             noise=solution.noise,
             balance=self._frame.user_balance,
             audience=audience.items if audience else None,
+            fallback=item_fallback(matrices.rated.items),
         )
         return tables._replace(residuals=residuals), fold_in
 
@@ -133,16 +134,16 @@ class Sweeping:
                 break
         return best
 
-    def _audience_if_it_pays(self, solver: Solver) -> Audience | None:
+    def _audience_if_it_pays(self, solver: Solver) -> Factors | None:
         """Audience factors widen the tables, and on most data they add only noise."""
         if self._held_count < ENOUGH_VALIDATION:
             return None
-        audience = Audience.of(solver, self.solution)
+        audience = audience_factors(solver, self.solution)
         gains = self._squared_errors(self.solution) - self._squared_errors(self.solution, audience)
         standard_error = math.sqrt(self._mean(gains.square()) / self._held_count)
         return audience if self._mean(gains) > CLEAR_GAIN * standard_error else None
 
-    def _squared_errors(self, solution: Solution, audience: Audience | None = None) -> Tensor:
+    def _squared_errors(self, solution: Solution, audience: Factors | None = None) -> Tensor:
         """Of the dot product, held inside the scale, on this process's validation ratings."""
         predicted = solution.predict(self._held_users, self._held_items)
         if audience:

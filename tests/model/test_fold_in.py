@@ -126,3 +126,26 @@ def test_unrated_events_count_for_the_profiles_alone(ratings):
     layout, rows = Layout(len(found.scale.levels)), tables.users[[int(problem.users[~problem.rated][0]), -1]]
     assert torch.equal(*layout.histogram(rows))
     assert not torch.allclose(*layout.factors(rows), atol=0.01)
+
+
+def test_an_unrated_item_is_drawn_towards_the_users_own_mean():
+    """Half of the users see only good items, and half only bad ones. A new one is likely their kind."""
+    random = np.random.default_rng(0)
+    users, items = np.nonzero(random.random((200, 100)) < 0.4)
+    frame = pd.DataFrame({"user_id": users, "item_id": items})
+    frame = frame[(users % 2 == items % 2) | (random.random(len(frame)) < 0.1)]
+    model = recsys.train(frame.assign(rating=2 + 2 * (frame["item_id"] % 2)), epochs=0, lists=False)
+    fitted = model.predict([0, 1], "new")["rating"]
+    folded = [
+        model.predict(None, "new", ratings=dict.fromkeys(range(odd, 40, 2), 2 + 2 * odd)) for odd in (0, 1)
+    ]
+    for low, high in (fitted, pd.concat(folded)["rating"]):
+        assert 2 < low < 2.8
+        assert 3.2 < high < 4
+
+
+@pytest.mark.parametrize("options", [{}, {"no_ratings": True}])
+def test_a_whole_training_keeps_the_columns_of_its_sparse_tensors_sorted(options):
+    with torch.sparse.check_sparse_tensor_invariants():
+        model = recsys.train("synthetic:ratings=4000", **options)
+        assert len(model.recommend(1, n=3)) == 3

@@ -9,7 +9,7 @@ from torch import Tensor
 from recsys.model.histories import Histories
 from recsys.model.rows import FullRow, Rows
 from recsys.model.scale import Scale
-from recsys.model.solver.audience import Audience, directions
+from recsys.model.solver.extras import Factors, user_audience, user_fallback
 from recsys.model.solver.neighbourhood import Neighbourhoods
 from recsys.model.solver.posterior import Equations, FixedSide, Posterior, trust_of
 from recsys.model.solver.prior import Prior
@@ -40,6 +40,7 @@ class FoldIn:
     noise: Tensor  # []
     balance: Tensor  # [dim, dim]: to the frame of the tables
     audience: Tensor | None  # [items, factors], where the model has audience factors
+    fallback: Tensor | None  # [items, 1]; a run of format 1 has none
 
     def embed(
         self, histories: Histories, feature_rows: Tensor, scale: Scale, near: Neighbourhoods, anchors: int
@@ -58,12 +59,15 @@ class FoldIn:
         item_rows = rated_items.clamp(max=unknown_item)
         items = self.items.take(item_rows)
         users = self._solve(ratings, items, profiles)
-        audience = None
+        extras = []
         if self.audience is not None:
-            audience = Audience(directions(profiles, self.audience.shape[1]), self.audience[item_rows])
-        errors = rating_residuals(ratings, users, items, audience)
+            extras.append(Factors(user_audience(profiles, self.normaliser), self.audience[item_rows]))
+        if self.fallback is not None:
+            own_side = user_fallback(ratings, users, items, self.items.mean[unknown_item])
+            extras.append(Factors(own_side, self.fallback[item_rows]))
+        errors = rating_residuals(ratings, users, items, extras)
         return Folded(
-            embedding_rows(ratings, users, self.balance, audience.users if audience else None, scale),
+            embedding_rows(ratings, users, self.balance, [extra.users for extra in extras], scale),
             near.take(item_rows).mean_residuals(ratings, errors, anchors),
             torch.full_like(histories.ratings, torch.nan).index_copy_(0, events, errors),
         )

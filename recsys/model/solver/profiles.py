@@ -29,10 +29,7 @@ def weights(rows: Rows) -> Tensor:
 
 @dataclass(frozen=True)
 class Spectrum:
-    """The leading singular vectors [items, rank] and values [rank] of the weighted 0/1 matrix.
-
-    Each vector is scaled by its value, against the largest.
-    """
+    """The leading singular vectors [items, rank] and values [rank] of the weighted 0/1 matrix."""
 
     vectors: Tensor
     values: Tensor
@@ -43,7 +40,7 @@ class Spectrum:
         vectors, values = singular_vectors(seen, both_weights, rank, steps, of_values=False)
         real = values > LEAST_SINGULAR_SHARE * values[0]
         # Weak directions are mostly noise, and which of them the search finds depends on the seed.
-        return cls(vectors[:, real] * (values[real] / values[0]), values[real])
+        return cls(vectors[:, real], values[real])
 
     def basis(self, items: Rows) -> Tensor:
         """What each item adds to the profile of a user who saw it [items, rank]."""
@@ -59,14 +56,17 @@ class Normaliser:
     damping: Tensor  # []
 
     @classmethod
-    def of(cls, seen: Rows, sums: Tensor, damping: float) -> "Normaliser":
+    def of(cls, seen: Rows, sums: Tensor, spectrum: Spectrum, damping: float) -> "Normaliser":
+        """Each direction is scaled by its singular value, as the weak ones are mostly noise."""
         raw, present = _raw(sums, seen.counts), (seen.counts > 0).float()
         shares = present.T / seen.over_rows(present.sum()).clamp(min=1)
         centre = seen.over_rows(shares @ raw)[0]
         variance = seen.over_rows(shares @ raw.sub_(centre).square_())[0]
-        taste = (variance[:-1].sum() + LEAST_VARIANCE_SHARE * centre[:-1].square().sum() + 1e-12).rsqrt()
+        emphasis = spectrum.values / spectrum.values[0]
+        squares = (variance + LEAST_VARIANCE_SHARE * centre.square())[:-1]
+        taste = emphasis * (squares @ emphasis.square() + 1e-12).rsqrt()
         activity = ACTIVITY_SIZE * (variance[-1:] + LEAST_ACTIVITY_VARIANCE).rsqrt()
-        return cls(centre, torch.cat([taste.expand(len(centre) - 1), activity]), sums.new_tensor(damping))
+        return cls(centre, torch.cat([taste, activity]), sums.new_tensor(damping))
 
     def profiles(self, sums: Tensor, counts: Tensor, features: Tensor) -> Tensor:
         """Profiles [rows, rank + 1 + features]: the singular directions, the activity and the side features.
@@ -85,11 +85,6 @@ class Profiles:
     values: Tensor
     normaliser: Normaliser
     ratings: Rows
-
-    @classmethod
-    def of(cls, seen: Rows, sums: Tensor, features: Tensor, damping: float, ratings: Rows) -> "Profiles":
-        normaliser = Normaliser.of(seen, sums, damping)
-        return cls(normaliser.profiles(sums, seen.counts, features), normaliser, ratings)
 
     @cached_property
     def principal(self) -> tuple[Tensor, Tensor]:
@@ -111,8 +106,13 @@ def both_profiles(
     seen, rated = matrices
     user_sums = seen.users.sum(spectrum.basis(seen.items))
     item_sums = seen.items.sum(user_sums * weights(seen.users).square()) / spectrum.values
-    users = Profiles.of(seen.users, user_sums, user_features, USER_DAMPING, rated.users)
-    items = Profiles.of(seen.items, item_sums, item_features, ITEM_DAMPING, rated.items)
+
+    def profiles(events: Rows, ratings: Rows, sums: Tensor, features: Tensor, damping: float) -> Profiles:
+        normaliser = Normaliser.of(events, sums, spectrum, damping)
+        return Profiles(normaliser.profiles(sums, events.counts, features), normaliser, ratings)
+
+    users = profiles(seen.users, rated.users, user_sums, user_features, USER_DAMPING)
+    items = profiles(seen.items, rated.items, item_sums, item_features, ITEM_DAMPING)
 
     # An item without events is either obscure, like the average item, or new, like the item behind a typical
     # rating. The share of ratings that are their item's only one tells how often an obscure one turns up.

@@ -11,7 +11,7 @@ from recsys.model.layout import Layout
 from recsys.model.rows import Rows
 from recsys.model.scale import Scale, nearest_levels
 from recsys.model.solver.algebra import shared_axes
-from recsys.model.solver.audience import Audience
+from recsys.model.solver.extras import Factors, item_fallback, user_fallback
 from recsys.model.solver.matrix import Matrix
 from recsys.model.solver.neighbourhood import Neighbourhoods, find_anchors
 from recsys.model.solver.posterior import Posterior, residuals
@@ -40,7 +40,7 @@ class Tables(NamedTuple):
 
 
 def embedding_rows(
-    ratings: Rows, posterior: Posterior, balance: Tensor, audience: Tensor | None, scale: Scale
+    ratings: Rows, posterior: Posterior, balance: Tensor, extras: list[Tensor], scale: Scale
 ) -> Tensor:
     """One side's rows [rows, width]. The histogram is the log of each level's share over its usual share."""
     levels, shares = scale.standard_levels().to(balance), balance.new_tensor(scale.shares)
@@ -48,16 +48,15 @@ def embedding_rows(
     total = ratings.counts + HISTOGRAM_PRIOR
     histogram = HISTOGRAM_SIZE * ((votes + HISTOGRAM_PRIOR) / total).log()
     sparsity = (HISTOGRAM_PRIOR / total).sqrt()
-    factors = posterior.mean @ balance
-    if audience is not None:
-        factors = torch.cat([factors, audience], 1)
-    return Layout.join(histogram, sparsity, posterior.trust.log(), factors)
+    return Layout.join(histogram, sparsity, posterior.trust.log(), posterior.mean @ balance, *extras)
 
 
-def rating_residuals(ratings: Rows, users: Posterior, items: Posterior, audience: Audience | None) -> Tensor:
+def rating_residuals(ratings: Rows, users: Posterior, items: Posterior, extras: list[Factors]) -> Tensor:
     """Each of the users' ratings less the dot product of the embedding rows [entries]."""
     errors = residuals(ratings, users, items)
-    return errors if audience is None else errors.sub_(ratings.dots(audience.users, audience.items))
+    for factors in extras:
+        errors -= ratings.dots(*factors)
+    return errors
 
 
 @dataclass(frozen=True)
@@ -91,17 +90,22 @@ class Frame:
     def tables(
         self,
         solution: Solution,
-        audience: Audience | None,
+        audience: Factors | None,
         matrix: Matrix,
         scale: Scale,
         item_features: Tensor,
     ) -> Tables:
         """Their residuals still follow the entries of `matrix.users`."""
         users, items = solution.users.posterior, solution.items.posterior
-        user_audience, item_audience = audience or (None, None)
+        fallback = Factors(
+            user_fallback(matrix.users, users, items, items.mean[-1]), item_fallback(matrix.items)
+        )
+        extras = [audience, fallback] if audience else [fallback]
         near = Neighbourhoods.around(self.anchors, F.normalize(items.mean[:, 1:] @ self.to_directions))
-        errors = rating_residuals(matrix.users, users, items, audience)
-        item_rows = embedding_rows(matrix.items, items, self.item_balance, item_audience, scale)
+        errors = rating_residuals(matrix.users, users, items, extras)
+        item_rows = embedding_rows(
+            matrix.items, items, self.item_balance, [extra.items for extra in extras], scale
+        )
 
         # The last item has no events and no features, so only the features set the others apart from it.
         unrated_items = item_rows[-1].expand_as(item_rows)
@@ -109,7 +113,9 @@ class Frame:
             shifts = item_features @ (solution.items.prior.slopes[-features:] @ self.item_balance)
             unrated_items = Layout(len(scale.levels)).shifted(unrated_items, shifts)
         return Tables(
-            users=embedding_rows(matrix.users, users, self.user_balance, user_audience, scale),
+            users=embedding_rows(
+                matrix.users, users, self.user_balance, [extra.users for extra in extras], scale
+            ),
             items=item_rows,
             mean_residuals=near.mean_residuals(matrix.users, errors, len(self.anchors)),
             neighbourhoods=near,
