@@ -47,7 +47,9 @@ def create_app(
 
 
 class App(FastAPI):
-    def __init__(self, worker: Worker, guard: Guard, dependencies: Sequence[params.Depends] = ()) -> None:
+    def __init__(
+        self, worker: Worker, guard: Guard, dependencies: Sequence[params.Depends] = (), **options: Any
+    ) -> None:
         super().__init__(
             title="recsys",
             version=version("recsys"),
@@ -60,6 +62,7 @@ class App(FastAPI):
             docs_url=None,
             redoc_url=None,
             redirect_slashes=False,
+            **options,
         )
         self._worker, self._mounted = worker, Mounted(super().__call__)
         self.own_routes = self._add_routes([*([Depends(guard)] if guard.key else []), *dependencies])

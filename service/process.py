@@ -34,7 +34,9 @@ def worker_app() -> FastAPI:
     gc.freeze()
     worker = Worker(settings.run, settings.store.get_secret_value(), settings.scratch)
     worker.checks.append(_stop_if_orphaned)
-    return App(worker, Guard(settings.api_key.get_secret_value(), settings.allowed_hosts))
+    guard = Guard(settings.api_key.get_secret_value(), settings.allowed_hosts)
+    # FastAPI would look for OpenTelemetry providers on each request: an eighth of a prediction's profile.
+    return App(worker, guard, telemetry={"tracing": False, "metrics": False, "logs": False})
 
 
 async def _stop_if_orphaned() -> None:
