@@ -110,11 +110,12 @@ class Biographer(Observer):
             return User(id, row, bool(self.user_counts[row]), False, self._token)
         user = self._remembered.get(id)
         if user is None or user.observed is not observed or user.row != row:
-            found = entries.unpack([observed])[1]
-            changed, hidden = bool((found["use"] == FRESH).any()), found["item"][found["use"] == OFF_SCALE]
-            user = User(
-                id, row, changed or bool(self.user_counts[row]), changed, self._token, observed, b"", hidden
-            )
+            uses = entries.uses(observed)
+            changed = FRESH in uses
+            user = User(id, row, changed or bool(self.user_counts[row]), changed, self._token, observed)
+            if OFF_SCALE in uses:
+                found = entries.unpack([observed])[1]
+                user.hidden = found["item"][found["use"] == OFF_SCALE].tolist()
             if len(self._remembered) >= REMEMBERED_USERS:
                 self._remembered.clear()
             self._remembered[id] = user

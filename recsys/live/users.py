@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
@@ -19,7 +18,7 @@ GivenEvents = Iterable[Id | Mapping[str, Any]]
 """Item ids, or records or a DataFrame with `item_id`, and perhaps `time` and `weight`."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class User:
     """A snapshot, which `model.user` makes. The first prediction folds it in, and keeps that as `taste`.
 
@@ -36,7 +35,7 @@ class User:
     model: object = field(repr=False)
     observed: bytes = field(default=b"", repr=False)
     given: bytes = field(default=b"", repr=False)
-    hidden: NDArray[np.int32] = field(default_factory=lambda: np.empty(0, np.int32), repr=False)
+    hidden: list[int] = field(default_factory=list, repr=False)
     unknown_items: list[str] = field(default_factory=list)
     taste: tuple[NDArray[Any], ...] | None = field(default=None, repr=False)
 

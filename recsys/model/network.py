@@ -72,6 +72,7 @@ class Head(nn.Module):
             self.mood_mlp = _starting_at_zero(self.inputs + mood.INPUTS, with_habits, config)
         self.gains = nn.Parameter(torch.ones(3))
         self.blend = self.mood_blend = 1.0
+        self.ends = scale.standard_levels()[[0, -1]].tolist()
         self.register_buffer("levels", scale.standard_levels())
         self.register_buffer("variance", torch.tensor(0.7))
 
@@ -88,19 +89,21 @@ class Head(nn.Module):
 
     def probabilities(self, output: Output) -> Tensor:
         """The distribution [levels, batch], with its mean drawn part of the way back to the dot product."""
-        probabilities = (output.timeless if output.timely is None else output.timely).softmax(0)
+        probabilities, dot, timeless, timely = self.unblended(output)
         if min(self.blend, self.mood_blend) < 1:
-            dot, timeless, timely = self.means(output)
-            wanted = dot + self.blend * (timeless - dot) + self.mood_blend * (timely - timeless)
+            wanted = dot.lerp(timeless, self.blend).add(timely - timeless, alpha=self.mood_blend)
             for _ in range(0, len(self.levels) - 1, LEVELS_PER_NUDGE):
                 _nudge(probabilities, self.levels, wanted)
         return probabilities
 
-    def means(self, output: Output) -> tuple[Tensor, Tensor, Tensor]:
-        """The dot product held inside the scale, the first MLP's rating, and that with the mood."""
-        timeless = self.levels @ output.timeless.softmax(0)
-        timely = timeless if output.timely is None else self.levels @ output.timely.softmax(0)
-        return output.dot.clamp(self.levels[0], self.levels[-1]), timeless, timely
+    def unblended(self, output: Output) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The distribution, the dot product held inside the scale, and the means without and with mood."""
+        levels, probabilities = self.levels, output.timeless.softmax(0)
+        timeless = timely = levels @ probabilities
+        if output.timely is not None:
+            probabilities = output.timely.softmax(0)
+            timely = levels @ probabilities
+        return probabilities, output.dot.clamp(*self.ends), timeless, timely
 
     def knows_both(self, inputs: Tensor) -> Tensor:
         """Which pairs [batch] of solved rows have a user and an item with ratings."""

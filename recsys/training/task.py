@@ -111,7 +111,7 @@ class RatingTask:
         """The share, from 0 to 1, of the first MLP's change and of the mood's that is best on validation."""
         if self.problem.count(len(self.validation.targets)) < ENOUGH_VALIDATION:
             return 0.0, 0.0
-        passes = [head.means(part.through(head)) for part in self.validation.passes()]
+        passes = [head.unblended(part.through(head))[1:] for part in self.validation.passes()]
         dot, timeless, timely = map(torch.cat, zip(*passes, strict=True))
         # Under a time split most of the rows can be a few strangers', whose errors all lean one way.
         change = (timeless - dot) * head.knows_both(self.validation.inputs)
