@@ -74,13 +74,14 @@ _AS_TAGS = _one_of(
     core_schema.list_schema(_TEXT, max_length=MAX_WANTED_TAGS),
 )
 _AS_FEATURE = _one_of(
-    "A feature is a finite number, true or false, a text, or a list of texts",
+    "A feature is a finite number, true or false, a text, or a list of texts or of numbers",
     "invalid_feature",
     core_schema.bool_schema(),
     core_schema.int_schema(gt=-(2**63), lt=2**63),
     core_schema.float_schema(),
     core_schema.str_schema(max_length=MAX_TITLE),
     core_schema.list_schema(_TEXT, max_length=MAX_TAGS, fail_fast=True),
+    core_schema.list_schema(core_schema.float_schema(), max_length=MAX_FEATURES, fail_fast=True),
 )
 
 Id = Annotated[str, _AS_ID, AfterValidator(canonical_id)]
@@ -93,6 +94,6 @@ Offset = Annotated[int, Field(ge=0, le=MAX_OFFSET, description="How many items t
 Text = Annotated[str, Field(max_length=MAX_TEXT)]
 Tags = Annotated[list[Text], Field(max_length=MAX_TAGS, fail_fast=True)]
 Wanted = Annotated[str | list[str], _AS_TAGS]
-Feature = Annotated[bool | float | str | list[str], _AS_FEATURE]
+Feature = Annotated[bool | float | str | list[str] | list[float], _AS_FEATURE]
 Distribution = Annotated[bool, Field(description="Also return the probability of each rating level")]
 MANY = Field(max_length=MAX_EVENTS, fail_fast=True)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, field_validator
 
 from .fields import (
     MANY,
@@ -101,7 +101,11 @@ class ListOptions(BaseModel):
     offset: Offset = 0
     include: Ids | None = Field(None, description="Choose among these items only")
     exclude: Ids | None = Field(None, description="Never return these items")
-    tag: Wanted | None = Field(None, description="Only items with this genre or tag, or with all of these")
+    tag: Wanted | None = Field(
+        None,
+        validation_alias=AliasChoices("tag", "tags"),
+        description="Only items with this genre or tag, or with all of these",
+    )
     min_ratings: int = Field(0, ge=0, lt=2**31, description="Only items with at least this many events")
 
 

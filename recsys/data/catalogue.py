@@ -105,16 +105,22 @@ class Catalogue:
         return features
 
     def add(self, ids: list[str]) -> NDArray[np.int64]:
-        """The rows of distinct, canonical ids. Each id that is new gets a row."""
+        """The rows of distinct, canonical ids. Each id that is new gets a row, and is not yet available."""
         rows = self.rows(ids)
         if len(new := np.flatnonzero(rows == self.unknown)):
             rows[new] = len(self) + np.arange(len(new))
             # A reader finds a row through `_added`, so that comes last.
-            self.available = np.pad(self.available, (0, len(new)), constant_values=True)
+            self.available = np.pad(self.available, (0, len(new)))
             self.titles += [None] * len(new)
             self.ids += [ids[position] for position in new]
             self._added.update(zip(self.ids[-len(new) :], rows[new].tolist(), strict=True))
         return rows
+
+    def offer_while_used(self, rows: NDArray[Any], counts: NDArray[np.int64]) -> None:
+        """An item that only events have named is available for as long as it has any. `counts` are by row."""
+        for row in set(rows[rows > self.unknown].tolist()):
+            if self.ids[row] not in self.updates:
+                self.available[row] = counts[row] > 0
 
     def update(self, changes: Iterable[Mapping[str, Any]]) -> NDArray[np.int64]:
         """Adds or changes items, and returns their rows. A field that is absent or None stays as it is."""
@@ -132,7 +138,7 @@ class Catalogue:
         for row, item in zip(rows.tolist(), merged.values(), strict=True):
             self.titles[row] = item.get("title", self.titles[row])
             self.has_titles |= "title" in item
-            self.available[row] = item.get("available", self.available[row])
+            self.available[row] = item.get("available", row > self.unknown or self.available[row])
         tags = {
             row: item["tags"]
             for row, item in zip(rows.tolist(), merged.values(), strict=True)

@@ -118,7 +118,7 @@ class Observer:
 
     def forget(self, user_ids: "Ids | Id", times: Iterable[float] | None = None) -> None:
         """Makes these users strangers. A fitted history stays if all of it is later than its user's time."""
-        ids = canonical_ids([user_ids] if isinstance(user_ids, str | int) else user_ids).to_pylist()
+        ids = canonical_ids([user_ids] if np.isscalar(user_ids) else cast("Ids", user_ids)).to_pylist()
         histories = self.fitted.histories
         with self._writing:
             self._count(self._entries_of(list(set(ids)))[1], -1)
@@ -233,6 +233,7 @@ class Observer:
         np.add.at(self.totals.events, fresh["item"], sign)
         np.add.at(self.totals.new_ratings, news["item"], sign)
         np.add.at(self.totals.surprises, news["item"], sign * news["surprise"].astype(np.float64))
+        self.catalogue.offer_while_used(fresh["item"], self.totals.events)
         self._on_events(fresh, sign)
 
     def _keep(self, user_ids: list[str], owners: Index, kept: Entries) -> None:

@@ -99,14 +99,15 @@ class Predictor(Biographer):
             raise RecsysError(
                 "give user ids and item ids, or else one DataFrame and any options for reading it"
             )
-        users, items = map(as_arrow, _paired("" if user_ids is None else user_ids, item_ids))
+        times = None if times is None else seconds(times)
+        users, items = map(as_arrow, _paired("" if user_ids is None else user_ids, item_ids, times))
         given, unknown_items = None, []
         if ratings is not None or events is not None:
             if len(ids := canonical_ids(users).unique().to_pylist()) > 1:
                 raise RecsysError("ratings belong to one user, but several user ids were given")
             user = self.user(next(iter(ids), None), ratings, events)
             given, unknown_items = dict.fromkeys(range(len(users)), user), user.unknown_items
-        found = self.estimate(users, items, None if times is None else seconds(times), given)
+        found = self.estimate(users, items, times, given)
 
         columns: dict[str, Any] = {"user_id": _echoed(users), "item_id": _echoed(items)}
         columns |= {name: getattr(found, name) for name in ("rating", "std", "user_known", "item_known")}
@@ -234,8 +235,10 @@ def _echoed(ids: pa.Array) -> Any:
     return pd.array(ids if ids.type in (pa.string(), pa.large_string()) else canonical_ids(ids), "str")
 
 
-def _paired(users: Any, items: Any) -> tuple[Any, Any]:
+def _paired(users: Any, items: Any, times: Any) -> tuple[Any, Any]:
     one_user, one_item = (isinstance(ids, str) or not isinstance(ids, Sized) for ids in (users, items))
-    if one_user:
-        users = [users] * (1 if one_item else len(items))
-    return users, [items] * len(users) if one_item else items
+    lengths = [
+        len(ids) for ids, one in ((users, one_user), (items, one_item), (times, times is None)) if not one
+    ]
+    count = lengths[0] if lengths else 1
+    return [users] * count if one_user else users, [items] * count if one_item else items

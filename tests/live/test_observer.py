@@ -118,3 +118,11 @@ def test_search_follows_the_catalogue(live):
     assert live.search_items("kettle")["title"].tolist() == ["Blue Kettle"]
     with pytest.raises(RecsysError, match="item_id"):
         live.update_items([{"id": 3}])
+
+
+def test_an_item_that_only_events_named_goes_with_its_last_event(live):
+    live.observe(events_of([("1", "ghost", 5, NOW)]))
+    assert "ghost" in set(live.recommend(2, 1000)["item_id"])
+    live.forget(np.int64(1))
+    assert "ghost" not in set(live.recommend(2, 1000)["item_id"])
+    assert live.search_items("ghost").empty

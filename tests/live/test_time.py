@@ -56,6 +56,7 @@ def test_a_rating_without_a_time_counts_for_taste_and_for_no_mood(timed):
 
 
 def test_times_must_match_the_pairs(timed):
+    assert len(timed.predict(1, 3, times=[1, 2])) == 2
     with pytest.raises(RecsysError, match="2 times for 3 pairs"):
         timed.predict(1, [1, 2, 3], times=[1, 2])
 
