@@ -19,11 +19,12 @@ LATE_SHARE = 0.12  # with times: the part of the events that is replayed
 AHEAD, AHEAD_FADE = 3, 0.7  # the next few events are all right answers, the nearest most of all
 MOMENTS_PER_TREND = 64  # they share the trends of the first
 HIDDEN_SHARE = 0.15  # without times: the part of a history that is to be guessed
-SHORT_SHARE, SHORT = 0.15, 5  # some histories are cut to a few liked items, as a newcomer would give
+SHORT_SHARE, SHORT = 0.25, 5  # some histories are cut to a few liked items, as a newcomer would give
 ANSWER_POWER = 0.5  # a user with many answers counts by the root of their number
 
 
 class Questions(NamedTuple):
+    users: Tensor
     histories: Histories
     trends: Trends
     answers: Histories  # the weights say how right each is
@@ -75,7 +76,7 @@ def _what_comes_next(
             short = ~scored & (torch.rand(len(asked)) < SHORT_SHARE)
             ends = torch.where(scored, asked + 1, histories.starts[users + 1])
             answers = _next_few(histories, asked, ends, taught)
-            yield Questions(_shortened(before, short, trends.liking), then, answers, scored)
+            yield Questions(users, _shortened(before, short, trends.liking), then, answers, scored)
 
 
 def _next_few(histories: Histories, firsts: Tensor, ends: Tensor, taught: Tensor) -> Histories:
@@ -106,7 +107,7 @@ def _what_is_missing(
             given = _shortened(given, short[first : first + size], trends.liking)
             right = answers.take(asked)
             right = replace(right, weights=right.lengths[right.owners()] ** -ANSWER_POWER)
-            yield Questions(given, trends, right, torch.full((len(asked),), scored))
+            yield Questions(asked, given, trends, right, torch.full((len(asked),), scored))
 
 
 def _shortened(histories: Histories, short: Tensor, liking: Liking) -> Histories:

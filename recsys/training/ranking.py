@@ -24,8 +24,9 @@ from recsys.training.questions import Questions, questions
 LEAST_EXAMPLES = 100  # fewer would teach the ranker less than the rough score knows
 SCORED, SCORED_BESIDE_RATINGS = 2000, 500  # validation questions; without ratings, selection goes by them
 TRAINING_SAMPLE = 300  # enough to draw the training curve
-EPOCHS, STEPS_PER_EPOCH = 5, 32
-LEARNING_RATE, WEIGHT_DECAY = 0.02, 2e-3
+EPOCHS, STEPS_PER_EPOCH = 8, 28
+LEARNING_RATE = 0.025
+WEIGHT_DECAY_RANGE = (5e-4, 4e-3)  # 2 / users within this, since one user's questions are much alike
 PACE = {"epochs", "batch_size", "optimizer", "betas", "learning_rate", "schedule"}
 
 
@@ -59,14 +60,16 @@ class RankingTask:
     """The loss and the errors are the cross-entropy of the right answers among the candidates."""
 
     def __init__(self, lists: Lists, passes: Iterable[Questions]) -> None:
-        train, validation, popular = [], [], []
+        train, validation, popular, users = [], [], [], set()
         for asked in passes:
             examples, scored = Examples.of(lists, asked), asked.validation
             train.append(examples.where(~scored & examples.targets.any(1)))
+            users.update(asked.users[~scored].tolist())
             validation.append(examples.where(scored))
             items = leading(asked.trends.counts, asked.histories)
             popular.append((items[scored], asked.rightness(items)[scored]))
         self.train, self.validation = Examples.joined(train), Examples.joined(validation)
+        self.users = len(users)
         self.popular, self.popular_targets = map(torch.cat, zip(*popular, strict=True))
         self.sample = self.train.take(torch.arange(0, len(self), len(self) // TRAINING_SAMPLE + 1))
         self.targets_per_example = float(self.train.targets.sum()) / max(len(self), 1)
@@ -135,7 +138,7 @@ class ListTraining:
             with seeded(config.seed):
                 ranker = Ranker(config)
                 ranker.standardise(task.sample.inputs)
-                curves = fit(ranker, task, self._options(config, len(task)), on_epoch)
+                curves = fit(ranker, task, self._options(config, task), on_epoch)
             ranker.requires_grad_(False)
         return RankerTrial(ranker, curves, task.evaluate(ranker, len(self.item_features)))
 
@@ -143,15 +146,15 @@ class ListTraining:
         """Draws the links again, from all of the events."""
         return replace(Lists.untrained(self.histories, self.item_features, self.liking), ranker=trial.ranker)
 
-    def _options(self, config: Config, examples: int) -> Config:
+    def _options(self, config: Config, task: RankingTask) -> Config:
         """The regularisers always apply. The pace is the rating network's, where there is one."""
         if self.beside_ratings:
             config = config.model_copy(update={name: Config.model_fields[name].default for name in PACE})
         defaults = {
             "epochs": EPOCHS,
-            "batch_size": max(examples // STEPS_PER_EPOCH, 16),
+            "batch_size": max(len(task) // STEPS_PER_EPOCH, 16),
             "learning_rate": LEARNING_RATE if config.optimizer == "adam" else None,
-            "weight_decay": WEIGHT_DECAY,
+            "weight_decay": float(np.clip(2 / task.users, *WEIGHT_DECAY_RANGE)),
         }
         return config.model_copy(update={k: v for k, v in defaults.items() if getattr(config, k) is None})
 

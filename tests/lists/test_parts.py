@@ -80,7 +80,7 @@ def test_neighbours_are_the_strongest_pairs(monkeypatch):
         for here, source in enumerate(history):
             for there, target in enumerate(history):
                 if here != there:
-                    weight = abs(here - there) ** -neighbours.GAP_POWER * 6**-neighbours.LENGTH_POWER
+                    weight = abs(here - there) ** -neighbours.GAP_POWER * 9**-neighbours.LENGTH_POWER
                     weight *= (
                         damped[source] ** -neighbours.SOURCE_POWER
                         * damped[target] ** -neighbours.TARGET_POWER

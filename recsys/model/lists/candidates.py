@@ -8,13 +8,14 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from recsys.model.histories import Histories
-from recsys.model.lists.links import Links
+from recsys.model.lists.links import RIDGE_SCALE, Links
 from recsys.model.lists.trends import STANDING, Trends
-from recsys.model.lists.views import LAST, LATEST, LONGER, RECENT, Views
+from recsys.model.lists.views import LAST, LONGER, RECENT, Views
 from recsys.model.rows import Rows
 
 CANDIDATES = 100
-INPUTS = 17 + STANDING
+LATELY = 12  # events; the short memories have faded by then
+INPUTS = 19 + STANDING
 
 # The rough score's weights. They are also the whole ranking of a model without a trained ranker.
 LINK_WEIGHTS = torch.tensor([2.0, 2.0, 2.0])  # of the best item by its audience, the ridge and neighbours
@@ -34,29 +35,15 @@ class Evidence:
     def __init__(self, links: Links, features: Tensor, trends: Trends, histories: Histories) -> None:
         self.links, self.features, self.standing = links, features, trends.standing
         self.histories, self.views = histories, Views.of(histories, trends.liking)
+        self.any_timed = bool(self.views.timed.any())
         self.audience, self.likeness = self._tastes(links.directions), self._tastes(features)
         self.seen = self.views.owners * len(trends.counts) + histories.items
 
+        # Each item's tie to the history: by audience, by the ridge, and four times by neighbours.
         self.signals = torch.zeros(6, len(histories), len(trends.counts))
-        audience, ridge, near, near_lately, after, after_last = self.signals
-        _add_dots(audience, self.audience, links.directions, 1.0)
-        ridge.index_copy_(1, links.head, self._regressed())
-
-        tables, latest, recent = (
-            links.neighbours,
-            rows_in(links.directions, self.views.latest),
-            self.views.recent,
-        )
-        neighbours = F.embedding(latest, tables.items).flatten(1).long()
-        nearness, afterness = F.embedding(latest, tables.near), F.embedding(latest[:, :16], tables.after)
-        for signal, strengths, pulls in (
-            (near, nearness, recent[:, RECENT] + recent[:, LONGER]),
-            (near_lately, nearness[:, :16], recent[:, RECENT, :16]),
-            (after, afterness, recent[:, RECENT, :16]),
-            (after_last, afterness[:, :6], recent[:, LAST, :6]),
-        ):
-            amounts = (strengths * pulls.unsqueeze(2)).flatten(1)
-            signal.scatter_add_(1, neighbours[:, : amounts.shape[1]], amounts)
+        _add_dots(self.signals[0], self.audience, links.directions, 1.0)
+        self.signals[1].index_copy_(1, links.head, self._regressed())
+        self._add_neighbours(*self.signals[2:])
 
         # The first three are measured against the best item that the user has not had.
         self.signals[:3].view(3, -1).index_fill_(1, self.seen, 0)
@@ -77,7 +64,9 @@ class Evidence:
         pairs = (self.audience, self.links.directions), (self.likeness, self.features)
         focus = [tastes[:, 0].norm(dim=1, keepdim=True) for tastes, _ in pairs]  # how narrow the taste is
         context = torch.cat([self.views.context, *focus], 1)
+        regressed = signals[1:2].clamp(min=0) * self.views.context[:, 1:].exp()  # as a sum, not a mean
         inputs = [
+            regressed.mul_(30 / RIDGE_SCALE).log1p_(),
             signals[:3] / self.peaks,
             signals[2:].mul(1000).add_(1).log_(),
             *(
@@ -85,6 +74,7 @@ class Evidence:
                 for tastes, table in pairs
             ),
             self.standing.index_select(1, items.view(-1)).view(STANDING, *items.shape),
+            self.links.casual_counts[rows_in(self.links.casual_counts, items)].unsqueeze(0),
             context.T.unsqueeze(2).expand(-1, *items.shape),
         ]
         return Candidates(items, rough.gather(1, items), torch.cat(inputs).permute(1, 2, 0))
@@ -92,7 +82,8 @@ class Evidence:
     def contributions(self, items: Tensor) -> Tensor:
         """For a single history, each event's term [events, items] in the rough scores of these items."""
         links, own, whole = self.links, self.histories.items, self.views.whole[:, None]
-        recent = F.pad(self.views.recent[0].flip(1), (len(own) - LATEST, 0))[:, :, None]  # oldest first
+        recent = self.views.recent[0].flip(1)  # oldest first
+        recent = F.pad(recent, (len(own) - recent.shape[1], 0))[:, :, None]
         audience, likeness = (
             table[rows_in(table, own)] @ table[rows_in(table, items)].T
             for table in (links.directions, self.features)
@@ -106,7 +97,7 @@ class Evidence:
         )
 
         weights = LINK_WEIGHTS / self.peaks.view(3)
-        terms = (whole + recent[RECENT]) * (weights[0] * audience + FEATURE_WEIGHT * likeness)
+        terms = (whole + (recent[RECENT] if self.any_timed else whole)) * (weights[0] * audience + FEATURE_WEIGHT * likeness)
         return terms + weights[1] * whole * ridge + weights[2] * (recent[RECENT] + recent[LONGER]) * near
 
     def _tastes(self, table: Tensor) -> Tensor:
@@ -115,8 +106,27 @@ class Evidence:
         if not table.shape[1]:
             return torch.zeros(len(histories), 3, 0)
         whole = Rows(histories.starts, rows_in(table, histories.items), views.whole).sum(table, views.whole)
+        whole = whole.unsqueeze(1)
+        if not self.any_timed:
+            return whole.expand(-1, 3, -1)
         lately = views.recent[:, :LONGER] @ F.embedding(rows_in(table, views.latest), table)
-        return torch.cat([whole.unsqueeze(1), lately], 1)
+        return torch.cat([whole, torch.where(views.timed, lately, whole)], 1)
+
+    def _add_neighbours(self, near: Tensor, near_lately: Tensor, after: Tensor, after_last: Tensor) -> None:
+        tables, recent = self.links.neighbours, self.views.recent
+        latest = rows_in(tables.items, self.views.latest)
+        neighbours, nearness = F.embedding(latest, tables.items).flatten(1).long(), F.embedding(latest, tables.near)
+
+        def spread(signal: Tensor, strengths: Tensor, pulls: Tensor) -> None:
+            amounts = (strengths[:, : pulls.shape[1]] * pulls.unsqueeze(2)).flatten(1)
+            signal.scatter_add_(1, neighbours[:, : amounts.shape[1]], amounts)
+
+        spread(near, nearness, recent[:, RECENT] + recent[:, LONGER])
+        if self.any_timed:
+            recent, afterness = recent * self.views.timed, F.embedding(latest[:, :LATELY], tables.after)
+            spread(near_lately, nearness, recent[:, RECENT, :LATELY])
+            spread(after, afterness, recent[:, RECENT, :LATELY])
+            spread(after_last, afterness, recent[:, LAST, : LATELY // 2])
 
     def _regressed(self) -> Tensor:
         """The ridge regression's scores [histories, head]."""

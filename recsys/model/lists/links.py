@@ -20,7 +20,7 @@ USER_POWER, ITEM_POWER = 0.25, 0.3
 LENGTH_POWER = 0.7
 
 HEAD = 1500  # the regression's items; its time grows with their cube
-RIDGE_PENALTY, RIDGE_PENALTY_PER_EVENT = 100.0, 1.5
+RIDGE_PENALTY, RIDGE_PENALTY_PER_EVENT = 60.0, 1.0
 RIDGE_SCALE = 1000  # into the range of half precision, which halves the time to sum its rows
 RIDGE_USERS, USERS_PER_PASS = 65_536, 2_048
 
@@ -34,6 +34,7 @@ class Links:
     head: Tensor  # [head]: the most popular items
     head_rows: Tensor  # int32 [items + 1]: each item's place among them, or one past the last
     ridge: Tensor  # float16 [head + 1, head]: what each of them adds to a regression of each other one
+    casual_counts: Tensor  # [items + 1]: the log of a popularity in which each user has one vote in all
 
     @classmethod
     def of(cls, histories: Histories, items: int, liking: Liking, usable: Tensor | None = None) -> "Links":
@@ -48,7 +49,8 @@ class Links:
         head_rows = torch.full((items + 1,), len(head), dtype=torch.int32)
         head_rows[head] = torch.arange(len(head), dtype=torch.int32)
         ridge = _ridge(Rows(by_user.starts, head_rows[by_user.columns], by_user.values), len(head))
-        return cls(_directions(by_user, items + 1), Neighbours.of(histories, counts), head, head_rows, ridge)
+        votes = histories.items.bincount((1 / histories.lengths).repeat_interleave(histories.lengths), items + 1)
+        return cls(_directions(by_user, items + 1), Neighbours.of(histories, counts), head, head_rows, ridge, (10 * votes.float()).log1p())
 
     def places_in_head(self, items: Tensor) -> Tensor:
         return self.head_rows.index_select(0, items.clamp(max=self.head_rows.shape[0] - 1))

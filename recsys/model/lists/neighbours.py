@@ -10,13 +10,12 @@ from torch import Tensor
 from recsys.model.histories import Histories
 
 NEIGHBOURS_RANGE, MOST_LINKS = (24, 96), 8_000_000  # a large catalogue has fewer for each item
-WINDOW_RANGE = (8, 40)  # in events: long histories get the narrow window, as each of their pairs says less
-PAIRS_PER_HISTORY = 1_500
-MOST_PAIRS = 8_000_000
+ORDERED_WINDOW, WIDEST_WINDOW = 12, 300  # in events; without times it widens until the pairs run out
+PAIRS_PER_EVENT, MOST_PAIRS = 20, 8_000_000
 GAP_POWER = 0.8
-LENGTH_POWER = 0.35
+LENGTH_POWER = 0.45
 DAMPING = 8  # events, below which an item's pairs are mostly chance
-SOURCE_POWER, TARGET_POWER = 0.6, 0.35
+SOURCE_POWER, TARGET_POWER = 0.6, 0.3
 UNORDERED_WEIGHT = 0.3
 WEIGHT_BITS, POSITION_BITS = 12, 25
 UNORDERED, LOWER_FIRST, HIGHER_FIRST = range(3)
@@ -59,14 +58,16 @@ def _pairs(histories: Histories, size: int) -> NDArray[np.int64]:
     shuffled = torch.rand(len(owners), generator=torch.Generator().manual_seed(0), dtype=torch.float64)
     order = positions if timed.all() else (2 * owners + torch.where(timed, 1, shuffled)).argsort(stable=True)
     items, lengths = histories.items[order].long().numpy(), histories.lengths[owners]
-    windows = (PAIRS_PER_HISTORY // lengths).clamp(*WINDOW_RANGE)
-    reach = windows.minimum(histories.starts[1:][owners] - 1 - positions).numpy()
-    weights = (lengths**-LENGTH_POWER * (2**WEIGHT_BITS - 1)).numpy()
+    reach = histories.starts[1:][owners] - 1 - positions
+    reach = torch.where(timed, reach.clamp(max=ORDERED_WINDOW), reach).numpy()
+    weights = ((lengths + 3) ** -LENGTH_POWER * (2**WEIGHT_BITS - 1)).numpy()
 
     codes, firsts = [np.zeros(0, np.int64)], positions.numpy()
-    for gap in range(1, WINDOW_RANGE[1] + 1):
+    left = min(PAIRS_PER_EVENT * len(items), MOST_PAIRS)
+    for gap in range(1, WIDEST_WINDOW + 1):
         firsts = firsts[reach[firsts] >= gap]
-        if gap > 1 and sum(map(len, codes)) + len(firsts) > MOST_PAIRS:
+        left -= len(firsts)
+        if left < 0 or not len(firsts):
             break
         first, second, ordered = items[firsts], items[firsts + gap], timed.numpy()[firsts]
         pair = np.minimum(first, second) * size + np.maximum(first, second)

@@ -14,7 +14,7 @@ from torch.nn import functional as F
 from recsys.model.histories import Histories
 from recsys.model.scale import Scale
 
-MEMORIES = (0.004, 0.03, 0.2)  # how far back each trend reaches, as shares of the span
+MEMORIES = (0.002, 0.015, 0.15)  # how far back each trend reaches, as shares of the span
 SPAN_RANGE = (2_000, 200_000)  # the fitted events, but enough to mean something and few enough to be quick
 REACH = 4  # in memories: an event that is further back counts for nothing
 STANDING = 2 + len(MEMORIES)
