@@ -26,7 +26,7 @@ SCORED, SCORED_BESIDE_RATINGS = 2000, 500  # validation questions; without ratin
 TRAINING_SAMPLE = 300  # enough to draw the training curve
 EPOCHS, STEPS_PER_EPOCH = 8, 28
 LEARNING_RATE = 0.025
-WEIGHT_DECAY_RANGE = (5e-4, 4e-3)  # 2 / users within this, since one user's questions are much alike
+WEIGHT_DECAY = 2e-3  # for questions from 1,000 users; more for fewer, as one user's questions are much alike
 PACE = {"epochs", "batch_size", "optimizer", "betas", "learning_rate", "schedule"}
 
 
@@ -154,7 +154,7 @@ class ListTraining:
             "epochs": EPOCHS,
             "batch_size": max(len(task) // STEPS_PER_EPOCH, 16),
             "learning_rate": LEARNING_RATE if config.optimizer == "adam" else None,
-            "weight_decay": float(np.clip(2 / task.users, *WEIGHT_DECAY_RANGE)),
+            "weight_decay": WEIGHT_DECAY * min(1000 / task.users, 2),
         }
         return config.model_copy(update={k: v for k, v in defaults.items() if getattr(config, k) is None})
 

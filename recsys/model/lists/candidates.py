@@ -97,7 +97,9 @@ class Evidence:
         )
 
         weights = LINK_WEIGHTS / self.peaks.view(3)
-        terms = (whole + (recent[RECENT] if self.any_timed else whole)) * (weights[0] * audience + FEATURE_WEIGHT * likeness)
+        terms = (whole + (recent[RECENT] if self.any_timed else whole)) * (
+            weights[0] * audience + FEATURE_WEIGHT * likeness
+        )
         return terms + weights[1] * whole * ridge + weights[2] * (recent[RECENT] + recent[LONGER]) * near
 
     def _tastes(self, table: Tensor) -> Tensor:
@@ -115,7 +117,10 @@ class Evidence:
     def _add_neighbours(self, near: Tensor, near_lately: Tensor, after: Tensor, after_last: Tensor) -> None:
         tables, recent = self.links.neighbours, self.views.recent
         latest = rows_in(tables.items, self.views.latest)
-        neighbours, nearness = F.embedding(latest, tables.items).flatten(1).long(), F.embedding(latest, tables.near)
+        neighbours, nearness = (
+            F.embedding(latest, tables.items).flatten(1).long(),
+            F.embedding(latest, tables.near),
+        )
 
         def spread(signal: Tensor, strengths: Tensor, pulls: Tensor) -> None:
             amounts = (strengths[:, : pulls.shape[1]] * pulls.unsqueeze(2)).flatten(1)

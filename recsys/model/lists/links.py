@@ -49,8 +49,17 @@ class Links:
         head_rows = torch.full((items + 1,), len(head), dtype=torch.int32)
         head_rows[head] = torch.arange(len(head), dtype=torch.int32)
         ridge = _ridge(Rows(by_user.starts, head_rows[by_user.columns], by_user.values), len(head))
-        votes = histories.items.bincount((1 / histories.lengths).repeat_interleave(histories.lengths), items + 1)
-        return cls(_directions(by_user, items + 1), Neighbours.of(histories, counts), head, head_rows, ridge, (10 * votes.float()).log1p())
+        votes = histories.items.bincount(
+            (1 / histories.lengths).repeat_interleave(histories.lengths), items + 1
+        )
+        return cls(
+            _directions(by_user, items + 1),
+            Neighbours.of(histories, counts),
+            head,
+            head_rows,
+            ridge,
+            (10 * votes.float()).log1p(),
+        )
 
     def places_in_head(self, items: Tensor) -> Tensor:
         return self.head_rows.index_select(0, items.clamp(max=self.head_rows.shape[0] - 1))

@@ -49,4 +49,6 @@ class Views(NamedTuple):
         ages = np.maximum.accumulate(ages, axis=1)
         fades = np.exp(ages[:, None] / -np.array(MEMORIES, np.float32)[:, None]) * there[:, None]
         recent = fades * pulls[events][:, None] / (fades.sum(2, keepdims=True) + 1e-6)
-        return cls(*map(torch.from_numpy, (owners, whole, items[events], recent, timed[:, None, None], context)))
+        return cls(
+            *map(torch.from_numpy, (owners, whole, items[events], recent, timed[:, None, None], context))
+        )
