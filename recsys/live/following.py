@@ -7,12 +7,11 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from threading import Lock
-from typing import Any, Protocol
+from typing import Any
 
-import pandas as pd
-
-from recsys.data.events import Events
 from recsys.data.ids import Vocabulary
+from recsys.live.biographer import Biographer
+from recsys.runs.folder import version_name
 from recsys.store import Erasures, RatingStore, StoreError, default_store
 from recsys.store.erasures import Roster
 from recsys.store.reading import Changes, Cursor
@@ -20,25 +19,10 @@ from recsys.store.reading import Changes, Cursor
 logger = logging.getLogger(__name__)
 
 
-class LiveModel(Protocol):
-    """What is needed of a `Recommender`."""
-
-    version: str
-
-    @property
-    def users(self) -> Vocabulary: ...
-    def observe(self, events: Events, /) -> Any: ...
-    def observed(self) -> Events: ...
-    def stored(self, user_id: str, /) -> pd.DataFrame: ...
-    def retract(self, user_ids: Any, item_ids: Any, /) -> Any: ...
-    def forget(self, user_ids: Any, times: Any = None, /) -> Any: ...
-    def update_items(self, items: list[dict[str, Any]], /) -> Any: ...
-
-
 class Following:
     """Applies a store's changes to a model, and hands them all over to the next model. It is thread-safe."""
 
-    def __init__(self, store: RatingStore, model: LiveModel) -> None:
+    def __init__(self, store: RatingStore, model: Biographer) -> None:
         self.cursor: Cursor | None = None
         """How far the store has been read, if at all."""
         self._store = store
@@ -61,7 +45,7 @@ class Following:
                     self._backlog.append(changes)
                 self.cursor = changes.cursor
 
-    def prepare(self, model: LiveModel) -> None:
+    def prepare(self, model: Biographer) -> None:
         """Gives `model` all that the served one has been given. Both then get each change, until `switch`.
 
         The copying may take seconds, so changes go on meanwhile, and are applied to `model` afterwards.
@@ -88,7 +72,7 @@ class Following:
 class _Replica:
     """A model, and what it cannot tell of the changes that it was given."""
 
-    def __init__(self, model: LiveModel) -> None:
+    def __init__(self, model: Biographer) -> None:
         self._model = model
         self._items: dict[str, dict[str, Any]] = {}
         self._erasures = Erasures()
@@ -115,7 +99,7 @@ class _Replica:
 
     def _start_over(self, changes: Changes) -> None:
         events, self._erasures, self._items = changes.events, changes.erasures, {}
-        self._roster = Roster(self._erasures.key, [self._model.users.extended(events.users), events.items])
+        self._roster = Roster(self._erasures.key, [_users(self._model).extended(events.users), events.items])
         _forget(self._model, self._erasures, self._roster)
         if len(held := self._model.observed()):  # The store was restored from a backup.
             gone = held.take(~held.pairs_in(events))
@@ -132,7 +116,7 @@ class _Replica:
                 self._model.retract([user_id] * len(item_ids), item_ids)
 
 
-def forget_erased(model: LiveModel, run: Path) -> None:
+def forget_erased(model: Biographer, run: Path) -> None:
     """Makes strangers of the users who were erased in the run's default store, if there is one."""
     if not (file := default_store(run)).exists():
         return
@@ -143,16 +127,21 @@ def forget_erased(model: LiveModel, run: Path) -> None:
         logger.warning("Users who were erased may still be known to this model. %s", error)
         return
     if erasures:
-        _forget(model, erasures, Roster(erasures.key, [model.users]))
+        _forget(model, erasures, Roster(erasures.key, [_users(model)]))
 
 
-def _forget(model: LiveModel, erasures: Erasures, roster: Roster) -> None:
+def _users(model: Biographer) -> Vocabulary:
+    """All whom a version holds: a user may have test rows only."""
+    return model.users if model.test_ratings is None else model.users.extended(model.test_ratings.users)
+
+
+def _forget(model: Biographer, erasures: Erasures, roster: Roster) -> None:
     """A version keeps the history of a user who came back. One saved before the erasure cannot have it."""
     times = {}
     for digest, user_id in roster.ids(erasures.by_digest).items():
         erased = datetime.fromtimestamp(erasures.by_digest[digest], UTC)
         # A version is named for the time of its saving. An event's own time may come from a wrong clock.
-        saved_before = model.version < f"{erased:%Y%m%d-%H%M%S}-{erased.microsecond:06x}"
+        saved_before = model.version < version_name(erased)
         times[user_id] = math.inf if saved_before else erased.timestamp()
     if times:
         model.forget(list(times), list(times.values()))

@@ -37,6 +37,11 @@ class _Manifest(_Format):
     sha256: dict[str, str]
 
 
+def version_name(saved: datetime) -> str:
+    """Names sort in the order of their times."""
+    return f"{saved:%Y%m%d-%H%M%S}-{saved.microsecond:06x}"
+
+
 def current_version(run: RunPath) -> str:
     return _pointer(Path(run))[0]
 
@@ -96,8 +101,7 @@ def new_version(run: RunPath, extras: Mapping[str, str], stage: bool = False) ->
     check_destination(run)
     run = Path(run)
     with _locked(run) as staging:
-        now = datetime.now(UTC)
-        folder = run / VERSIONS / f"{now:%Y%m%d-%H%M%S}-{now.microsecond:06x}"
+        folder = run / VERSIONS / version_name(datetime.now(UTC))
         with replacing(folder, staging) as draft:
             draft.mkdir()
             try:

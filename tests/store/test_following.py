@@ -159,3 +159,19 @@ def test_only_a_version_saved_after_the_erasure_keeps_later_events(ratings, tmp_
     model.save(run)
     assert len(recsys.load(run, before).history(user)) == 0
     assert len(recsys.load(run).history(user)) > 0
+
+
+def test_a_user_with_only_test_rows_is_erased_too(ratings, tmp_path):
+    rows = ratings[["user_id", "item_id", "rating"]]
+    model = recsys.train(rows, test=rows[:3].assign(user_id="tested"), epochs=1, lists=False)
+    model.save(run := tmp_path / "run")
+    assert len(model.history("tested")) > 0
+    with closing(RatingStore(default_store(run))) as store:
+        store.create()
+        following = Following(store, model)
+        following.catch_up()
+        store.forget("tested")
+        following.catch_up()
+    for erased in model, recsys.load(run), recsys.load(run, store=str(default_store(run))):
+        assert len(erased.history("tested")) == 0
+        assert "tested" not in erased.user_ids()
