@@ -1,7 +1,9 @@
 """The exceptions that callers need to catch."""
 
 import re
-from typing import ClassVar
+from contextvars import ContextVar
+
+ON_COMMAND_LINE = ContextVar("on_command_line", default=False)
 
 _KEPT = r"`[^`]*`|(?<!\w)'[^']*'|\"[^\"]*\""  # shell commands, and the user's own text
 _FLAG = re.compile(
@@ -17,9 +19,6 @@ class RecsysError(ValueError):
     Write options in it as flags, and shell commands in backticks. Python's users read keywords instead.
     """
 
-    names_flags: ClassVar[bool] = False
-    """Set while a command runs."""
-
     def __str__(self) -> str:
         return spelled(super().__str__())
 
@@ -34,7 +33,7 @@ class RefusedError(RecsysError):
 
 def spelled(text: str) -> str:
     """Outside the command line, `--scale 1,5` becomes `scale=(1, 5)`, and `--no-time` `time=False`."""
-    return text if RecsysError.names_flags else _FLAG.sub(_as_keyword, text)
+    return text if ON_COMMAND_LINE.get() else _FLAG.sub(_as_keyword, text)
 
 
 def _as_keyword(flag: re.Match[str]) -> str:

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
 from recsys.config import Config
-from recsys.data.reader.names import TIERS, Role, normal
+from recsys.data.reader.names import ROLE_OF, Role, normal
 from recsys.errors import RecsysError
 from recsys.training.pipeline import train
 
@@ -50,7 +50,7 @@ def _pairs(X: Any) -> pd.DataFrame:
     frame = pd.DataFrame(X).infer_objects()
     if frame.shape[1] not in (2, 3):
         raise RecsysError(f"X has {frame.shape[1]} column(s); it needs user, item and optionally time")
-    named = [_role(str(column)) for column in frame.columns]
+    named = [ROLE_OF.get(normal(str(column))) for column in frame.columns]
     if "rating" in named:
         raise RecsysError("X holds the ratings, which belong in y")
     free = (role for role in _COLUMNS if role not in named)
@@ -58,8 +58,3 @@ def _pairs(X: Any) -> pd.DataFrame:
     if set(roles) != set(list(_COLUMNS)[: len(roles)]):
         raise RecsysError(f"X needs user, item and optionally time, but its columns are {', '.join(roles)}")
     return frame.set_axis([_COLUMNS[role] for role in roles], axis="columns")
-
-
-def _role(column: str) -> Role | None:
-    usual = (role for role, tiers in TIERS.items() if any(normal(column) in tier for tier in tiers))
-    return next(usual, None)

@@ -1,6 +1,8 @@
+from contextvars import copy_context
+
 import pytest
 
-from recsys.errors import RecsysError
+from recsys.errors import ON_COMMAND_LINE, RecsysError
 
 SPELLINGS = {
     "give --unrated -1; or --scale -1,10.": "give unrated=-1; or scale=(-1, 10).",
@@ -12,7 +14,8 @@ SPELLINGS = {
 
 
 @pytest.mark.parametrize("flags", SPELLINGS)
-def test_python_reads_keywords_where_the_command_line_reads_flags(flags, monkeypatch):
+def test_python_reads_keywords_where_the_command_line_reads_flags(flags):
     assert str(RecsysError(flags)) == SPELLINGS[flags]
-    monkeypatch.setattr(RecsysError, "names_flags", True)
-    assert str(RecsysError(flags)) == flags
+    command = copy_context()
+    command.run(ON_COMMAND_LINE.set, True)
+    assert command.run(str, RecsysError(flags)) == flags

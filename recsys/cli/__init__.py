@@ -17,7 +17,7 @@ from recsys.cli.score import evaluate, predict
 from recsys.cli.selection import ablate, cv, diagnose, tune
 from recsys.cli.serve import serve
 from recsys.cli.train import train
-from recsys.errors import RecsysError
+from recsys.errors import ON_COMMAND_LINE, RecsysError
 
 
 class BadInput(click.ClickException):
@@ -31,7 +31,7 @@ class Notices(logging.StreamHandler[TextIO]):
 
 @contextmanager
 def _ending_in_one_message() -> Iterator[None]:
-    RecsysError.names_flags = True
+    before = ON_COMMAND_LINE.set(True)
     try:
         yield
     except BrokenPipeError:
@@ -41,7 +41,7 @@ def _ending_in_one_message() -> Iterator[None]:
     except UnicodeEncodeError as error:  # Arrow and SQLite take no name or id that is not UTF-8
         raise BadInput(printable(f"{error.object[:200]} is not {error.encoding} text")) from None
     finally:
-        RecsysError.names_flags = False
+        ON_COMMAND_LINE.reset(before)
 
 
 class Commands(click.Group):

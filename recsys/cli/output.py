@@ -1,6 +1,7 @@
 """What the commands print."""
 
 import json
+import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -55,7 +56,8 @@ def write(out: Path, frames: Iterable["pd.DataFrame"], as_json: bool, *, source:
     """Writes a table to CSV or Parquet, and says so. It will not replace the file that it came from."""
     from recsys.data.writing import write_table
 
-    if out.exists() and Path(source).exists() and out.samefile(source):
+    # Path.exists raises on a name that is too long, such as a query, and would quote its password.
+    if out.exists() and os.path.exists(source) and out.samefile(source):  # noqa: PTH110
         raise RecsysError(f"{out} is the input too; choose another --out")
     written = write_table(out, frames)
     result = {"count": written.rows, "neutralised": written.neutralised, "out": str(out)}

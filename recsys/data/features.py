@@ -41,10 +41,8 @@ class Numbers(BaseModel, frozen=True):
         known = np.ma.masked_array(values, ~(np.abs(values) < 1e100))
         if not (known.min(0) < known.max(0)).filled(False).any():
             return None
-        deviation = known.std(0).filled(0)
-        plain = cls(
-            columns=columns, mean=known.mean(0).filled(0), deviation=np.where(deviation, deviation, 1)
-        )
+        mean, deviation = known.mean(0).filled(0), known.std(0).filled(0)
+        plain = cls(columns=columns, mean=mean, deviation=np.where(deviation, deviation, 1))
         if values.shape[1] == 1:
             return plain
         sample = plain.scaled(values[:: 1 + len(values) // _ROWS_FOR_DIRECTIONS])
@@ -59,11 +57,9 @@ class Numbers(BaseModel, frozen=True):
 
     @property
     def names(self) -> list[str]:
-        return (
-            [f"{self.source}#{n}" for n in range(len(self.directions[0]))]
-            if self.directions
-            else self.columns
-        )
+        if self.directions is None:
+            return self.columns
+        return [f"{self.source}#{n}" for n in range(len(self.directions[0]))]
 
     def encode(self, count: int, columns: Columns) -> Matrix:
         values = np.full((count, len(self.columns), len(self.mean) // len(self.columns)), np.nan)
@@ -156,17 +152,11 @@ class Encoder(BaseModel, frozen=True):
             columns = {**columns, "year": _years(titles)}
         return np.hstack([np.zeros((count, 0), np.float32), *(g.encode(count, columns) for g in self.groups)])
 
-    def encode(
-        self,
-        title: str | None = None,
-        tags: Sequence[str] | None = None,
-        features: Mapping[str, Any] | None = None,
-    ) -> Matrix:
-        """The features [width] of one item. `features` go by the columns of the table that was fitted."""
-        return np.asarray(self.encode_all([{"title": title, "tags": tags, "features": features}])[0])
-
     def encode_all(self, items: Sequence[Mapping[str, Any]], before: Matrix | None = None) -> Matrix:
-        """The features [items, width] of many. Those that an item says nothing about stay as `before`."""
+        """The features [items, width] of items with a `title`, `tags` and `features` by the fitted columns.
+
+        Those that an item says nothing about stay as `before`.
+        """
         records = [
             {normal(name): value for name, value in (item.get("features") or {}).items()} for item in items
         ]
@@ -177,15 +167,15 @@ class Encoder(BaseModel, frozen=True):
             if self.year_from_title and year:
                 record.setdefault("year", year)
         given = {key for record in records for key in record}
-        forms = {
-            name: normal(name) for group in self.groups for name in group.columns if normal(name) in given
-        }
-        columns = {name: contiguous(to_arrow([r.get(form) for r in records])) for name, form in forms.items()}
+        wanted = [name for group in self.groups for name in group.columns if normal(name) in given]
+        columns = {name: contiguous(to_arrow([r.get(normal(name)) for r in records])) for name in wanted}
         after, start = self.transform(len(items), columns, None), 0
-        for group in self.groups if before is not None else ():
-            keys, span = set(map(normal, group.columns)), slice(start, start := start + len(group.names))
-            silent = np.array([keys.isdisjoint(record) for record in records], bool)
-            after[silent, span] = np.asarray(before)[silent, span]
+        if before is not None:
+            for group in self.groups:
+                keys, end = set(map(normal, group.columns)), start + len(group.names)
+                silent = np.array([keys.isdisjoint(record) for record in records], bool)
+                after[silent, start:end] = before[silent, start:end]
+                start = end
         return after
 
 

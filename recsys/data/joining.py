@@ -9,7 +9,7 @@ from recsys.data.ids import Vocabulary
 from recsys.data.options import ReadOptions
 from recsys.data.reader.cells import to_ids
 from recsys.data.reader.columns import position_of
-from recsys.data.reader.names import INDEX, TIERS, TITLES, is_code, normal
+from recsys.data.reader.names import INDEX, ROLE_OF, TITLES, is_code, normal
 from recsys.data.reader.table import Table, counted
 from recsys.data.side import SideTable, describe
 from recsys.data.summary import Dataset
@@ -24,10 +24,9 @@ def join(table: Table, role: str, dataset: Dataset, options: ReadOptions) -> Sid
     ours, _ = _vocabularies(dataset, role)
     position = position_of(table, chosen, flag) if chosen else _find_ids(table, role, dataset)
     cells, bad = to_ids(table, position)
-    good, skipped = table.good_rows(bad, options.skip_bad_rows)
-    if (last_id := str(cells[-1])).lower() in ("total", "totals", "grand total") and ours.row(last_id) == len(
-        ours
-    ):
+    good, _ = table.good_rows(bad, options.skip_bad_rows)
+    last_id = str(cells[-1])
+    if last_id.lower() in ("total", "totals", "grand total") and ours.row(last_id) == len(ours):
         good[-1] = False  # a spreadsheet's row of sums
     ids, id_rows = Vocabulary.encode(cells.filter(good))
     if not getattr(options, f"{role}_column"):
@@ -40,8 +39,6 @@ def join(table: Table, role: str, dataset: Dataset, options: ReadOptions) -> Sid
         )
     last = np.zeros(len(ids), np.int64)
     np.maximum.at(last, id_rows, np.flatnonzero(good))
-    if skipped:
-        log.warning("Skipped %s of %s", counted(skipped, "bad row"), table.origin)
     if repeats := len(id_rows) - len(ids):
         log.warning("%s repeats ids; dropped %s", table.origin, counted(repeats, "earlier row"))
 
@@ -59,7 +56,7 @@ def _find_ids(table: Table, role: str, dataset: Dataset) -> int:
         return 0
     names, (ours, theirs) = [normal(name) for name in table.names], _vocabularies(dataset, role)
     own_names = {f"{role}id", normal(dataset.columns.get(role, role))}
-    usual = {name for tier in TIERS["item" if role == "item" else "user"] for name in tier}
+    usual = {name for name, its_role in ROLE_OF.items() if its_role == role}
     named = [n for n, name in enumerate(names) if name in own_names and not name.isdecimal()]
     first = next((n for n, name in enumerate(names) if name not in INDEX), 0)
     likely = [n for n, name in enumerate(names) if name in usual or is_code(table.names[n])]
@@ -77,9 +74,8 @@ def _find_ids(table: Table, role: str, dataset: Dataset) -> int:
             matches[n] = _shared(distinct, ours)
     if not (most := max(matches.values(), default=0)):
         swapped = [n for n in cells if dataset.order_assumed and _shared(Vocabulary(cells[n]), theirs)]
-        return [*swapped, *named, *(n for n in matches if names[n] in usual - set(TITLES)), *matches, first][
-            0
-        ]
+        usual_ids = [n for n in matches if names[n] in usual - set(TITLES)]
+        return [*swapped, *named, *usual_ids, *matches, first][0]  # for `join` to refuse with the right cause
     best = next(n for n in matches if matches[n] == most)
     plausible = [n for n in matches if 2 * matches[n] > most or (n in named and is_code(table.names[n]))]
     rivals = [n for n in plausible if not cells[n].equals(cells[best])]

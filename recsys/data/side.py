@@ -80,9 +80,8 @@ def with_changes(table: SideTable | None, changes: Sequence[Mapping[str, Any]]) 
     """
     merged: dict[str, dict[str, Any]] = {}
     for change in changes:
-        item = merged.setdefault(canonical_id(change["item_id"]), {"features": {}})
         given = {name: value for name, value in change.items() if value is not None}
-        item |= given | {"features": {**item["features"], **given.get("features", {})}}
+        merged.setdefault(canonical_id(change["item_id"]), {"features": {}}).update(given)
     changed, items = Vocabulary(pa.array(list(merged), pa.string())), list(merged.values())
     if table is None:
         flat = [item["features"] | {name: item.get(name) for name in ("title", "tags")} for item in items]
@@ -107,9 +106,8 @@ def with_changes(table: SideTable | None, changes: Sequence[Mapping[str, Any]]) 
     titles = as_text(pa.array([item.get("title") for item in items], pa.string()))
     tags = as_labels("tags", pa.array([item.get("tags") for item in items], _TAG_LISTS))
     flags = pa.array([item.get("available") for item in items], pa.bool_())
-    available = updated(
-        None if table.available is None else pa.array(table.available), "available", flags, True
-    )
+    old_flags = None if table.available is None else pa.array(table.available)
+    available = updated(old_flags, "available", flags, True)
     return replace(
         table,
         ids=ids,
@@ -128,8 +126,5 @@ def _first_named(columns: Mapping[str, pa.Array], names: Sequence[str]) -> str |
 def _unnamed_titles(columns: Mapping[str, pa.Array]) -> str | None:
     """Without a header, titles are the first column that is not numbers, if it seldom repeats."""
     name = next((name for name, column in columns.items() if as_numbers(name, column) is None), None)
-    return (
-        name
-        if name and pc.count_distinct(as_text(columns[name])).as_py() > 0.8 * len(columns[name])
-        else None
-    )
+    distinct = pc.count_distinct(as_text(columns[name])).as_py() if name else 0
+    return name if name and distinct > 0.8 * len(columns[name]) else None

@@ -32,10 +32,6 @@ class Dataset:
     unread_times: str | None = None
     """Why some or all of the times could not be read. Those events have none."""
 
-    @property
-    def ratings(self) -> Events:
-        return self.events
-
     def summary(self) -> str:
         events = self.events
         levels, counts = tally(events.ratings)
@@ -62,10 +58,8 @@ class Dataset:
 
     def _first_pair(self) -> str:
         events = self.events
-        user, item = (
-            events.users.ids[events.user_rows[0]].as_py(),
-            events.items.ids[events.item_rows[0]].as_py(),
-        )
+        user = events.users.ids[events.user_rows[0]].as_py()
+        item = events.items.ids[events.item_rows[0]].as_py()
         return spelled(
             f"there is no header; if {user!r} is not a user and {item!r} an item, "
             "give positions with --user-column and --item-column"
@@ -91,9 +85,9 @@ def _describe(heading: str, table: SideTable | None, rated: Vocabulary) -> dict[
         + (f" from {', '.join(sorted(sources))}" if sources else ""),
         table.available is not None and f"{np.sum(~table.available):,} unavailable",
     ]
-    by_reason = {
-        why: [name for name, its in table.unused.items() if its == why] for why in table.unused.values()
-    }
+    by_reason: dict[str, list[str]] = {}
+    for name, why in table.unused.items():
+        by_reason.setdefault(why, []).append(name)
     return {
         heading: "; ".join(fact for fact in facts if fact),
         f"{heading}, left out": "; ".join(f"{_listed(names)} ({why})" for why, names in by_reason.items()),

@@ -5,10 +5,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 
 from recsys.cli import main
+from recsys.cli.output import write
 
 ESCAPE = "\x1b]0;owned\x07"
 RATINGS = "user,item,rating\n" + "".join(f"{n % 20},{ESCAPE}{n % 13},{n % 5 + 1}\n" for n in range(120))
@@ -51,3 +53,9 @@ def test_a_full_disk_is_one_message(arguments):
         run = recsys(*arguments, stdout=full)
     assert (run.returncode, run.stderr.count(b"\n")) == (2, 1)
     assert b"No space left" in run.stderr
+
+
+def test_answers_to_a_long_query_replace_an_earlier_file(tmp_path):
+    (out := tmp_path / "answers.csv").write_text("old")
+    write(out, [pd.DataFrame({"rating": [3]})], False, source="sqlite:///shop.db#SELECT " + "x, " * 100)
+    assert out.read_text() == "rating\n3\n"

@@ -62,6 +62,19 @@ def test_files_that_are_not_parts_stay_apart(write):
         load_dataset(write("user,item\n1,1\n", "days/2.csv").parent)
 
 
+def test_a_part_with_the_name_of_movielens_does_not_hide_the_others(write, rows):
+    write(FRAME[:1].to_csv(index=False), "export/ratings.csv")
+    folder = write(FRAME[1:].to_csv(index=False), "export/ratings_2.csv").parent
+    assert rows(load_dataset(folder).events) == ROWS
+
+
+def test_skipped_rows_of_a_side_table_in_parts_are_counted(write, caplog):
+    write("id,title\n10,A\n", "items/1.csv")
+    folder = write("id,title\n7,B\n007,C,D\n", "items/2.csv").parent
+    assert len(load_dataset(FRAME, ReadOptions(skip_bad_rows=True), items=folder).items) == 2
+    assert f"Skipped 1 bad row of {folder / '2.csv'}" in caplog.text
+
+
 def test_partitions_are_columns_of_text(tmp_path, rows):
     FRAME.to_parquet(tmp_path / "events", partition_cols=["user"])
     assert rows(load_dataset(tmp_path / "events").events) == ROWS

@@ -174,7 +174,7 @@ def test_embeddings_keep_their_likeness_and_push_nothing_out(write, form):
     assert ((compressed @ compressed[:3].T).argmax(1) == n % 3).all()
     record = {"embedding": vectors[7].tolist()} | embedding.iloc[7].to_dict()
     np.testing.assert_allclose(
-        table.encoder.encode(tags=["g7"], features=record), table.features[7], atol=1e-4
+        table.encoder.encode_all([{"tags": ["g7"], "features": record}])[0], table.features[7], atol=1e-4
     )
 
 
@@ -246,8 +246,9 @@ def test_availability_is_no_feature(name, cells):
 def test_a_saved_encoder_gives_a_new_item_the_features_of_its_twin():
     table = items(ITEMS)
     encoder = Encoder.model_validate_json(table.encoder.model_dump_json())
-    twin = encoder.encode("Another (1980)", ["NOIR", "Drama", "New"], {"Price": "1", "colour": "red"})
-    np.testing.assert_array_equal(twin, table.features[3])
+    given = {"Price": "1", "colour": "red"}
+    twin = {"title": "Another (1980)", "tags": ["NOIR", "Drama", "New"], "features": given}
+    np.testing.assert_array_equal(encoder.encode_all([twin])[0], table.features[3])
 
 
 def test_changes_leave_the_rest_as_it_is():

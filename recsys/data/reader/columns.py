@@ -31,11 +31,10 @@ def find_columns(table: Table, options: ReadOptions, roles: tuple[Role, ...]) ->
         if position is not None:
             found[role] = position
     if missing := [role for role in ("user", "item") if role not in found]:
+        flags = ", ".join(f"--{role}-column" for role in missing)
         raise RecsysError(
-            f"{table.origin} has no {' or '.join(missing)} column; {_what_it_has(table)}. Say which is which "
-            f"with {', '.join(f'--{role}-column' for role in missing)}"
-            + f"; {WIDE_HINT}"
-            * (len(table.columns) > 2)
+            f"{table.origin} has no {' or '.join(missing)} column; {_what_it_has(table)}. "
+            f"Say which is which with {flags}" + (f"; {WIDE_HINT}" if len(table.columns) > 2 else "")
         )
     if "rating" in roles and not options.rating_column:
         _refuse_a_doubtful_rating(table, found)
@@ -69,18 +68,14 @@ def _by_order(table: Table, role: Role, free: list[int], found: dict[Role, int])
     if not free or len(table.columns) > _MOST_UNNAMED or role == "weight":
         return None
     if role == "rating":
-        return (
-            None if "weight" in found or (len(free) == 1 and _like_dates(table.columns[free[0]])) else free[0]
-        )
+        only_dates = len(free) == 1 and _like_dates(table.columns[free[0]])
+        return None if only_dates or "weight" in found else free[0]
     if role != "time":
         return free[0]
-    after = found.get("rating", 2) + 1  # there, times that are only an order will do
-    if (
-        after in free
-        and str(table.columns[after][0])[:1].isdigit()
-        and not _like_ratings(table.columns[after])
-    ):
-        return after
+    if (after := found.get("rating", 2) + 1) in free:  # there, times that are only an order will do
+        column = table.columns[after]
+        if str(column[0])[:1].isdigit() and not _like_ratings(column):
+            return after
     return next((n for n in free if _like_dates(table.columns[n])), None)
 
 

@@ -9,7 +9,7 @@ from recsys.data.reader.formats import from_frame
 from recsys.data.reader.table import Table
 from recsys.errors import RecsysError
 
-_SOURCE = re.compile(r"(?P<url>(?P<kind>\w+)[\w+]*://(?:[^\s/]*@)?[^#]*)#?(?P<query>.*)", re.DOTALL)
+_SOURCE = re.compile(r"(?P<url>\w[\w+]*://(?:[^\s/]*@)?[^#]*)#?(?P<query>.*)", re.DOTALL)
 
 
 def is_url(source: str) -> bool:
@@ -34,14 +34,12 @@ def read_query(source: str) -> Table:
         query = f"SELECT * FROM {query}"
     try:
         url = sqlalchemy.make_url(found["url"].replace("postgres://", "postgresql://", 1))
-        if found["kind"] == "sqlite" and not Path(url.database or "").is_file():  # SQLite would create it
-            raise RecsysError(f"there is no database at {url.database!r}")
+        if url.get_backend_name() == "sqlite":
+            Path(url.database or "").stat()  # SQLite would create a file that is missing
         with sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool).connect() as connection:
             rows = connection.execution_options(no_parameters=True).exec_driver_sql(query)
             frame = pd.DataFrame(map(tuple, rows), columns=list(rows.keys()), dtype=object)
-    except RecsysError:
-        raise
-    except (sqlalchemy.exc.DBAPIError, ImportError) as error:
+    except (sqlalchemy.exc.DBAPIError, ImportError, OSError) as error:
         cause = str(getattr(error, "orig", error)).partition("\n")[0]
         raise RecsysError(f"cannot run {origin}: {cause}") from None
     except (sqlalchemy.exc.SQLAlchemyError, ValueError):  # these may quote the URL

@@ -22,7 +22,7 @@ from recsys.data.reader.files import Bytes, File, as_cell, for_arrow, holds, sho
 from recsys.data.reader.header import MOST_COLUMNS, extent, from_rows
 from recsys.data.reader.names import count_known
 from recsys.data.reader.quotes import with_plain_quotes
-from recsys.data.reader.table import HEAD_ROWS, BadRows, Table, is_blank, spread
+from recsys.data.reader.table import HEAD_ROWS, BadRows, Cells, Table, is_blank
 from recsys.errors import RecsysError
 
 _SEPARATORS = ("::", "\t", ";", ",", "|")  # where several fit equally well, the first
@@ -47,25 +47,23 @@ def parse(data: Bytes, file: File, known: frozenset[str], quoted: bool, names: l
         lines = (line for line, _ in _rows(data, separator, quoted) if line >= head.place(0))
         return next(islice(lines, row, None))
 
-    def read(wanted: list[int]) -> Table:
+    def read(wanted: list[int]) -> tuple[Cells, list[BadRows]]:
         width, needed = len(head.columns), extent(head.names) if head.names else len(head.columns)
         above = data[:_HEAD_BYTES].splitlines(keepends=True)[: head.place(0) - 1]
         body = for_arrow(data, file)[sum(map(len, above)) :]
         cells = _columns(body, origin, separator, quoted, {*wanted, needed - 1}, width)
-        extra, bad = {n: cells.pop(n) for n in sorted(cells) if n >= width}, []
-        if extra and _ends_in_titles(head):
-            pieces, extra = (cells[width - 1], *extra.values()), {}
+        if max(cells) >= width and _ends_in_titles(head):
+            pieces = [cells.pop(n) for n in sorted(cells) if n >= width - 1]
             cells[width - 1] = pc.binary_join_element_wise(*pieces, separator, null_handling="skip")
-        for n, column in (cells | extra).items():
+        bad, too_short = [], "the row ends before this column"
+        for n, column in cells.items():
             if n < needed and column.null_count:
-                bad.append(
-                    BadRows(np.asarray(column.is_null()), "the row ends before this column", n, column)
-                )
+                bad.append(BadRows(np.asarray(column.is_null()), too_short, n, column))
             elif n >= width:
                 bad.append(BadRows(~is_blank(column), f"the row has more than {width} cells", n, column))
-        return Table(origin, head.names, spread(cells, width), place=line_of, unit="line", bad=bad)
+        return cells, bad
 
-    return replace(head, read=read)
+    return replace(head, read=read, place=line_of, unit="line")
 
 
 def _find_separator(head: bytes, known: frozenset[str]) -> str:
@@ -99,7 +97,7 @@ def _rows(data: Bytes, separator: str, quoted: bool) -> Iterator[tuple[int, list
 
 def _columns(
     body: pa.Buffer, origin: str, separator: str, quoted: bool, wanted: set[int], width: int
-) -> dict[int, pa.ChunkedArray]:
+) -> Cells:
     """The wanted columns, and those that long rows add beyond `width`. What a short row lacks is null."""
     quote, longest = quoted and '"', width
     parsing = pyarrow.csv.ParseOptions(delimiter=separator[0], quote_char=quote, newlines_in_values=quoted)

@@ -5,6 +5,7 @@ import gzip
 import io
 import mmap
 import os
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -34,13 +35,18 @@ def suffix(file: File) -> str:
     return PurePath(file.name.lower().removesuffix(".gz")).suffix
 
 
+def family(file: File) -> str:
+    """What is left of a name without the numbers, dates or hashes by which the parts of a table differ."""
+    return re.sub(r"[\W\da-f_]", "", file.name.lower())
+
+
 def is_folder(file: File) -> bool:
     return file.is_dir() or suffix(file) == ".zip"
 
 
 def contents(folder: File) -> dict[str, File]:
     """What a folder or zip holds, by lower-case name, looking inside a lone wrapping folder."""
-    with _explained(folder):
+    with explained(shown(folder)):
         root = zipfile.Path(folder) if isinstance(folder, Path) and folder.is_file() else folder
         entries = [entry for entry in root.iterdir() if not entry.name.startswith((".", "__MACOSX"))]
     if len(entries) == 1 and entries[0].is_dir() and is_folder(entries[0]):
@@ -49,7 +55,7 @@ def contents(folder: File) -> dict[str, File]:
 
 
 def read_bytes(file: File) -> Bytes:
-    with _explained(file), file.open("rb") as opened:
+    with explained(shown(file)), file.open("rb") as opened:
         data: Bytes
         if isinstance(file, zipfile.Path):
             size = file.root.getinfo(file.at).compress_size
@@ -112,11 +118,10 @@ def as_utf8(data: Bytes, encoding: str | None, origin: str) -> Bytes:
 
 
 @contextmanager
-def _explained(file: File) -> Iterator[None]:
+def explained(what: str, *errors: type[Exception]) -> Iterator[None]:
+    """Turns a failure to read into a message. `errors` are those that a format's own library adds."""
     try:
         yield
     # zipfile raises RuntimeError for an encrypted member or a compression that it lacks.
-    except (OSError, EOFError, zlib.error, zipfile.BadZipFile, RuntimeError) as error:
-        raise RecsysError(
-            f"cannot read {shown(file)}: {getattr(error, 'strerror', None) or error}"
-        ) from error
+    except (OSError, EOFError, zlib.error, zipfile.BadZipFile, RuntimeError, *errors) as error:
+        raise RecsysError(f"cannot read {what}: {getattr(error, 'strerror', None) or error}") from error

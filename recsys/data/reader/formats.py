@@ -15,11 +15,11 @@ from pydantic_core import from_json
 
 from recsys.data.ids import plain
 from recsys.data.options import ReadOptions
-from recsys.data.reader import delimited, matrices
-from recsys.data.reader.files import File, as_utf8, for_arrow, read_bytes, refuse_swelling, shown, suffix
+from recsys.data.reader import delimited, files, matrices
+from recsys.data.reader.files import File, explained, refuse_swelling, suffix
 from recsys.data.reader.header import from_rows
 from recsys.data.reader.names import count_known, known_names, normal
-from recsys.data.reader.table import HEAD_ROWS, BadRows, Table, counted, spread
+from recsys.data.reader.table import HEAD_ROWS, BadRows, Cells, Table, counted
 from recsys.errors import RecsysError
 
 log = logging.getLogger(__name__)
@@ -29,12 +29,12 @@ _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # xlsx and ods; xls
 
 def read_table(file: File, options: ReadOptions, names: list[str] | None = None) -> Table:
     """Opens any supported form, told by its content. A layout without a header passes its `names`."""
-    origin, known, data = shown(file), known_names(options), read_bytes(file)
+    origin, known, data = files.shown(file), known_names(options), files.read_bytes(file)
     if data[:4] == b"PAR1" and (data[-4:] == b"PAR1" or suffix(file) == ".parquet"):
-        return _from_parquet(for_arrow(data, file), origin)
+        return _from_parquet(files.for_arrow(data, file), origin)
     if data[:4] in _WORKBOOK_STARTS:
         return _from_workbook(bytes(data), origin, known)
-    data = as_utf8(data, options.encoding, origin)
+    data = files.as_utf8(data, options.encoding, origin)
     if suffix(file) in (".json", ".jsonl", ".ndjson") or re.match(rb'\s*\{\s*"', data):
         return _from_json(bytes(data), origin, known)
     quoted = names is None and suffix(file) != ".dat"
@@ -44,12 +44,9 @@ def read_table(file: File, options: ReadOptions, names: list[str] | None = None)
 def from_frame(frame: pd.DataFrame, origin: str = "the DataFrame") -> Table:
     if levels := [name for name in frame.index.names if name is not None and name not in frame.columns]:
         frame = frame.reset_index(levels)
-
-    def read(wanted: list[int]) -> Table:
-        return Table(origin, names, spread({n: to_arrow(frame.iloc[:, n]) for n in wanted}, frame.shape[1]))
-
     names = _given_names(list(frame.columns))
-    return Table(origin, names, [to_arrow(series) for _, series in frame.iloc[:HEAD_ROWS].items()], read)
+    head = [to_arrow(series) for _, series in frame.iloc[:HEAD_ROWS].items()]
+    return Table(origin, names, head, lambda wanted: ({n: to_arrow(frame.iloc[:, n]) for n in wanted}, []))
 
 
 def to_arrow(cells: "pd.Series[Any] | list[Any]") -> pa.ChunkedArray:
@@ -68,35 +65,37 @@ def _given_names(labels: list[Any]) -> list[str] | None:
 
 
 def _from_parquet(data: pa.Buffer, origin: str) -> Table:
-    def read(wanted: list[int] | None = None) -> Table:
-        """The first rows of all columns, or all rows of those wanted."""
-        try:
-            file = pyarrow.parquet.ParquetFile(pa.BufferReader(data))
-            refuse_swelling(origin, len(data), 4 * file.metadata.num_rows)
-            names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
-            if wanted is None:
-                rows = next(file.iter_batches(HEAD_ROWS, columns=names), file.schema_arrow.empty_table())
-            else:
-                stored = [names[n] for n in wanted if n < len(names)]
-                rows = pyarrow.parquet.read_table(pa.BufferReader(data), columns=stored)
-            columns = {n: plain(rows[name]) for n, name in enumerate(names) if name in rows.column_names}
-        except (pa.ArrowException, OSError, KeyError) as error:
-            raise RecsysError(f"cannot read {origin} as Parquet: {error}") from error
-        # pandas keeps an index of consecutive ids in the file's notes alone.
-        for index in (file.schema_arrow.pandas_metadata or {}).get("index_columns", ()):
-            if isinstance(index, dict) and index["name"] is not None:
-                columns[len(names)] = plain(pa.array(index["start"] + index["step"] * np.arange(len(rows))))
-                names.append(index["name"])
-        return Table(origin, _given_names(names), spread(columns, len(names)), None if wanted else read)
+    def cells(rows: pa.Table | pa.RecordBatch) -> Cells:
+        found = {n: plain(rows[name]) for n, name in enumerate(stored) if name in rows.column_names}
+        for index in ranges:
+            found[len(stored)] = plain(pa.array(index["start"] + index["step"] * np.arange(len(rows))))
+        return found
 
-    return read()
+    def read(wanted: list[int]) -> tuple[Cells, list[BadRows]]:
+        columns = [stored[n] for n in wanted if n < len(stored)]
+        with explained(f"{origin} as Parquet", pa.ArrowException):
+            return cells(pyarrow.parquet.read_table(pa.BufferReader(data), columns=columns)), []
+
+    with explained(f"{origin} as Parquet", pa.ArrowException, KeyError):
+        file = pyarrow.parquet.ParquetFile(pa.BufferReader(data))
+        refuse_swelling(origin, len(data), 4 * file.metadata.num_rows)
+        stored = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
+        # pandas keeps an index of consecutive ids in the file's notes alone.
+        indexes = (file.schema_arrow.pandas_metadata or {}).get("index_columns", ())
+        ranges = [index for index in indexes if isinstance(index, dict) and index["name"] is not None]
+        head = cells(next(file.iter_batches(HEAD_ROWS, columns=stored), file.schema_arrow.empty_table()))
+    names = _given_names([*stored, *(index["name"] for index in ranges)])
+    return Table(origin, names, list(head.values()), read)
 
 
 def _from_workbook(data: bytes, origin: str, known: frozenset[str]) -> Table:
     """Reads the first visible sheet with a known header, or else the one with the most rows."""
     import python_calamine as calamine
 
-    try:
+    def has_header(sheet: calamine.CalamineSheet) -> bool:
+        return any(count_known(map(str, row), known) > 1 for row in sheet.to_python(nrows=HEAD_ROWS))
+
+    with explained(f"{origin} as a workbook", calamine.CalamineError):
         if data.startswith(b"PK"):
             members = zipfile.ZipFile(io.BytesIO(data)).infolist()
             refuse_swelling(origin, len(data), sum(member.file_size for member in members))
@@ -104,14 +103,9 @@ def _from_workbook(data: bytes, origin: str, known: frozenset[str]) -> Table:
         visible = [s.name for s in book.sheets_metadata if s.visible == calamine.SheetVisibleEnum.Visible]
         loaded = (book.get_sheet_by_name(name, load_merged_cells=False) for name in visible)
         sheets = [sheet for sheet in loaded if sheet.start]
-    except (calamine.CalamineError, zipfile.BadZipFile) as error:
-        raise RecsysError(f"cannot read {origin} as a workbook: {error}") from error
     if not sheets:
         raise RecsysError(f"{origin} is empty")
-    headed = (
-        s for s in sheets if any(count_known(map(str, r), known) > 1 for r in s.to_python(nrows=HEAD_ROWS))
-    )
-    sheet = next(headed, None) or max(sheets, key=lambda sheet: sheet.height)
+    sheet = next(filter(has_header, sheets), None) or max(sheets, key=lambda sheet: sheet.height)
     if len(sheets) > 1:
         log.info("Reading sheet %r, one of %d in %s", sheet.name, len(sheets), origin)
     # A sheet keeps 15 digits. A longer number is written with its exponent, and so is refused as an id.
@@ -135,14 +129,12 @@ def _from_json(data: bytes, origin: str, known: frozenset[str]) -> Table:
     if rare := counts.keys() - names:  # a column for each would cost rows × keys
         log.warning("Left out %s of %s, such as %r", counted(len(rare), "rare key"), origin, min(rare)[:40])
 
-    def read(wanted: list[int]) -> Table:
-        columns = {n: to_arrow([record.get(names[n]) for record in records]) for n in wanted}
-        bad = [BadRows(broken, "this is not a whole JSON object")]
-        return Table(origin, names, spread(columns, len(names)), None, list(parsed).__getitem__, unit, bad)
+    def read(wanted: list[int]) -> tuple[Cells, list[BadRows]]:
+        cells = {n: to_arrow([record.get(names[n]) for record in records]) for n in wanted}
+        return cells, [BadRows(broken, "this is not a whole JSON object")]
 
-    return Table(
-        origin, names, [to_arrow([r.get(name) for r in records[:HEAD_ROWS]]) for name in names], read
-    )
+    head = [to_arrow([record.get(name) for record in records[:HEAD_ROWS]]) for name in names]
+    return Table(origin, names, head, read, list(parsed).__getitem__, unit)
 
 
 def _parse_json(text: bytes) -> object:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.data.options import ReadOptions
-from recsys.data.reader.files import File, contents, read_bytes
+from recsys.data.reader.files import File, contents, family, read_bytes
 from recsys.data.reader.formats import read_table
 from recsys.data.reader.table import Table
 
@@ -36,7 +36,10 @@ def find_files(folder: File) -> dict[str, File]:
     found = {role: files[name] for role, names in _FILES.items() for name in reversed(names) if name in files}
     if "user" in found and not _layout(found["user"]):  # MovieTweetings lists Twitter ids there
         del found["user"]
-    return found if "events" in found else {}
+    if "events" not in found:
+        return {}
+    siblings = [file for file in files.values() if family(file) == family(found["events"])]
+    return found if len(found) > 1 or len(siblings) == 1 else {}  # ratings.csv and ratings-2.csv are parts
 
 
 def read_file(file: File, options: ReadOptions) -> Table:
@@ -45,9 +48,8 @@ def read_file(file: File, options: ReadOptions) -> Table:
         return read_table(file, options)
     # 10M has a movies.dat too, in UTF-8. Only 1M has a users.dat like this.
     users = cast(File, file.parent) / "users.dat"
-    if options.encoding is None and (
-        file.name.lower().startswith("u.") or (users.exists() and _layout(users))
-    ):
+    is_latin_1 = file.name.lower().startswith("u.") or (users.exists() and _layout(users))
+    if is_latin_1 and options.encoding is None:
         options = options.model_copy(update={"encoding": "latin-1"})
     table = read_table(file, options, names).whole()
     if names[-1] == _GENRES_100K[-1]:

@@ -18,6 +18,7 @@ _TIMES = (
     "timestamp tstamp ts unixtimestamp unixreviewtime ratedat datetime ratingdate daterated reviewdate date "
     "time reviewtime eventtime eventtimestamp updatedat createdat"
 )
+_CODES = ("id", "code", "zip", "isbn", "isbn13", "asin", "sku")
 _ID_WORDS = re.compile(r"\w*(paid|valid|acid|liquid|solid|hybrid|humid|fluid|lipid|android)|[bkl]id|grid")
 
 
@@ -26,39 +27,32 @@ def _suffixed(nouns: str, *suffixes: str) -> str:
 
 
 # For each role, tiers of names. A column of an earlier tier wins: `movieId` over `title`.
-TIERS: dict[Role, list[list[str]]] = {
+_NAMES: dict[Role, list[str]] = {
     "user": [
-        tier.split()
-        for tier in (
-            "userid",
-            f"uid {_suffixed(_PEOPLE, 'id')}",
-            "user users",
-            f"username profilename reviewprofilename {_PEOPLE}",
-        )
+        "userid",
+        f"uid {_suffixed(_PEOPLE, 'id')}",
+        "user users",
+        f"username profilename reviewprofilename {_PEOPLE}",
     ],
     "item": [
-        tier.split()
-        for tier in (
-            "itemid",
-            f"iid asin isbn sku {_suffixed(_THINGS, 'id')}",
-            "item items parentasin",
-            _THINGS,
-            "title movietitle booktitle itemname productname",
-        )
+        "itemid",
+        f"iid asin isbn sku {_suffixed(_THINGS, 'id')}",
+        "item items parentasin",
+        _THINGS,
+        "title movietitle booktitle itemname productname",
     ],
     "rating": [
-        tier.split()
-        for tier in (
-            "rating ratings",
-            "userrating myrating bookrating movierating starrating ratingval ratingvalue myscore userscore",
-            "stars star overall reviewoverall reviewscore reviewrating",
-            "score",
-            "rate grade vote preference liked thumb thumbs",
-        )
+        "rating ratings",
+        "userrating myrating bookrating movierating starrating ratingval ratingvalue myscore userscore",
+        "stars star overall reviewoverall reviewscore reviewrating",
+        "score",
+        "rate grade vote preference liked thumb thumbs",
     ],
-    "time": [[name] for name in _TIMES.split()],
+    "time": _TIMES.split(),
     "weight": [],
 }
+TIERS = {role: [tier.split() for tier in tiers] for role, tiers in _NAMES.items()}
+ROLE_OF = {name: role for role, tiers in TIERS.items() for tier in tiers for name in tier}
 TITLES = ("title", "name", *_suffixed(f"item {_THINGS}", "title", "name").split(), "movie", "film")
 AVAILABLE = ("available", "instock", "isavailable", "isinstock")
 INDEX = ("", "unnamed0", "index")  # as pandas saves its row numbers
@@ -74,17 +68,14 @@ def normal(name: str) -> str:
 def is_code(name: str) -> bool:
     """Whether a column holds labels, even if they are digits: `brand_id` does, and `price_paid` does not."""
     word = re.split(r"[\W_]+|(?<=[a-z])(?=[A-Z])", re.sub(r":\w+$|\W+$", "", name))[-1].lower()
-    return word.endswith(("id", "code", "zip", "isbn", "isbn13", "asin", "sku")) and not _ID_WORDS.fullmatch(
-        word
-    )
+    return word.endswith(_CODES) and not _ID_WORDS.fullmatch(word)
 
 
 def known_names(options: ReadOptions) -> frozenset[str]:
     """The names, in normal form, that mark a row as a header."""
     chosen = (value for name, value in options if name.endswith("_column"))
-    usual = (name for tiers in TIERS.values() for tier in tiers for name in tier)
     own = (normal(name) for name in chosen if name and not name.isdecimal())
-    return frozenset(("id", *TITLES, *TAGS, *usual, *own)) - {""}
+    return frozenset(("id", *TITLES, *TAGS, *ROLE_OF, *own)) - {""}
 
 
 def count_known(cells: Iterable[str], known: frozenset[str]) -> int:

@@ -9,10 +9,11 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
+from recsys.data.ids import plain
 from recsys.data.options import ReadOptions
-from recsys.data.reader.files import File, contents, is_folder, shown, suffix
+from recsys.data.reader.files import File, contents, family, is_folder, shown, suffix
 from recsys.data.reader.movielens import read_file
-from recsys.data.reader.table import Table
+from recsys.data.reader.table import BadRows, Cells, Table
 from recsys.errors import RecsysError
 
 Part = Callable[[ReadOptions], Table]
@@ -27,12 +28,11 @@ def parts_of(root: File, matches: Sequence[File] = ()) -> list[Part]:
     files.sort(key=lambda file: re.sub(r"\d+", lambda number: number[0].zfill(20), str(file)))
     if not files:
         raise RecsysError(f"{shown(root)} holds no files of data")
-    # Parts differ by numbers, dates or hashes. A train.csv and a test.csv must not become one table.
-    kinds = {re.sub(r"[\W\da-f_]", "", file.name.lower()): file.name for file in files}
-    if len(kinds) > 1 and not matches and suffix(root) != ".parquet":
+    families = list({family(file): file.name for file in files}.values())
+    if len(families) > 1 and not matches and suffix(root) != ".parquet":  # train.csv and test.csv stay apart
         raise RecsysError(
             f"{shown(root)} holds files that do not look like parts of one table, such as "
-            f"{' and '.join(map(repr, list(kinds.values())[:2]))}; name one, or a pattern such as '*.csv'"
+            f"{families[0]!r} and {families[1]!r}; name one, or a pattern such as '*.csv'"
         )
     filled = [file for file in files if not isinstance(file, Path) or file.stat().st_size]
     return [partial(_read_part, file, PurePath(str(file)).relative_to(str(root))) for file in filled or files]
@@ -92,11 +92,14 @@ def _read_part(file: File, below_root: PurePath, options: ReadOptions) -> Table:
     keys = {key: unquote(value) for key, value in folders if head.names and key not in head.names}
     values = [None if value == "__HIVE_DEFAULT_PARTITION__" else value for value in keys.values()]
 
-    def with_keys(table: Table) -> Table:
-        constants = [pa.chunked_array([pa.repeat(pa.scalar(v, pa.string()), len(table))]) for v in values]
-        return replace(table, names=[*(head.names or ()), *keys], columns=table.columns + constants)
+    def with_keys(table: Table) -> list[pa.ChunkedArray]:
+        constants = (pa.repeat(pa.scalar(value, pa.string()), len(table)) for value in values)
+        return [*table.columns, *map(plain, constants)]
 
-    def read(wanted: list[int]) -> Table:
-        return with_keys(head.whole(n for n in {0, *wanted} if n < len(head.columns)))
+    def read(wanted: list[int]) -> tuple[Cells, Sequence[BadRows]]:
+        whole = head.whole(n for n in {0, *wanted} if n < len(head.columns))
+        return dict(enumerate(with_keys(whole))), whole.bad
 
-    return replace(with_keys(head), read=read) if keys else head
+    if not (head.names and keys):
+        return head
+    return replace(head, names=[*head.names, *keys], columns=with_keys(head), read=read)

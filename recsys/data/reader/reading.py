@@ -17,9 +17,9 @@ from recsys.data.options import ReadOptions
 from recsys.data.reader.cells import to_ids, to_numbers
 from recsys.data.reader.columns import SAY_WHAT_IT_IS, find_columns, is_numeric
 from recsys.data.reader.header import WIDE_HINT
-from recsys.data.reader.names import INDEX, TIERS, Role, normal
+from recsys.data.reader.names import INDEX, ROLE_OF, TIERS, Role, normal
 from recsys.data.reader.parts import joined
-from recsys.data.reader.table import BadRows, Mask, Table, counted, is_blank, is_text
+from recsys.data.reader.table import BadRows, Mask, Table, is_blank, is_text
 from recsys.data.summary import Dataset
 from recsys.data.times import Seconds, is_given, readable_seconds
 from recsys.errors import RecsysError
@@ -33,9 +33,8 @@ Columns = dict[Role, pa.ChunkedArray]
 def to_events(tables: Iterable[Table], options: ReadOptions, name: str, keep: Keep | None) -> Dataset:
     roles: list[Role] = [role for role in TIERS if role != "rating" or options.ratings]
     head, at, columns, tallies, skipped = _read(tables, options, tuple(roles), keep)
-    events = Events.from_ids(
-        columns["user"], columns["item"], columns.get("rating"), None, columns.get("weight")
-    )
+    ratings, weights = columns.get("rating"), columns.get("weight")
+    events = Events.from_ids(columns["user"], columns["item"], ratings, weights=weights)
     unread = None
     if "time" in at:
         times, problem = readable_seconds(columns["time"], options.date_order, head.label(at["time"]))
@@ -44,7 +43,7 @@ def to_events(tables: Iterable[Table], options: ReadOptions, name: str, keep: Ke
             if (np.isnan(times) & is_given(columns["time"]) & events.rated)[events.repeated()].any():
                 raise RecsysError(unread)  # which of a pair's ratings is the latest depends on it
         events = replace(events, times=None if np.isnan(times).all() else times)
-    del columns
+    del columns, ratings, weights
 
     if "rating" in at and len(events) and not options.rating_column:
         _refuse_other_data(head, at, events)
@@ -57,11 +56,8 @@ def to_events(tables: Iterable[Table], options: ReadOptions, name: str, keep: Ke
             skipped += int(totals[np.isin(distinct, odd)].sum())
 
     single = events.without_repeats()
-    others = [other for other in head.names or () if normal(other) not in INDEX]
-    others = others or [str(n + 1) for n in range(len(head.columns))]
-    labels: dict[str, str] = {
-        role: head.names[n] if head.names and head.names[n] else str(n + 1) for role, n in at.items()
-    }
+    names = head.names or [str(n + 1) for n in range(len(head.columns))]
+    labels: dict[str, str] = {role: names[n] or str(n + 1) for role, n in at.items()}
     return Dataset(
         single,
         name=name,
@@ -69,15 +65,15 @@ def to_events(tables: Iterable[Table], options: ReadOptions, name: str, keep: Ke
         skipped=skipped,
         unread_times=unread,
         columns=labels,
-        unused=[other for other in others if other not in labels.values()],
+        unused=[
+            other for n, other in enumerate(names) if n not in at.values() and normal(other) not in INDEX
+        ],
         order_assumed=head.names is None and not (options.user_column or options.item_column),
     )
 
 
 def to_pairs(tables: Iterable[Table], options: ReadOptions) -> tuple[pa.Array, pa.Array, Seconds | None]:
-    head, at, columns, _, skipped = _read(tables, options, ("user", "item", "time"), None)
-    if skipped:
-        log.warning("Skipped %s of %s", counted(skipped, "bad row"), head.origin)
+    head, at, columns, _, _ = _read(tables, options, ("user", "item", "time"), None)
     times = None
     if "time" in at:
         times, problem = readable_seconds(columns["time"], options.date_order, head.label(at["time"]))
@@ -95,7 +91,7 @@ def _read(
     for head in tables:
         at = find_columns(head, options, roles)
         if not parts:
-            first, first_at = replace(head, read=None), at
+            first, first_at = Table(head.origin, head.names, head.columns), at  # lets go of the file
         elif list(map(head.label, at.values())) != list(map(first.label, first_at.values())):
             raise RecsysError(f"{head.origin} does not have the same columns as {first.origin}")
         part, bad = _good_rows(head.whole(at.values()), at, options)
@@ -150,9 +146,8 @@ def _to_ratings(table: Table, position: int, marker: str | None) -> tuple[NDArra
     # A spreadsheet's last row may sum the rest, and would stretch the scale.
     says_total = len(table) > 2 and any("total" in str(column[-1]).lower() for column in table.columns)
     if says_total and np.isclose(values[-1], np.nansum(values[:-1], dtype=np.float64)):
-        bad.append(
-            table.bad_cells(np.arange(len(table)) == len(table) - 1, position, "this is a row of totals")
-        )
+        last_row = np.arange(len(table)) == len(table) - 1
+        bad.append(table.bad_cells(last_row, position, "this is a row of totals"))
     return values, bad
 
 
@@ -169,7 +164,7 @@ def _refuse_other_data(head: Table, at: dict[Role, int], events: Events) -> None
             f"{head.origin} has no header, and does not look like rows of user, item and rating: {doubt}. "
             f"Give positions with --user-column and --item-column. {SAY_WHAT_IT_IS}"
         )
-    named = [n for n, name in enumerate(head.names or ()) if any(normal(name) in t for t in TIERS["rating"])]
+    named = [n for n, name in enumerate(head.names or ()) if ROLE_OF.get(normal(name)) == "rating"]
     rivals = [head.label(n) for n in named if n not in at.values() and is_numeric(head.columns[n])]
     if rivals and len(events) > 2 * len(events.items):
         of_item = np.empty(len(events.items), np.float32)
@@ -187,9 +182,8 @@ def _doubt(events: Events) -> str | None:
     if values.max(initial=0) > 100 and (values > 100).mean() > 0.05 and (values == values.round()).all():
         return f"the ratings would reach {values.max():,.0f}, like ids, counts or times"
     for role, vocabulary in (("user", events.users), ("item", events.items)):
-        if pc.all(pc.match_substring_regex(vocabulary.ids, r"^-?\d{1,3}([.,]\d+)?$")).as_py() and (
-            fractions := vocabulary.ids.filter(pc.match_substring_regex(vocabulary.ids, "[.,]"))
-        ):
+        fractions = vocabulary.ids.filter(pc.match_substring_regex(vocabulary.ids, "[.,]"))
+        if fractions and pc.all(pc.match_substring_regex(vocabulary.ids, r"^-?\d{1,3}([.,]\d+)?$")).as_py():
             return f"the {role} ids would include {fractions[0]}, like ratings"
     if len(events) < 8:
         return None

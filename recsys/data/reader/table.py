@@ -1,7 +1,8 @@
 """A table as it was read, and the rows of it that are bad."""
 
+import logging
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,10 @@ from numpy.typing import NDArray
 from recsys.data.ids import PADDING
 from recsys.errors import RecsysError
 
+log = logging.getLogger(__name__)
+
 Mask = NDArray[np.bool_]
+Cells = dict[int, pa.ChunkedArray]  # by the position of the column
 HEAD_ROWS = 100
 
 
@@ -33,7 +37,7 @@ class Table:
     origin: str
     names: list[str] | None
     columns: list[pa.ChunkedArray]
-    read: Callable[[list[int]], "Table"] | None = None
+    read: Callable[[list[int]], tuple[Cells, Sequence[BadRows]]] | None = None
     place: Callable[[int], int] = lambda row: row + 1
     unit: str = "row"
     bad: Sequence[BadRows] = ()
@@ -43,7 +47,12 @@ class Table:
 
     def whole(self, wanted: Iterable[int] | None = None) -> "Table":
         """Every row. Columns that are not wanted keep their positions, but may hold only nulls."""
-        return self.read(list(wanted or range(len(self.columns)))) if self.read else self
+        if self.read is None:
+            return self
+        positions = range(len(self.columns))
+        cells, bad = self.read(list(wanted or positions))
+        unread = pa.chunked_array([pa.nulls(max(map(len, cells.values())))])  # these take no memory
+        return replace(self, columns=[cells.get(n, unread) for n in positions], read=None, bad=bad)
 
     def label(self, column: int) -> str:
         """A column as messages call it: by name, or else by position."""
@@ -63,6 +72,8 @@ class Table:
         blank += [~bad.rows[rows] for bad in self.bad if bad.cells is None]  # unread, rather than empty
         rows = rows[~np.logical_and.reduce(blank or [np.zeros(len(rows), bool)])]
         if not len(rows) or (skip and good.any()):
+            if len(rows):
+                log.warning("Skipped %s of %s", counted(len(rows), "bad row"), self.origin)
             return good, len(rows)
         _, problem, column, cells = next(bad for bad in found if bad.rows[rows[0]])
         place = f"{self.origin}, {self.unit} {self.place(int(rows[0]))}"
@@ -72,12 +83,6 @@ class Table:
             problem += f" (found {str(value)[:60]!r})"
         remedy = f"--skip-bad-rows would skip {counted(len(rows), 'row')}"
         raise RecsysError(f"{place}: {problem}; {remedy if good.any() else 'no row can be read'}")
-
-
-def spread(columns: dict[int, pa.ChunkedArray], width: int) -> list[pa.ChunkedArray]:
-    """Columns at their positions, with nulls, which take no memory, in the gaps."""
-    unread = pa.chunked_array([pa.nulls(len(next(iter(columns.values()))))])
-    return [columns.get(position, unread) for position in range(width)]
 
 
 def is_text(column: pa.Array | pa.ChunkedArray) -> bool:
