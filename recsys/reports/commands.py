@@ -38,7 +38,7 @@ class Setup(BaseModel):
         """What trains the model with these options: a command or, if a source is a DataFrame, a call."""
         options = self.fixed | dict(options)
         if self.data is not None and None not in options.values():
-            return " ".join(["recsys train", shlex.quote(self.data), *flags(options), "--out run"])
+            return " ".join(["recsys train", shlex.quote(self.data), *flags(options), "--out retrained"])
         keywords = [f"{name}={name if value is None else repr(value)}" for name, value in options.items()]
         return f"recsys.train({', '.join(['data' if self.data is None else repr(self.data), *keywords])})"
 

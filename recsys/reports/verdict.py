@@ -33,7 +33,7 @@ class Standing(NamedTuple):
 
     measure: Measure
     score: float
-    count: int
+    rows: int
     baseline: float
     curves: Curves
 
@@ -55,7 +55,7 @@ class Cause(NamedTuple):
 
 def assess(record: Record) -> Verdict:
     standing = Standing.of(record)
-    if standing is None or standing.count < ENOUGH_VALIDATION:
+    if standing is None or standing.rows < ENOUGH_VALIDATION:
         return Verdict(
             label="unknown", reason=f"It takes {ENOUGH_VALIDATION} validation rows to judge a fit."
         )
@@ -115,7 +115,7 @@ def _late_stop(record: Record, standing: Standing) -> Cause:
     best, kept = min(errors, key=errors.__getitem__, default=0), standing.curves.kept_epoch
     # A solved model is drawn back towards its dot product, so it can be better than its last epoch.
     saved = record.validation.mse if record.validation else errors.get(kept, 0)
-    late = bool(errors) and _matters(Margin(Measure.MSE, errors[best], saved, standing.count))
+    late = bool(errors) and _matters(Margin(Measure.MSE, errors[best], saved, standing.rows))
     explanation = f"Epoch {best} was better, but early stopping is off, so epoch {kept} was saved."
     return Cause("overfitting", explanation, ["early_stopping"] if late else [])
 

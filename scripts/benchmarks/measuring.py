@@ -5,7 +5,7 @@ import statistics
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ LIKED = 4
 NOT_RUN = "not run"
 
 Result = TypeVar("Result")
-Row = dict[str, object]
+Row = dict[str, Any]
 Rows = Iterator[Row]
 Lists = Mapping[int, Sequence[int]]
 """Each user's ten items, best first."""

@@ -10,8 +10,9 @@ from .measuring import Row, Rows, timed
 
 
 def ten_million(bench: Bench) -> Rows:
-    for version in (None, "0.1.0"):
-        yield {"version": version or "this one"} | _train(bench, (10_000_000, 70_000, 10_000), version)
+    ours, released = (_train(bench, (10_000_000, 70_000, 10_000), version) for version in (None, "0.1.0"))
+    yield {"version": "this one"} | ours | {"time ÷ 0.1.0's": round(ours["seconds"] / released["seconds"], 1)}
+    yield {"version": "0.1.0"} | released
 
 
 def largest(bench: Bench) -> Rows:

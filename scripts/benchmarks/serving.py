@@ -24,13 +24,14 @@ from .serving_load import Server, running
 
 CONNECTIONS = 32
 FRESH_USERS, ROUNDS = 5000, 7
+STORED = 10_000_000
 YEAR = 365 * 86_400
 PEERS = f"{__package__}.peers.servers"
 
 
 def throughput(bench: Bench) -> Rows:
     with _trained(bench) as (folder, events), _recsys(folder) as ours:
-        pairs, seconds = _pairs(events, 20_000), 1 if bench.quick else 8
+        pairs, seconds = _pairs(events, 20_000), 3 if bench.quick else 8
         users: list[Row] = [{"user_id": pair["user_id"]} for pair in pairs]
         events.to_csv(file := folder / "events.csv", index=False)
         with running([bench.python("implicit"), "-m", PEERS, "implicit", file], "/v1/recommend") as peer:
@@ -79,8 +80,8 @@ def fresh_batch(bench: Bench) -> Rows:
     }
 
 
-def stored_events(bench: Bench) -> Rows:
-    events = bench.synthetic(10_000_000, 200_000, 3700)
+def full_store(bench: Bench) -> Path:
+    events = bench.synthetic(STORED, 200_000, 3700)
 
     def fill(path: Path) -> None:
         store = RatingStore(str(path))
@@ -88,11 +89,13 @@ def stored_events(bench: Bench) -> Rows:
         store.put_events(load_dataset(events).events)
         store.close()
 
-    full = bench.made(f"{events.stem}.db", fill)
+    return bench.made(f"{events.stem}.db", fill)
+
+
+def stored_events(bench: Bench) -> Rows:
     with _trained(bench) as (folder, _):
-        for count, store in ((0, None), (10_000_000, full)):
-            if store:
-                shutil.copy(store, folder / f"{count}.db")
+        shutil.copy(full_store(bench), folder / f"{STORED}.db")
+        for count in (0, STORED):
             with _recsys(folder, f"{count}.db") as server:
                 resident = round(server.process.memory_info().rss / 1e9, 2)
                 yield {
