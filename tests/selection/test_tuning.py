@@ -79,7 +79,7 @@ def test_trials_share_the_solved_tables(frame, quick, monkeypatch):
     real, solves = experiment.Solved, []
     monkeypatch.setattr(experiment, "Solved", lambda *given: solves.append(given) or real(*given))
     tune(frame, trials=5, **quick)
-    assert len(solves) == 1
+    assert [sizes.dim for _, sizes, *_ in solves].count(quick["dim"]) == 1  # the verdict needs another
 
 
 def test_the_ramp_starts_at_half_the_input_width_and_ends_by_itself(frame, quick):
