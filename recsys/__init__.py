@@ -8,15 +8,29 @@ from recsys.errors import RecsysError, RefusedError
 if TYPE_CHECKING:
     from recsys.config import Config
     from recsys.recommender import Recommender, load
+    from recsys.releases import forget, promote, prune, rollback, versions
     from recsys.releases.train import train
 
-__all__ = ["Config", "Recommender", "RecsysError", "RefusedError", "load", "train"]
+__all__ = [
+    "Config",
+    "Recommender",
+    "RecsysError",
+    "RefusedError",
+    "forget",
+    "load",
+    "promote",
+    "prune",
+    "rollback",
+    "train",
+    "versions",
+]
 
 _HOMES = {
     "Config": "config",
     "Recommender": "recommender",
     "load": "recommender",
     "train": "releases.train",
+    **dict.fromkeys(("forget", "promote", "prune", "rollback", "versions"), "releases"),
 }
 
 

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recsys.config import validated
 from recsys.data.dataset import Source
 from recsys.data.options import ReadOptions
 from recsys.errors import RecsysError
-from recsys.evaluation import held_out
+from recsys.evaluation.assessment import Assessment, assess
 from recsys.keywords import checked
 from recsys.live.entries import Index
 from recsys.live.listing import Lister
 from recsys.live.search import TitleSearch
-from recsys.metrics import Evaluation
 from recsys.runs import files as run_files
 from recsys.runs import folder as run_folder
 
@@ -57,15 +57,19 @@ class Recommender(Lister):
         return self.record.model_dump(mode="json", exclude={"history": True, "lists": {"curves"}})
 
     @checked(*ReadOptions.model_fields)
-    def evaluate(self, data: Source | None = None, *, drop_seen: bool = False, **reading: Any) -> Evaluation:
-        """Scores the ratings of a DataFrame or file, or else the model's test rows, each at its own time."""
-        if data is not None:
-            return held_out.evaluate(
-                self, held_out.unseen(self.read(data, **reading), self.fitted_ratings(), drop_seen)
-            )
-        if self.test_ratings is None:
-            raise RecsysError("this model was trained without test rows; give some ratings to score")
-        return held_out.evaluate(self, self.test_ratings)
+    def evaluate(
+        self, data: Source | None = None, *, drop_seen: bool = False, ranking: bool = False,
+        replay: bool = False, against: "Recommender | None" = None, max_mse: float | None = None,
+        min_ndcg: float | None = None, **reading: Any,
+    ) -> Assessment:  # fmt: skip
+        """Scores the events of a DataFrame or file, or else the model's test rows, as `recsys evaluate` does.
+
+        The test rows are scored by the model as it was trained. In `data`, observed pairs count as seen.
+        """
+        return assess(
+            self, data, validated(ReadOptions, reading), drop_seen=drop_seen, ranking=ranking,
+            replaying=replay, against=against, max_mse=max_mse, min_ndcg=min_ndcg,
+        )  # fmt: skip
 
     @checked()
     def search_items(self, query: str, n: int = 10, offset: int = 0) -> pd.DataFrame:

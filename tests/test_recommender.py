@@ -158,13 +158,12 @@ def test_a_frame_is_predicted_with_its_own_index_and_types(solved):
     assert solved.predict(frame[:0]).empty
 
 
-def test_a_frame_is_evaluated_unless_it_was_fitted_or_is_off_the_scale(solved, ratings):
+def test_a_frame_is_evaluated_unless_it_was_fitted(solved, ratings):
     test = solved.test_ratings.to_table().to_pandas()
     assert solved.evaluate(test).mse == pytest.approx(solved.evaluate().mse) == solved.record.test.mse
     with pytest.raises(RecsysError, match="were trained on"):
         solved.evaluate(ratings)
-    with pytest.raises(RecsysError, match="7"):
-        solved.evaluate(test.assign(rating=7))
+    assert solved.evaluate(test.assign(rating=test["rating"] + 0.5)).count == len(test)
 
 
 def test_a_history_has_the_held_out_rows_too(solved, ratings, user):

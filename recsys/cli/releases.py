@@ -1,6 +1,7 @@
 """The commands that look after the versions of a run, and the flags that gate a new one."""
 
 import logging
+from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,15 +20,22 @@ log = logging.getLogger(__name__)
 
 
 def release_options(command: Command) -> Command:
-    """Passes the command `out`, `store`, and each of the `Rules`, as keywords."""
+    """Passes the command `out`, `store`, and `rules`, which holds those of the `Rules` that were given."""
+
+    @wraps(command)
+    def with_rules(**arguments: Any) -> None:
+        flags = {name: arguments.pop(name) for name in Rules.model_fields}
+        command(**arguments, rules={name: value for name, value in flags.items() if value is not None})
+
+    decorated: Command = with_rules
     for name, field in reversed(Rules.model_fields.items()):
         kind: dict[str, Any] = {"is_flag": True} if field.annotation is bool else {"type": float}
-        command = click.option(flag(name), help=field.description, **kind)(command)
+        decorated = click.option(flag(name), default=None, help=field.description, **kind)(decorated)
     store = click.option("--store", metavar="URL", help="Also train on what was posted to the service.")
     out = click.option(
         "--out", type=click.Path(path_type=Path), required=True, metavar="RUN", help="The run folder."
     )
-    return out(store(command))
+    return out(store(decorated))
 
 
 def announce(release: "Release", result: dict[str, Any], lines: list[str], as_json: bool) -> None:

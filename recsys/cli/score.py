@@ -1,6 +1,5 @@
 """The commands that apply a model to a file: evaluate and predict."""
 
-import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,16 +10,10 @@ from recsys.cli.output import error_table, table, write
 from recsys.cli.recommend import given_ratings, ratings_option, warn_of_unknown_items
 from recsys.cli.releases import conclude
 from recsys.data.options import ReadOptions
-from recsys.errors import RecsysError
-from recsys.releases.rules import missed_limits
 
 if TYPE_CHECKING:
-    from recsys.data.events import Events
     from recsys.evaluation.replay import Replay
-    from recsys.metrics import Evaluation, Group, RankingEvaluation
-    from recsys.recommender import Recommender
-
-log = logging.getLogger(__name__)
+    from recsys.metrics import Group, RankingEvaluation
 
 
 @click.command()
@@ -44,46 +37,35 @@ def evaluate(
     version: str | None, against: str | None, drop_seen: bool | None, reading: ReadOptions, as_json: bool,
 ) -> None:  # fmt: skip
     """Score the events in FILE, or the run's own test rows."""
-    from recsys.evaluation.comparison import compare
+    from recsys.evaluation.assessment import assess
     from recsys.recommender import open_version
 
     model = open_version(run, version)
     other = None if against is None else open_version(run, None if against == "current" else against)
-    if model.scale is None and max_mse is not None:
-        raise RecsysError("--max-mse does not apply: there are no ratings. Gate the lists with --min-ndcg")
-    events = _events(model, file, reading, bool(drop_seen))
-    # A replay changes its model, so it gets one of its own.
-    replayed = _replay(open_version(run, model.version), events, own_rows=file is None) if replay else None
-    scores, ranked = _scores(
-        model, events, ranking or model.scale is None or (min_ndcg is not None and not replay)
-    )
+    found = assess(
+        model, file, reading, drop_seen=bool(drop_seen), ranking=ranking, replaying=replay, against=other,
+        max_mse=max_mse, min_ndcg=min_ndcg,
+    )  # fmt: skip
 
     result: dict[str, Any] = {"model": model.version}
     lines = []
-    if scores:
+    if scores := found.scores:
         result |= scores.model_dump()
         lines += [
             error_table(scores),
             f"MAE {scores.mae:.4f}, log loss {scores.log_loss:.4f}, "
             f"calibration error of the chance of liking {scores.calibration_error:.4f}",
         ]
-    if ranked:
+    if ranked := found.ranking:
         result |= ranked.model_dump()
         lines.append(ranking_table(ranked))
-    if replayed:
+    if replayed := found.replay:
         result["replay"] = replayed.model_dump()
         lines.append(_replay_table(replayed))
-    if other:
-        found = compare(model, other, events if file else None)
-        result["against"] = {"version": other.version} | found.model_dump()
-        lines.append(f"Against {other.version}: {found}. Verdict: {found.verdict}")
-
-    if replayed:
-        mse, ndcg = replayed.rmse and replayed.rmse**2, replayed.ndcg_at_10
-    else:
-        mse, ndcg = scores.mse if scores else None, ranked.ndcg_at_10 if ranked else None
-    missed = list(missed_limits("replay" if replay else "test", mse, max_mse, ndcg, min_ndcg))
-    conclude(result, lines, missed, as_json)
+    if other and found.against:
+        result["against"] = {"version": other.version} | found.against.model_dump()
+        lines.append(f"Against {other.version}: {found.against}. Verdict: {found.against.verdict}")
+    conclude(result, lines, found.objections, as_json)
 
 
 @click.command()
@@ -122,51 +104,6 @@ def ranking_table(ranked: "RankingEvaluation") -> str:
             for name, s in (("model", ranked), ("popularity", ranked.popularity))
         ]
     )
-
-
-def _events(model: "Recommender", file: str | None, reading: ReadOptions, drop_seen: bool) -> "Events | None":
-    """The rows to score. None for a version that has scored its test rows and then fitted them."""
-    from recsys.data.dataset import load_dataset
-    from recsys.evaluation.held_out import unseen
-
-    if file is not None:
-        return unseen(load_dataset(file, reading).events, model.fitted_ratings(), drop_seen)
-    if drop_seen or reading.model_fields_set:
-        raise RecsysError("the options for reading a FILE do not apply without one")
-    if model.test_ratings is None and model.scored is None:
-        raise RecsysError("this version was trained without test rows; give a FILE of events to score")
-    return model.test_ratings
-
-
-def _scores(
-    model: "Recommender", events: "Events | None", ranking: bool
-) -> "tuple[Evaluation | None, RankingEvaluation | None]":
-    from recsys.evaluation.held_out import evaluate
-    from recsys.evaluation.ranking import evaluate_ranking
-
-    if events is None:
-        log.info("This version has fitted its test rows. These are its scores from before it did.")
-        ranked = model.record.lists.test if ranking and model.record.lists else None
-        return model.record.test, ranked
-    scores = evaluate(model, events) if model.scale and events.rated.any() else None
-    return scores, evaluate_ranking(model, events) if ranking or not scores else None
-
-
-def _replay(model: "Recommender", events: "Events | None", own_rows: bool) -> "Replay":
-    from tqdm import tqdm
-
-    from recsys.evaluation.replay import replay
-
-    config = model.record.config
-    if events is None:
-        raise RecsysError("with --fit-test, the test rows were fitted. Give a FILE of later events to replay")
-    if own_rows and config.test_fraction and config.split != "time":
-        raise RecsysError(
-            f"a replay needs events later than the fitted ones, and the test rows of a {config.split} "
-            "split lie among them. Train with --split time, or give a FILE of later events"
-        )
-    with tqdm(total=len(events), desc="Replaying", unit="event") as bar:
-        return replay(model, events, bar.update)
 
 
 def _replay_table(replayed: "Replay") -> str:

@@ -1,11 +1,11 @@
 """The options of a release, declared once. The command line derives its flags from here."""
 
-from collections.abc import Iterator
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from recsys.config import validated
+from recsys.training.options import given_options
 
 
 class Rules(BaseModel):
@@ -27,25 +27,17 @@ class Rules(BaseModel):
 
     @classmethod
     def taken_from(cls, options: dict[str, Any]) -> "Rules":
-        """Removes its own keywords from `options`."""
-        return validated(cls, {name: options.pop(name) for name in cls.model_fields if name in options})
+        """Takes its own keywords out of `options`, after putting those of any `config` in its place.
+
+        The command line gives its flags together, as `rules`, and they win over a config file.
+        """
+        if config := options.pop("config", None):
+            options.update(given_options(config, options))
+        named = {name: options.pop(name) for name in cls.model_fields if name in options}
+        return validated(cls, named | options.pop("rules", {}))
 
     @model_validator(mode="after")
     def _refuse_a_contradiction(self) -> Self:
         if self.stage and self.replace:
             raise ValueError("replace does not apply: a staged version replaces none")
         return self
-
-
-def missed_limits(
-    rows: str, mse: float | None, max_mse: float | None, ndcg: float | None, min_ndcg: float | None
-) -> Iterator[str]:
-    """Why the scores on some `rows` miss their limits. NaN, or no score at all, never passes."""
-    if max_mse is not None and not (mse is not None and mse <= max_mse):
-        yield f"there is no {rows} MSE" if mse is None else f"{rows} MSE {mse:.4f} is above {max_mse}"
-    if min_ndcg is not None and not (ndcg is not None and ndcg >= min_ndcg):
-        yield (
-            f"there is no {rows} nDCG@10"
-            if ndcg is None
-            else f"{rows} nDCG@10 {ndcg:.4f} is below {min_ndcg}"
-        )

@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 FILES = ("test", "items", "users")
 NAMES = (*FILES, "drop_seen", *Config.model_fields, *ReadOptions.model_fields)
+RELEASE_NAMES = ("max_mse", "min_ndcg", "if_better", "stage", "replace")  # of `Rules`, in a later layer
 
 ConfigSource = Config | str | os.PathLike[str]
 
@@ -92,7 +93,7 @@ def _read(path: Path) -> dict[str, Any]:
         raise RecsysError(f"cannot read {path}: {error.strerror}") from None
     options = _positive({key.replace("-", "_"): value for key, value in keys.items()})
     for name, value in options.items():
-        if name not in NAMES:
+        if name not in (*NAMES, *RELEASE_NAMES):
             raise RecsysError(f"{path}: {name} is not an option")
         if name in FILES and not isinstance(value, str):
             raise RecsysError(f"{path}: {name} must be a path in quotes")

@@ -11,11 +11,12 @@ import pytest
 from click.testing import CliRunner
 
 import recsys
-from recsys import releases
 from recsys.cli import main
 from recsys.data.synthetic import synthetic
 from recsys.errors import RecsysError, RefusedError
+from recsys.releases.rules import Rules
 from recsys.store import RatingStore
+from recsys.training.options import RELEASE_NAMES
 
 QUICK = {"epochs": 0, "lists": False, "dim": 8}
 FLAGS = "--epochs", 0, "--no-lists", "--dim", 8
@@ -72,7 +73,7 @@ def test_a_broken_export_is_saved_but_not_served(data, spoil, objection):
     first = train(data).version
     with pytest.raises(RefusedError, match=objection):
         train(spoil(data), max_mse=99)
-    assert [version["current"] for version in releases.versions("run")] == [False, True]
+    assert [version["current"] for version in recsys.versions("run")] == [False, True]
     assert current() == first
     assert train(spoil(data), replace=True).version == current() != first
 
@@ -103,7 +104,7 @@ def test_a_continuous_scale_may_creep(data):
 
 def test_training_mends_a_damaged_version(data):
     Path("run/versions", train(data).version, "record.json").write_text("{}")
-    assert "damaged" in releases.versions("run")[0]["fault"]
+    assert "damaged" in recsys.versions("run")[0]["fault"]
     assert train(data, if_better=True).version == current()
 
 
@@ -186,11 +187,36 @@ def test_fit_test_scores_the_test_rows_first_and_then_fits_them(data):
     assert sum(
         len(whole.history(user).query("source == 'fitted'")) for user in data["user_id"].unique()
     ) == len(data)
-    assert run("evaluate", "run")["mse"] == plain.record.test.mse
+    assert run("evaluate", "run")["mse"] == whole.evaluate().mse == plain.record.test.mse
     assert run("evaluate", "run", "--against", plain.version)["against"]["difference"] == pytest.approx(
         0, abs=1e-6
     )
     assert "--fit-test" in run("evaluate", "run", "--replay", status=2)
+
+
+def test_the_rules_can_stand_in_a_config_file_and_flags_win(data):
+    assert set(RELEASE_NAMES) == set(Rules.model_fields)
+    first = train(data).version
+    Path("c.toml").write_text("stage = true\nmax-mse = 0.01")
+    for command in (["train"], ["tune", "--trials", 1]):
+        arguments = *command, "data.csv", "--out", "run", "--config", "c.toml", "--epochs", 0, "--no-lists"
+        assert run(*arguments, status=1)["model"] is None
+        assert run(*arguments, "--max-mse", 5)["model"] != current() == first
+    assert train(data, config="c.toml", max_mse=5).version != current()
+
+
+def test_python_evaluates_as_the_command_does_whatever_was_observed(data):
+    model = train(data[:3000], split="time")
+    command, test = run("evaluate", "run", "--replay", "--ranking"), model.test_ratings
+    model.observe(test)
+    found = model.evaluate(replay=True, ranking=True, max_mse=0.01, against=recsys.load("run"))
+    ours = found.mse, found.ndcg_at_10, found.replay.rmse
+    assert ours == pytest.approx((command["mse"], command["ndcg_at_10"], command["replay"]["rmse"]))
+    assert (found.passed, found.against.difference) == (False, pytest.approx(0, abs=1e-6))
+    with pytest.raises(RecsysError, match="were trained on"):
+        model.evaluate(test.to_table().to_pandas())
+    assert model.evaluate(data[3000:3100], replay=True).passed
+    assert len(model.observed()) == len(test)
 
 
 def test_a_replay_is_gated_by_its_own_scores(data):
@@ -214,6 +240,7 @@ def test_without_ratings_the_gates_go_by_ndcg(data):
         recsys.train(clicks, out="run", min_ndcg=0.99)
     with pytest.raises(RecsysError, match="min_ndcg"):
         recsys.train(clicks, out="run", max_mse=1)
+    assert first.evaluate().ndcg_at_10 == first.record.lists.test.ndcg_at_10
     same = run("evaluate", "run", "--against", first.version)
     assert same["against"]["score"] == pytest.approx(same["ndcg_at_10"]) == first.record.lists.test.ndcg_at_10
     kept = first.test_ratings.to_table().to_pandas()[["user_id", "item_id"]].astype(str)
