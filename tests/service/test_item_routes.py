@@ -51,3 +51,8 @@ def test_one_bad_item_stores_none(writable, fields, loc):
     refusal = writable.refusal("PUT", "/v1/items", content=body, headers={"Content-Type": "application/json"})
     assert refusal == (422, "body", "items", 1, *loc)
     assert writable.refusal("GET", "/v1/similar?item_id=good")[0] == 404
+
+
+def test_a_vector_is_a_feature(writable):
+    item = {"item_id": "v", "features": {"embedding": [0.1, -2]}}
+    assert writable.put("/v1/items", items=[item])["accepted"] == 1
