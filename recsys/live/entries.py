@@ -69,9 +69,12 @@ def same_pairs(old_keys: Index, new_keys: Index) -> tuple[Index, Index]:
 
 def overlay(old_keys: Index, old_rated: Mask, new_keys: Index, new_rated: Mask) -> tuple[Mask, Mask]:
     """Which old and new events stay. A pair's new one wins, but only a rating replaces a rating."""
-    in_old, in_new = same_pairs(old_keys, new_keys)
+    return _winners(old_rated, new_rated, *same_pairs(old_keys, new_keys))
+
+
+def _winners(old_rated: Mask, new_rated: Mask, in_old: Index, in_new: Index) -> tuple[Mask, Mask]:
     stands = old_rated[in_old] & ~new_rated[in_new]
-    keep_old, keep_new = np.ones(len(old_keys), bool), np.ones(len(new_keys), bool)
+    keep_old, keep_new = np.ones(len(old_rated), bool), np.ones(len(new_rated), bool)
     keep_old[in_old[~stands]] = keep_new[in_new[stands]] = False
     return keep_old, keep_new
 
@@ -91,10 +94,11 @@ def laid_over(fitted: Histories, owners: Index, entries: Entries) -> Histories:
     # By item too, so that events at one time have the same order on every worker.
     order = np.lexsort((entries["item"], np.nan_to_num(entries["time"], nan=-np.inf), owners))
     owners, entries = owners[order], entries.take(order)
-    keep = overlay(
-        pair_keys(fitted_owners, fitted.items.numpy()), rated(fitted.ratings.numpy()),
-        pair_keys(owners, entries["item"]), rated(entries["rating"]),
-    )  # fmt: skip
+    fitted_keys = pair_keys(fitted_owners, fitted.items.numpy())
+    in_fitted, in_new = same_pairs(fitted_keys, pair_keys(owners, entries["item"]))
+    keep = _winners(rated(fitted.ratings.numpy()), rated(entries["rating"]), in_fitted, in_new)
+    # One more play must not wipe out the count of the earlier ones.
+    entries["weight"][in_new] = np.maximum(entries["weight"][in_new], fitted.weights.numpy()[in_fitted])
     new_columns = (entries[name] for name in ("item", "rating", "time", "weight"))
     columns = [
         np.concatenate([old.numpy(), new]) for old, new in zip(fitted.columns, new_columns, strict=True)

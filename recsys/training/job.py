@@ -110,6 +110,10 @@ def _job(
 ) -> Job:
     if (count := cluster.count(int(keep.sum()))) > MOST_EVENTS:
         raise RecsysError(f"a model holds at most {MOST_EVENTS:,} events, and there are {count:,}")
+    if not cluster.count(int((keep & ~validating & events.rated).sum())):
+        validating = (
+            validating & ~events.rated
+        )  # the only ratings are the latest events, and are needed to train
     times = torch.tensor(events.times) if options.config.time and events.times is not None else None
     order = history_order(torch.tensor(events.user_rows), times).numpy()
     order = order[keep[order]]

@@ -13,6 +13,7 @@ from recsys.data.odd_ratings import check_ratings
 from recsys.data.options import ReadOptions
 from recsys.data.reader.table import counted
 from recsys.data.side import with_changes
+from recsys.live.observer import surely_after
 from recsys.model import cluster
 
 if TYPE_CHECKING:
@@ -77,5 +78,5 @@ class Stored:
         kept = np.isnan(erased_at)[events.user_rows]
         if events.times is not None:
             theirs = np.flatnonzero(~kept)
-            kept[theirs] = events.times[theirs] > erased_at[events.user_rows[theirs]]
+            kept[theirs] = surely_after(events.times[theirs], erased_at[events.user_rows[theirs]])
         return events if kept.all() else events.take(kept).compact()

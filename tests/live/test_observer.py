@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import recsys
 from recsys import RecsysError
 from recsys.data.events import Events
 
@@ -126,3 +127,11 @@ def test_an_item_that_only_events_named_goes_with_its_last_event(live):
     live.forget(np.int64(1))
     assert "ghost" not in set(live.recommend(2, 1000)["item_id"])
     assert live.search_items("ghost").empty
+
+
+def test_one_more_play_keeps_the_count_of_the_earlier_ones(moody):
+    model = recsys.train(moody.drop(columns="rating").assign(plays=200), weight_column="plays", lists=False)
+    model.observe(
+        [{"user_id": 1, "item_id": model.history(1).query("source == 'fitted'")["item_id"].iloc[0]}]
+    )
+    assert set(model.histories([model.user(1)]).weights.tolist()) == {200}

@@ -100,3 +100,8 @@ def test_features_predict_for_an_id_with_no_ratings(mode, side):
     answer = model.predict(0, [60, 61]) if side == "item" else model.predict([60, 61], 0)
     assert answer["rating"][0] + 1 < answer["rating"][1]
     assert not answer[f"{side}_known"].any()
+
+
+def test_ratings_that_began_only_lately_are_trained_on(ratings):
+    frame = ratings.assign(time=np.arange(len(ratings)), rating=ratings["rating"][-900:])
+    assert np.isfinite(recsys.train(frame, split="time", epochs=1, lists=False).record.test.mse)

@@ -1,3 +1,4 @@
+import time
 from contextlib import closing
 
 import numpy as np
@@ -90,11 +91,14 @@ def test_odd_stored_ratings_are_settled_like_a_files(ratings, store, caplog):
         assert (job.scale.high, (every_row(job)["user_id"] == "ann").sum()) == (5, count)
 
 
-def test_an_erased_user_keeps_only_what_came_after(dated, store):
+def test_an_erased_user_keeps_only_what_came_after(dated, store, monkeypatch):
     for user in ("5", "6", "7"):
         store.forget(user)
     store.put_events(Events.from_ids(["6"], ["posted"]))
-    later = pd.DataFrame({"user_id": ["7"], "item_id": "exported", "rating": 4, "time": 4e9})
+    now = time.time()
+    monkeypatch.setattr(time, "time", lambda: now + 2 * 86_400)
+    times = {"in Tokyo's time": now + 9 * 3600, "exported": now + 86_400, "an order number": 4e9}
+    later = pd.DataFrame({"user_id": "7", "item_id": list(times), "rating": 4, "time": times.values()})
     job = prepare(pd.concat([dated, later]), store=store.name)
     theirs = every_row(job).query("user_id in ('5', '6', '7')")
     assert sorted(theirs["item_id"]) == ["exported", "posted"]
