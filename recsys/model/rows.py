@@ -43,7 +43,7 @@ class Rows:
 
     def dots(self, left: Tensor, right: Tensor) -> Tensor:
         """For each entry, `left[row] · right[column]`. Torch requires each row's columns to be sorted."""
-        parts, checked = [], torch.sparse.check_sparse_tensor_invariants.is_enabled()  # type: ignore[no-untyped-call]
+        parts, checked = [], torch.sparse.check_sparse_tensor_invariants.is_enabled()
         for span, block in self.blocks():
             some = left[span].contiguous()
             shape = some.shape[0], right.shape[0]

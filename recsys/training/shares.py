@@ -81,5 +81,5 @@ def _is_own(user_ids: pa.Array) -> Mask:
     """By a hash of each id, so that the processes agree without a word."""
     encoded = user_ids.dictionary_encode()
     hashes = hash_array(encoded.dictionary.to_numpy(zero_copy_only=False), categorize=False)
-    is_own: Mask = hashes % cluster.size() == cluster.rank()
-    return is_own[encoded.indices.to_numpy()]
+    is_own: Mask = (hashes % cluster.size() == cluster.rank())[encoded.indices.to_numpy()]
+    return is_own
