@@ -23,6 +23,7 @@ from recsys.runs import folder as run_folder
 
 
 class Recommender(Lister):
+    _run: Path | None = None
     _search: TitleSearch | None = None
 
     def __repr__(self) -> str:
@@ -49,7 +50,7 @@ class Recommender(Lister):
         )
         with run_folder.new_version(run, extras or {}, stage) as (staging, folder):
             run_files.write(staging, parts)
-        self.version = folder.name
+        self.version, self._run = folder.name, Path(run)
         return folder
 
     def describe(self) -> dict[str, Any]:
@@ -59,13 +60,18 @@ class Recommender(Lister):
     @checked(*ReadOptions.model_fields)
     def evaluate(
         self, data: Source | None = None, *, drop_seen: bool = False, ranking: bool = False,
-        replay: bool = False, against: "Recommender | None" = None, max_mse: float | None = None,
+        replay: bool = False, against: "Recommender | str | None" = None, max_mse: float | None = None,
         min_ndcg: float | None = None, **reading: Any,
     ) -> Assessment:  # fmt: skip
         """Scores the events of a DataFrame or file, or else the model's test rows, as `recsys evaluate` does.
 
         The test rows are scored by the model as it was trained. In `data`, observed pairs count as seen.
+        `against` is another model, or the name of a version in this model's run, or "current".
         """
+        if isinstance(against, str):
+            if self._run is None:
+                raise RecsysError("this model is in no run folder, so give against=recsys.load(run, version)")
+            against = open_version(self._run, None if against == "current" else against)
         return assess(
             self, data, validated(ReadOptions, reading), drop_seen=drop_seen, ranking=ranking,
             replaying=replay, against=against, max_mse=max_mse, min_ndcg=min_ndcg,
@@ -123,4 +129,5 @@ def open_version(run: str | os.PathLike[str], version: str | None = None) -> Rec
     parts = run_files.read(folder)
     model = Recommender(parts.fitted, parts.record, parts.users, parts.catalogue)
     model.version, model.test_ratings, model.scored = folder.name, parts.test, parts.scored
+    model._run = Path(run)
     return model

@@ -131,6 +131,8 @@ class Catalogue:
             id = canonical_id(change["item_id"])
             before = merged.get(id, self.updates.get(id, {}))
             given = {name: value for name, value in change.items() if value is not None}
+            if "features" in given:
+                given["features"] = before.get("features", {}) | dict(given["features"])
             if isinstance(given.get("tags"), str):
                 given["tags"] = given["tags"].split("|")
             merged[id] = before | given | {"item_id": id}

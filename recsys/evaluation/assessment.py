@@ -98,7 +98,7 @@ def _events(model: Lister, data: Source | None, reading: ReadOptions, drop_seen:
     """The rows to score. None for a version that has scored its test rows and then fitted them."""
     if data is not None:
         seen = Events.joined([model.fitted_ratings(), model.observed()])
-        return unseen(load_dataset(data, reading).events, seen, drop_seen)
+        return unseen(load_dataset(data, model.record.like_training(reading)).events, seen, drop_seen)
     if drop_seen or reading.model_fields_set:
         raise RecsysError("the options for reading a file do not apply without one")
     if model.test_ratings is None and model.scored is None:

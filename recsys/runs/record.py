@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from recsys.config import Config
+from recsys.data.options import ReadOptions
 from recsys.metrics import Curves, Evaluation, RankingEvaluation, Scores
 from recsys.model.scale import Scale
 
@@ -41,6 +42,8 @@ class Record(BaseModel):
     source: str
     counts: Counts
     scale: Scale | None
+    unrated: str | None = None
+    """The value that marked an event without a rating."""
     options: dict[str, Any]
     dim: int
     hidden: tuple[int, ...]
@@ -62,3 +65,9 @@ class Record(BaseModel):
     def config(self) -> Config:
         """With the widths as they were, since a run of 0 epochs has an MLP but no option for it."""
         return Config.model_validate(self.options).model_copy(update={"hidden": self.hidden})
+
+    def like_training(self, reading: ReadOptions) -> ReadOptions:
+        """Reads later data as the training's was read, as clicks or with a marker, unless told otherwise."""
+        if reading.model_fields_set & {"ratings", "rating_column", "unrated"}:
+            return reading
+        return reading.model_copy(update={"unrated": self.unrated} if self.scale else {"ratings": False})

@@ -128,6 +128,7 @@ class Experiment:
             source=job.dataset.name,
             counts=job.counts,
             scale=job.scale,
+            unrated=job.reading.unrated,
             options=config.options(),
             dim=trial.sizes.dim,
             hidden=config.hidden,

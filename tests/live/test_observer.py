@@ -130,7 +130,7 @@ def test_an_item_that_only_events_named_goes_with_its_last_event(live):
 
 
 def test_one_more_play_keeps_the_count_of_the_earlier_ones(moody):
-    model = recsys.train(moody.drop(columns="rating").assign(plays=200), weight_column="plays", lists=False)
+    model = recsys.train(moody.drop(columns="rating").assign(plays=200), weight_column="plays", epochs=0)
     model.observe(
         [{"user_id": 1, "item_id": model.history(1).query("source == 'fitted'")["item_id"].iloc[0]}]
     )

@@ -52,3 +52,13 @@ def test_events_that_the_model_could_see_past_are_refused(live):
         replay(live, live.test_ratings)
     with pytest.raises(RecsysError, match="needs the time of every event"):
         replay(live, replace(live.test_ratings, times=None))
+
+
+@pytest.mark.parametrize("reading", [{"ratings": False}, {"unrated": 3}])
+def test_later_events_are_read_as_the_training_read_its_own(moody, reading, tmp_path):
+    late = moody["time"] > moody["time"].quantile(0.97)
+    model = recsys.train(moody[~late], epochs=0, **reading)
+    model.save(tmp_path)
+    found = model.evaluate(moody[late], replay=True, against="current")
+    assert found.replay == model.evaluate(moody[late], replay=True, **reading).replay
+    assert found.against is not None
