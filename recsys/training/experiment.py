@@ -35,7 +35,7 @@ from recsys.training.task import RatingTask, head_of, scores
 TIMED_EPOCHS, TIMED_UP_TO = 7, 400_000  # moods take longer to learn, unless there are this many ratings
 DENSE_EPOCHS, DENSE_FROM = 2, 16  # with this many ratings for each id, the dot product leaves little to learn
 MODEL_OPTIONS = {"embeddings", "dim", "sweeps", "epochs", *GRADIENT_OPTIONS}
-COMPARED_UP_TO = 2_000_000  # events; a second fit, only for the verdict, would be too dear beyond that
+LARGE = 2_000_000  # events, beyond which a second fit, only for the verdict, would be too dear
 
 
 class Embeddings(Protocol):
@@ -115,7 +115,7 @@ class Experiment:
     def default_error(self, config: Config) -> float | None:
         """What the default options reach on these validation rows, to judge other options by."""
         defaults = Config(**config.model_dump(exclude_unset=True, exclude=MODEL_OPTIONS))
-        if config.options() == defaults.options() or config.epochs == 0 or self.problem.size > COMPARED_UP_TO:
+        if config.options() == defaults.options() or config.epochs == 0 or self.problem.size > LARGE:
             return None
         return self._default_trial.error
 
@@ -142,10 +142,13 @@ class Experiment:
             libraries=_library_versions(),
         )
         if job.scale is not None:
-            embeddings, head = self._embeddings(config), head_of(trial.network)
+            head = head_of(trial.network)
             fitted = replace(fitted, rater=self._rater(trial, fitted_events))
-            record.sweeps, record.blend, record.mood_blend = embeddings.sweeps, head.blend, head.mood_blend
+            record.sweeps = self._embeddings(config).sweeps
+            record.blend, record.mood_blend = head.blend, head.mood_blend
             record.validation_baseline = self._baseline_scores()
+        if problem.size > LARGE:
+            self._made.cache_clear()  # the lists need the solver's memory
         if config.lists:
             lists = trial.lists or self._fit_ranker(config, None)
             record.lists = ListRecord(curves=lists.curves, validation=lists.validation)
