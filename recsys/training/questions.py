@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from recsys.model.histories import Histories
-from recsys.model.lists.ranker import pass_size
-from recsys.model.lists.trends import Liking, Seen, Trends
+from recsys.model.lists.ranker import Lists, pass_size
+from recsys.model.lists.trends import Seen, Trends
 from recsys.model.rows import row_starts
 
 TRAINING = 3000  # the most questions to train on
@@ -20,6 +20,7 @@ AHEAD, AHEAD_FADE = 3, 0.7  # the next few events are all right answers, the nea
 MOMENTS_PER_TREND = 64  # they share the trends of the first
 HIDDEN_SHARE = 0.15  # without times: the part of a history that is to be guessed
 SHORT_SHARE, SHORT = 0.25, 5  # some histories are cut to a few liked items, as a newcomer would give
+TASTE_STRENGTH = 2.5  # on validation rows this costs no accuracy, and short lists stay with their taste
 ANSWER_POWER = 0.5  # a user with many answers counts by the root of their number
 
 
@@ -29,6 +30,31 @@ class Questions(NamedTuple):
     trends: Trends
     answers: Histories  # the weights say how right each is
     validation: Tensor  # [questions]
+    short: Tensor  # [questions]: which are to be shortened
+
+    def shortened(self, lists: Lists) -> "Questions":
+        """Cuts the short histories to a few liked items of one taste, which is how newcomers describe themselves.
+
+        One of the answers stands for that taste, and items that resemble it are the likeliest to stay.
+        """
+        histories, answers = self.histories, self.answers
+        owners, of_answers = histories.owners(), answers.owners()
+        drawn = answers.starts[:-1] + (torch.rand(len(answers)) * answers.lengths).int()
+        events = (self.short[owners] & self.trends.liking.likes(histories.ratings)).nonzero()[:, 0]
+        items, users, tastes = histories.items[events], owners[events], answers.items[drawn][owners[events]]
+        likeness = sum(
+            F.cosine_similarity(t[items], t[tastes]) for t in (lists.links.directions, lists.features)
+        )
+        # Exponential clocks draw without replacement, in proportion to their rates.
+        order = (torch.empty(len(events)).exponential_() / torch.exp(TASTE_STRENGTH * likeness)).argsort()
+        order = order[users[order].argsort(stable=True)]
+        places = torch.arange(len(events)) - torch.searchsorted(users, users)
+        sizes = torch.randint(1, SHORT + 1, (len(histories),))
+        keep = (~self.short[owners]).index_fill_(0, events[order[places < sizes[users]]], True)
+        weights = torch.where(self.short[of_answers], 0, answers.weights).index_fill_(
+            0, drawn[self.short].long(), 1
+        )
+        return self._replace(histories=histories.where(keep), answers=replace(answers, weights=weights))
 
     def rightness(self, items: Tensor) -> Tensor:
         """How right each of the items [questions, k] is as an answer."""
@@ -76,7 +102,7 @@ def _what_comes_next(
             short = ~scored & (torch.rand(len(asked)) < SHORT_SHARE)
             ends = torch.where(scored, asked + 1, histories.starts[users + 1])
             answers = _next_few(histories, asked, ends, taught)
-            yield Questions(users, _shortened(before, short, trends.liking), then, answers, scored)
+            yield Questions(users, before, then, answers, scored, short)
 
 
 def _next_few(histories: Histories, firsts: Tensor, ends: Tensor, taught: Tensor) -> Histories:
@@ -104,19 +130,11 @@ def _what_is_missing(
             asked = users[first : first + size]
             starts, events = histories.locate(asked)
             given = histories.gather(starts, events).where(~hidden[events])
-            given = _shortened(given, short[first : first + size], trends.liking)
             right = answers.take(asked)
             right = replace(right, weights=right.lengths[right.owners()] ** -ANSWER_POWER)
-            yield Questions(asked, given, trends, right, torch.full((len(asked),), scored))
-
-
-def _shortened(histories: Histories, short: Tensor, liking: Liking) -> Histories:
-    """Cuts the histories under a mask to their last few liked events."""
-    owners, liked = histories.owners(), liking.likes(histories.ratings)
-    so_far = F.pad(liked.cumsum(0), (1, 0))
-    liked_later = so_far[histories.starts[1:]][owners] - so_far[1:]
-    sizes = torch.randint(1, SHORT + 1, (len(histories),))
-    return histories.where(~short[owners] | (liked & (liked_later < sizes[owners])))
+            yield Questions(
+                asked, given, trends, right, torch.full((len(asked),), scored), short[first : first + size]
+            )
 
 
 def _sample(mask: Tensor, most: int) -> Tensor:

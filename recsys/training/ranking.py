@@ -62,6 +62,7 @@ class RankingTask:
     def __init__(self, lists: Lists, passes: Iterable[Questions]) -> None:
         train, validation, popular, users = [], [], [], set()
         for asked in passes:
+            asked = asked.shortened(lists)
             examples, scored = Examples.of(lists, asked), asked.validation
             train.append(examples.where(~scored & examples.targets.any(1)))
             users.update(asked.users[~scored].tolist())

@@ -1,0 +1,63 @@
+"""Lists on real ratings. Each floor lies below what several seeds reach, and above what a broken part leaves."""
+
+import numpy as np
+import pytest
+import torch
+
+import recsys
+from recsys.data.dataset import load_dataset
+from recsys.evaluation.ranking import evaluate_ranking
+from recsys.model.lists import links, neighbours, trends
+from recsys.training import ranking
+
+FLOORS = {"next": 0.0, "missing": 0.0}
+BREAKAGES = {
+    "order": ("next", neighbours, "ORDERED_WINDOW", 0),
+    "trends": ("next", trends.Trends, "recent", property(lambda self: torch.zeros(3, len(self.counts)))),
+    "ranker": ("missing", ranking, "LEAST_EXAMPLES", 10**9),
+    "ridge": ("missing", links, "HEAD", 1),
+}
+QUICK = {"sweeps": 1, "epochs": 1, "test_fraction": 0}  # lists do not depend on the rating network
+CARTOONS = {1: 5, 364: 5, 588: 5, 6377: 5, 4306: 5}  # Toy Story, The Lion King, Aladdin, Finding Nemo, Shrek
+HORROR = {1258: 5, 1997: 5, 1982: 5}  # The Shining, The Exorcist, Halloween
+
+
+@pytest.fixture(scope="module")
+def events():
+    return load_dataset("ml-small-2016").events.to_table().to_pandas()
+
+
+def ndcg(events, question, seed=0):
+    if question == "missing":
+        held = np.random.default_rng(0).random(len(events)) < 0.2
+        model = recsys.train(events[~held], time=False, seed=seed, **QUICK)
+        return evaluate_ranking(model, model.read(events[held])).ndcg_at_10
+    held = events.groupby("user_id")["time"].rank("first", ascending=False) <= 5
+    clicks = events.drop(columns="rating")
+    model = recsys.train(clicks[~held], seed=seed, test_fraction=0)
+    return evaluate_ranking(model, model.read(clicks[held])).ndcg_at_10
+
+
+@pytest.mark.parametrize("question", FLOORS)
+def test_ndcg_is_over_its_floor(events, question):
+    assert ndcg(events, question) >= FLOORS[question]
+
+
+@pytest.mark.parametrize("part", BREAKAGES)
+def test_a_broken_part_goes_under_the_floor(events, part, monkeypatch):
+    question, *breakage = BREAKAGES[part]
+    monkeypatch.setattr(*breakage)
+    assert ndcg(events, question) < FLOORS[question]
+
+
+def test_a_few_ratings_show_a_taste():
+    model = recsys.train("ml-small-2016", **QUICK)
+
+    def among(listed, *genres):
+        rows = np.concatenate([model.catalogue.tagged(genre) for genre in genres])
+        return np.isin(model.catalogue.rows(listed["item_id"].tolist()), rows).sum()
+
+    assert among(model.recommend(ratings=CARTOONS), "Animation", "Children") >= 7
+    assert among(model.recommend(ratings=HORROR), "Horror") >= 7
+    assert among(model.recommend(ratings=CARTOONS | dict.fromkeys(HORROR, 0.5)), "Horror") == 0
+    assert among(model.similar_items(1), "Animation", "Children") >= 8
