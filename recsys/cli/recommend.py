@@ -68,8 +68,8 @@ def filter_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.option("--distribution", is_flag=True, help="Add the probability of each rating level.")
 @json_option
 def recommend(
-    run: Path, user: str | None, everyone: bool, out: Path | None, rate: tuple[str, ...], events: tuple[str, ...],
-    reasons: int, distribution: bool, as_json: bool, **options: Any,
+    run: Path, user: str | None, everyone: bool, out: Path | None, rate: tuple[str, ...],
+    events: tuple[str, ...], reasons: int, distribution: bool, as_json: bool, **options: Any,
 ) -> None:  # fmt: skip
     """List the best items for one user, or for all."""
     if everyone != (out is not None):

@@ -46,12 +46,13 @@ def places(model: Chooser, events: Events) -> NDArray[np.float64]:
     """The place, from 0, of each event's item in its user's top 10, and 10 where it is not listed."""
     users, items, found = _listed(model, _requests(model, events))
     by_pair = pd.Series(found, pair_keys(users, items), np.float64)
-    return by_pair.reindex(_keys(model, events), fill_value=10).to_numpy(copy=True)
+    return np.array(by_pair.reindex(_keys(model, events), fill_value=10), np.float64)
 
 
 def liked(model: Chooser, events: Events) -> Mask:
     """Without ratings, every event counts as liked."""
-    return model.liking.likes(torch.tensor(events.ratings)).numpy() | (model.scale is None)
+    likes: Mask = model.liking.likes(torch.tensor(events.ratings)).numpy()
+    return likes | (model.scale is None)
 
 
 class ReplayedLists:
@@ -95,7 +96,7 @@ class ReplayedLists:
 
 
 def _requests(model: Chooser, events: Events) -> list[ListRequest]:
-    """Where the events follow their users' histories, each user is asked just before their first, else now."""
+    """Where events follow their users' histories, each is asked just before their first one, else now."""
     users = [model.user(id) for id in events.users.ids.to_pylist()]
     moments = np.full(len(users), np.nan)
     if events.times is not None and len(times := model.fitted.histories.times.numpy()):

@@ -79,7 +79,7 @@ class Chooser(Predictor):
                 parts.append(chosen._replace(owners=some[chosen.owners]))
         chosen = Chosen(*map(np.concatenate, zip(*parts, strict=True)))
         order = chosen.owners.argsort(kind="stable")
-        return Chosen(*(column[order] for column in chosen))
+        return Chosen._make(column[order] for column in chosen)
 
     def eligible(self, request: ListRequest, size: int) -> Mask:
         """Which of the first `size` rows are available, and pass the request's filters."""

@@ -57,7 +57,7 @@ class Lister(Chooser):
         """The best `n` items that the user has not had, or all that are eligible if they are fewer.
 
         `ratings` and unrated `events` are laid over the user's history. The options are `offset`, `include`,
-        `exclude`, `tag` or `tags`, `min_ratings`, `rank_by`, `diversity`, `time`, `reasons` and `distribution`.
+        `exclude`, `tag` or `tags`, `min_ratings`, `rank_by`, `diversity`, `time`, `reasons`, `distribution`.
         """
         if isinstance(user_id, User) and (ratings is not None or events is not None):
             raise RecsysError("give the ratings and events to `user`, which lays them over the history")
@@ -84,7 +84,7 @@ class Lister(Chooser):
             chosen = self.choose(requests)
             known = np.array([request.user.known for request in requests])[chosen.owners]
             frame = self._items_frame(chosen.items, self._numbers(requests, chosen) | {"user_known": known})
-            frame.insert(0, "user_id", pd.array(ids[first : first + step], "str").take(chosen.owners))
+            frame.insert(0, "user_id", pd.Index(ids[first : first + step], dtype="str").take(chosen.owners))
             frame.insert(1, "rank", chosen.places + 1)
             yield frame
 
@@ -144,7 +144,7 @@ class Lister(Chooser):
         return reasons
 
     def _item_vectors(self) -> Tensor:
-        """For every row of the catalogue. An item that is known only by its new events has a vector of zeros."""
+        """For every row of the catalogue. An item that is known only by its new events gets zeros."""
         lists, size, made = self.list_model(), len(self.item_counts), self._vectors
         if made is None or made[0] is not lists:
             made = lists, item_vectors(self.fitted, lists, torch.arange(size))

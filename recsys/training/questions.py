@@ -20,7 +20,8 @@ AHEAD, AHEAD_FADE = 3, 0.7  # the next few events are all right answers, the nea
 MOMENTS_PER_TREND = 64  # they share the trends of the first
 HIDDEN_SHARE = 0.15  # without times: the part of a history that is to be guessed
 SHORT_SHARE, SHORT = 0.25, 5  # some histories are cut to a few liked items, as a newcomer would give
-TASTE_STRENGTH = 2.5  # on validation rows this costs no accuracy, and short lists stay with their taste
+# How strongly a short history is drawn towards its answer. Stronger costs accuracy on validation rows.
+BY_AUDIENCE, BY_FEATURES = 2.0, 5.0
 ANSWER_POWER = 0.5  # a user with many answers counts by the root of their number
 
 
@@ -33,7 +34,7 @@ class Questions(NamedTuple):
     short: Tensor  # [questions]: which are to be shortened
 
     def shortened(self, lists: Lists) -> "Questions":
-        """Cuts the short histories to a few liked items of one taste, which is how newcomers describe themselves.
+        """Cuts the short histories to a few liked items of one taste, as a newcomer would give, or to none.
 
         One of the answers stands for that taste, and items that resemble it are the likeliest to stay.
         """
@@ -42,14 +43,15 @@ class Questions(NamedTuple):
         drawn = answers.starts[:-1] + (torch.rand(len(answers)) * answers.lengths).int()
         events = (self.short[owners] & self.trends.liking.likes(histories.ratings)).nonzero()[:, 0]
         items, users, tastes = histories.items[events], owners[events], answers.items[drawn][owners[events]]
-        likeness = sum(
+        audience, features = (
             F.cosine_similarity(t[items], t[tastes]) for t in (lists.links.directions, lists.features)
         )
+        rates = torch.exp(BY_AUDIENCE * audience + BY_FEATURES * features)
         # Exponential clocks draw without replacement, in proportion to their rates.
-        order = (torch.empty(len(events)).exponential_() / torch.exp(TASTE_STRENGTH * likeness)).argsort()
+        order = (torch.empty(len(events)).exponential_() / rates).argsort()
         order = order[users[order].argsort(stable=True)]
         places = torch.arange(len(events)) - torch.searchsorted(users, users)
-        sizes = torch.randint(1, SHORT + 1, (len(histories),))
+        sizes = torch.randint(SHORT + 1, (len(histories),))
         keep = (~self.short[owners]).index_fill_(0, events[order[places < sizes[users]]], True)
         weights = torch.where(self.short[of_answers], 0, answers.weights).index_fill_(
             0, drawn[self.short].long(), 1

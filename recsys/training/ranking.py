@@ -126,7 +126,7 @@ class ListTraining:
     def __init__(
         self, histories: Histories, validation: Tensor, item_features: Tensor, scale: Scale | None, seed: int
     ) -> None:
-        """`validation` masks the events that are scored and never taught. `item_features` is [items, width]."""
+        """`validation` masks the events that may be scored. `item_features` is [items, width]."""
         self.histories, self.item_features, self.liking = histories, item_features, Liking.of(scale)
         self.beside_ratings = scale is not None
         self.validation, self.seed = validation, seed

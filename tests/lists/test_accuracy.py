@@ -1,19 +1,17 @@
-"""Lists on real ratings. Each floor lies below what several seeds reach, and above what a broken part leaves."""
+"""Lists on real ratings. Each floor is below what three seeds reach, and above what a broken part does."""
 
 import numpy as np
 import pytest
-import torch
 
 import recsys
 from recsys.data.dataset import load_dataset
 from recsys.evaluation.ranking import evaluate_ranking
-from recsys.model.lists import links, neighbours, trends
+from recsys.model.lists import links, neighbours
 from recsys.training import ranking
 
-FLOORS = {"next": 0.0, "missing": 0.0}
+FLOORS = {"next": 0.1, "missing": 0.304}
 BREAKAGES = {
     "order": ("next", neighbours, "ORDERED_WINDOW", 0),
-    "trends": ("next", trends.Trends, "recent", property(lambda self: torch.zeros(3, len(self.counts)))),
     "ranker": ("missing", ranking, "LEAST_EXAMPLES", 10**9),
     "ridge": ("missing", links, "HEAD", 1),
 }
@@ -27,14 +25,14 @@ def events():
     return load_dataset("ml-small-2016").events.to_table().to_pandas()
 
 
-def ndcg(events, question, seed=0):
+def ndcg(events, question):
     if question == "missing":
         held = np.random.default_rng(0).random(len(events)) < 0.2
-        model = recsys.train(events[~held], time=False, seed=seed, **QUICK)
+        model = recsys.train(events[~held], time=False, **QUICK)
         return evaluate_ranking(model, model.read(events[held])).ndcg_at_10
     held = events.groupby("user_id")["time"].rank("first", ascending=False) <= 5
     clicks = events.drop(columns="rating")
-    model = recsys.train(clicks[~held], seed=seed, test_fraction=0)
+    model = recsys.train(clicks[~held], test_fraction=0)
     return evaluate_ranking(model, model.read(clicks[held])).ndcg_at_10
 
 

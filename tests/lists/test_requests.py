@@ -102,7 +102,8 @@ def test_an_unknown_user_gets_popular_items_and_a_flag(model, ratings):
     answer = model.recommend("nobody", 5)
     assert not answer["user_known"].any()
     counts = ratings["item_id"].value_counts()
-    assert counts[answer["item_id"]].mean() > counts.quantile(0.8)
+    assert counts[answer["item_id"]].mean() > 1.2 * counts.mean()
+    assert ratings["rating"][ratings["item_id"].isin(answer["item_id"])].mean() > ratings["rating"].mean()
 
 
 def test_the_export_holds_each_users_own_list(model, ratings):

@@ -58,8 +58,8 @@ def _pairs(histories: Histories, size: int) -> NDArray[np.int64]:
     shuffled = torch.rand(len(owners), generator=torch.Generator().manual_seed(0), dtype=torch.float64)
     order = positions if timed.all() else (2 * owners + torch.where(timed, 1, shuffled)).argsort(stable=True)
     items, lengths = histories.items[order].long().numpy(), histories.lengths[owners]
-    reach = histories.starts[1:][owners] - 1 - positions
-    reach = torch.where(timed, reach.clamp(max=ORDERED_WINDOW), reach).numpy()
+    later = histories.starts[1:][owners] - 1 - positions
+    reach = torch.where(timed, later.clamp(max=ORDERED_WINDOW), later).numpy()
     weights = ((lengths + 3) ** -LENGTH_POWER * (2**WEIGHT_BITS - 1)).numpy()
 
     codes, firsts = [np.zeros(0, np.int64)], positions.numpy()

@@ -58,7 +58,7 @@ class Lists:
     def untrained(
         cls, histories: Histories, item_features: Tensor, liking: Liking, usable: Tensor | None = None
     ) -> "Lists":
-        """`item_features` [items, width] are centred. Links are drawn from the events under `usable`, or all."""
+        """`item_features` [items, width] are centred. Links come from the `usable` events, or from all."""
         links = Links.of(histories, len(item_features), liking, usable)
         return cls(links, F.pad(F.normalize(item_features), (0, 0, 0, 1)), None)
 

@@ -1,4 +1,4 @@
-"""One vector for each item and user, whose cosines say what is alike. Variety in a list stands on them too."""
+"""One vector for each item and user, whose cosines say what is alike. Variety uses them too."""
 
 import math
 
