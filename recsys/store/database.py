@@ -20,10 +20,9 @@ import sqlalchemy as sa
 from recsys.data.events import Events
 from recsys.data.ids import Id, canonical_id
 from recsys.errors import RecsysError
-from recsys.store import reading
 from recsys.store.connection import BusyError, Database, MissingError, StoreError, Transaction
 from recsys.store.erasures import Erasures
-from recsys.store.reading import Changes, Cursor, State
+from recsys.store.reading import Changes, Cursor, Reader, all_events
 from recsys.store.schema import FORMAT_VERSION, Bounds, tables
 from recsys.store.writing import Writer, checked_events, checked_items
 
@@ -87,24 +86,24 @@ class RatingStore:
 
     def read(self) -> Events:
         """Every event, sorted here so that no database's order changes what a seed trains."""
-        events = reading.all_events(self._read)
+        events = all_events(self._read)
         return events.take(np.lexsort((events.item_rows, events.user_rows)))
 
     def items(self) -> list[dict[str, Any]]:
         """Each item that was put, with the fields that it has been given."""
-        return self._read(reading.items)
+        return self._read(Reader.items)
 
     def erasures(self) -> Erasures:
-        return self._read(reading.erasures)
+        return self._read(Reader.erasures)
 
     def changes(self, since: Cursor | None = None) -> Changes | None:
         """What was written after `since`, or None if nothing was. Everything, if `since` is not known."""
-        found = self._read(lambda now, state: reading.changes(now, state, since))
-        return replace(found, events=reading.all_events(self._read)) if found and found.complete else found
+        found = self._read(lambda now: now.changes(since))
+        return replace(found, events=all_events(self._read)) if found and found.complete else found
 
     def count_of_other_scales(self, scale: Bounds) -> int:
         """How many ratings lie within `scale`, but were accepted on another, such as a 4 of 5 within 0-10."""
-        return self._read(lambda now, state: reading.count_of_other_scales(now, state, scale))
+        return self._read(lambda now: now.count_of_other_scales(scale))
 
     def check_room(self, by_writing: bool) -> None:
         """Raises if the store's disk is full. A small write may still fit, so the test writes a megabyte."""
@@ -122,9 +121,9 @@ class RatingStore:
     def close(self) -> None:
         self._database.close()
 
-    def _read(self, query: Callable[[Transaction, State], Result]) -> Result:
+    def _read(self, query: Callable[[Reader], Result]) -> Result:
         with self._database.transaction("read") as transaction:
-            return query(transaction, self._state(transaction))
+            return query(self._reader(transaction))
 
     def _write(self, change: Callable[[Writer], Result]) -> Result:
         """Waits for its turn for as long as the writers ahead of it keep committing."""
@@ -133,30 +132,30 @@ class RatingStore:
             try:
                 with self._database.transaction("write") as transaction:
                     transaction.execute("UPDATE recsys_store SET revision = revision + 1")
-                    state = self._state(transaction)
-                    if state.format_version == FORMAT_VERSION:
-                        writer = Writer(transaction, state.revision, state.digest_key)
+                    now = self._reader(transaction)
+                    if now.format_version == FORMAT_VERSION:
+                        writer = Writer(transaction, now.revision, now.digest_key)
                         writer.log_revision()
                         return change(writer)
                 self.create()
             except BusyError:
-                revision = self._read(lambda _, state: state.revision)
+                revision = self._read(lambda now: now.revision)
                 if revision == waited_at:
                     raise
                 waited_at = revision
 
     def _create(self) -> None:
         with suppress(MissingError):
-            if self._read(lambda _, state: state.format_version) == FORMAT_VERSION:
+            if self._read(lambda now: now.format_version) == FORMAT_VERSION:
                 return
         # One transaction: whenever this is killed, the store is whole in one format or the other.
         with self._database.transaction("create") as transaction:
             if not sa.inspect(transaction.connection).has_table("recsys_store"):
                 _make_tables(transaction)
-            elif self._state(transaction).format_version == 1:
-                _migrate(transaction)
+            elif (old := self._reader(transaction)).format_version == 1:
+                _migrate(transaction, old)
 
-    def _state(self, transaction: Transaction) -> State:
+    def _reader(self, transaction: Transaction) -> Reader:
         row = transaction.execute("SELECT * FROM recsys_store").first()
         if row is None:
             raise StoreError(f"The ratings store {self.name} is damaged: recsys_store is empty.")
@@ -165,7 +164,7 @@ class RatingStore:
                 f"The ratings store {self.name} has format {row.format_version}, "
                 f"and this version of recsys reads up to format {FORMAT_VERSION}. Upgrade recsys."
             )
-        return State(*row)
+        return Reader(transaction, *row)
 
 
 def _make_tables(transaction: Transaction) -> Writer:
@@ -176,10 +175,10 @@ def _make_tables(transaction: Transaction) -> Writer:
     return writer
 
 
-def _migrate(transaction: Transaction) -> None:
+def _migrate(transaction: Transaction, old: Reader) -> None:
     """From format 1, which kept (user_id, item_id, rating) in recsys_ratings."""
     transaction.execute("DROP TABLE recsys_store")  # first, to shut out servers that still write format 1
-    ratings = reading.format_1_ratings(transaction).without_repeats()
+    ratings = old.format_1_ratings().without_repeats()
     transaction.execute("DROP TABLE recsys_ratings")
     tables.drop_all(transaction.connection)
     _make_tables(transaction).put_events(ratings, stamp=False)

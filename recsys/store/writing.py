@@ -33,13 +33,11 @@ class Writer:
     key: str
 
     def log_revision(self) -> None:
-        token = secrets.randbits(63)
+        token, oldest = secrets.randbits(63), self.revision - KEPT_REVISIONS
         self.transaction.execute(
             f"INSERT INTO recsys_revisions VALUES ({self.revision}, {token}, NULL, NULL)"
         )
-        self.transaction.execute(
-            f"DELETE FROM recsys_revisions WHERE revision = {self.revision - KEPT_REVISIONS}"
-        )
+        self.transaction.execute(f"DELETE FROM recsys_revisions WHERE revision = {oldest}")
 
     def put_events(self, events: Events, scale: Bounds | None = None, stamp: bool = True) -> None:
         """`events` has each pair once. With `stamp`, those without a time get the present one."""
@@ -146,9 +144,8 @@ def checked_items(items: Iterable[Mapping[str, Any]]) -> dict[str, dict[str, str
             fields = _Item.model_validate(item).model_dump(exclude_none=True)
         except ValidationError as error:
             fault = error.errors()[0]
-            raise RecsysError(
-                f"An item's {'.'.join(map(str, fault['loc'][:2]))} is refused: {fault['msg']}."
-            ) from None
+            field = ".".join(map(str, fault["loc"][:2]))
+            raise RecsysError(f"An item's {field} is refused: {fault['msg']}.") from None
         item_id = canonical_id(fields.pop("item_id", None))
         merged.setdefault(item_id, {}).update({name: json.dumps(value) for name, value in fields.items()})
     return merged
