@@ -86,6 +86,13 @@ def test_a_side_table_in_parts(write):
     assert load_dataset(FRAME, items=last.parent).items.titles.to_pylist() == ["A", "B"]
 
 
+@pytest.mark.parametrize("genres", ["null", "[]"])
+def test_parts_may_disagree_on_the_type_of_lists_and_records(write, genres):
+    write('{"id": 7, "genres": ["a", "b"], "more": {"x": 1}}', "items/1.jsonl")
+    last = write(f'{{"id": 10, "genres": {genres}, "more": {{"x": "y"}}}}', "items/2.jsonl")
+    assert load_dataset(FRAME, items=last.parent).items.tags.to_pylist() == [["a", "b"], []]
+
+
 def test_keep_sees_one_part_at_a_time(days, rows):
     seen = []
 

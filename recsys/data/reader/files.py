@@ -120,8 +120,9 @@ def as_utf8(data: Bytes, encoding: str | None, origin: str) -> Bytes:
 @contextmanager
 def explained(what: str, *errors: type[Exception]) -> Iterator[None]:
     """Turns a failure to read into a message. `errors` are those that a format's own library adds."""
+    # zipfile raises RuntimeError for an encrypted member or a compression that it lacks.
+    errors += (OSError, EOFError, zlib.error, zipfile.BadZipFile, RuntimeError)
     try:
         yield
-    # zipfile raises RuntimeError for an encrypted member or a compression that it lacks.
-    except (OSError, EOFError, zlib.error, zipfile.BadZipFile, RuntimeError, *errors) as error:
+    except errors as error:
         raise RecsysError(f"cannot read {what}: {getattr(error, 'strerror', None) or error}") from error

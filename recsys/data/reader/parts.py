@@ -12,6 +12,7 @@ import pyarrow as pa
 from recsys.data.ids import plain
 from recsys.data.options import ReadOptions
 from recsys.data.reader.files import File, contents, family, is_folder, shown, suffix
+from recsys.data.reader.formats import to_arrow
 from recsys.data.reader.movielens import read_file
 from recsys.data.reader.table import BadRows, Cells, Table
 from recsys.errors import RecsysError
@@ -67,11 +68,11 @@ def one_table(parts: Iterable[Table], skip_bad_rows: bool) -> Table:
 
 def joined(pieces: Sequence[pa.Array | pa.ChunkedArray]) -> pa.ChunkedArray:
     """One column of several parts. Where they disagree on its type, it is text."""
-    try:
-        return pa.concat_tables([pa.table({"": piece}) for piece in pieces], promote_options="default")[0]
-    except pa.ArrowException:
-        texts = [pa.table({"": piece.cast(pa.string())}) for piece in pieces]
-        return pa.concat_tables(texts)[0]
+    kinds = {piece.type for piece in pieces}
+    if len(kinds) > 1 and any(map(pa.types.is_nested, kinds)):  # such as lists, and a part with only nulls
+        return to_arrow([cell for piece in pieces for cell in piece.to_pylist()])
+    alike = pieces if len(kinds) == 1 else [piece.cast(pa.string()) for piece in pieces]
+    return pa.concat_tables([pa.table({"": piece}) for piece in alike])[0]
 
 
 def _files_in(entry: File) -> Iterator[File]:
