@@ -22,6 +22,8 @@ _NO_TIME = ["", "NA", "N/A", "n/a", "NaN", "nan", "NaT", "NULL", "null", "None",
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _NEXT_UNIT_FROM = (1e11, 1e14, 1e17)  # the year 5138 in one unit is 1973 in the next
 _SHEET_1970 = 25_569
+# Dates written as one number, and what their year is multiplied by.
+_RUN_TOGETHER = {"%Y%m%d": 10**4, "%Y%m%d%H%M": 10**8, "%Y%m%d%H%M%S": 10**10}
 YEAR_1980, YEAR_2100 = 3e8, 4.2e9
 
 
@@ -89,9 +91,11 @@ def _from_typed(column: pa.Array | pa.ChunkedArray) -> Seconds:
     elif not pa.types.is_integer(kind):
         raise RecsysError(f"values of type {kind} are not times")
     least, most = pc.min_max(column).as_py().values()
-    if pa.types.is_integer(kind) and least is not None and 1900_01_01 <= least <= most <= 2100_01_01:
-        with suppress(pa.ArrowInvalid):
-            return _from_typed(pc.strptime(column.cast(pa.string()), "%Y%m%d", "s"))
+    for form, year in _RUN_TOGETHER.items():
+        if least is not None and 1900 * year <= least <= most <= 2100 * year:
+            with suppress(pa.ArrowInvalid):
+                digits = pc.if_else(pc.is_nan(column), None, column).cast(pa.int64()).cast(pa.string())
+                return _from_typed(pc.strptime(digits, form, "s"))
     if most is None or not most >= _NEXT_UNIT_FROM[0]:
         return to_numbers(column)
     return _divided(column, _units(to_numbers(column)))

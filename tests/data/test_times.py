@@ -98,6 +98,11 @@ def test_every_form_gives_the_same_seconds(time):
     np.testing.assert_array_equal(seconds([time, None]), [NEW_YEAR, np.nan])
 
 
+@pytest.mark.parametrize("time", [20240101123000, "20240101123000", 20240101123000.0, 202401011230], ids=repr)
+def test_a_date_and_a_time_written_as_one_number(time):
+    np.testing.assert_array_equal(seconds([time, None]), [NEW_YEAR + 12.5 * 3600, np.nan])
+
+
 def test_forms_may_be_mixed():
     assert seconds(SPELLINGS).tolist() == [NEW_YEAR] * len(SPELLINGS)
     assert seconds([pd.Timestamp("2024"), NEW_YEAR]).tolist() == [NEW_YEAR] * 2
