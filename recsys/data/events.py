@@ -86,9 +86,17 @@ class Events:
         return _is_in(self._pair_keys(self.users, self.items), other._pair_keys(self.users, self.items))
 
     def overlaid(self, newer: "Events") -> "Events":
-        """The events that `newer` does not replace, then its own. Only a rating replaces a rating."""
+        """The events that `newer` does not replace, then its own.
+
+        Only a rating replaces a rating. Of two unrated events, the greater weight stays.
+        """
         if not newer.rated.all():
             newer = newer.take(newer.rated | ~newer.pairs_in(self.take(self.rated)))
+            if self.weights is not None or newer.weights is not None:
+                held = np.where(newer.rated, 0, self._weights_of(newer))
+                newer = replace(
+                    newer, weights=np.maximum(held, 1 if newer.weights is None else newer.weights)
+                )
         return Events.joined([self.take(~self.pairs_in(newer)), newer])
 
     @staticmethod
@@ -146,6 +154,13 @@ class Events:
         keep = np.ones(len(self), bool)
         keep[positions[~wins]] = False
         return replace(self, weights=weights).take(keep)
+
+    def _weights_of(self, other: "Events") -> NDArray[np.float32]:
+        """The weight that each of `other`'s pairs has here, or 0."""
+        same = self.take(self.pairs_in(other))
+        keys = (events._pair_keys(self.users, self.items) for events in (other, same))
+        weights = np.ones(len(same), np.float32) if same.weights is None else same.weights
+        return np.asarray(pa.array(weights).take(pc.index_in(*map(pa.array, keys))).fill_null(0))
 
     def _pair_keys(self, users: Vocabulary, items: Vocabulary) -> NDArray[Any]:
         """One integer for each pair, in the rows of the given vocabularies. Narrow ones sort faster."""

@@ -51,3 +51,11 @@ def test_a_table_survives_parquet_with_its_rows(tmp_path):
     back = Events.from_table(pq.read_table(tmp_path / "ratings.parquet"))
     assert back.users.ids.to_pylist() == ["a", "b", "c"]
     assert (back.user_rows.tolist(), back.ratings.tolist()) == ([1, 0, 1], [4, 3, 1])
+
+
+def test_a_later_click_does_not_wipe_a_play_count():
+    plays = Events.from_ids(["u"] * 3, ["a", "b", "c"], weights=[200, 2, 9])
+    clicks = Events.from_ids(["u", "u", "v"], ["b", "a", "a"])
+    assert plays.overlaid(clicks).weights.tolist() == [9, 2, 200, 1]
+    more = Events.from_ids(["u", "u", "u"], ["a", "b", "d"], weights=[3, 5, 0.5])
+    assert plays.overlaid(more).weights.tolist() == [9, 200, 5, 0.5]
