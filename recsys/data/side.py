@@ -73,15 +73,23 @@ def describe(
     return SideTable(ids, titles, labels, features, encoder, available, id_column, unused)
 
 
+def changed_item(item: Mapping[str, Any], change: Mapping[str, Any]) -> dict[str, Any]:
+    """What a change leaves out, or gives as None, stays. So do the `features` that it does not name."""
+    given = {name: value for name, value in change.items() if value is not None}
+    if "features" in given:
+        given["features"] = {**item.get("features", {}), **given["features"]}
+    return {**item, **given}
+
+
 def with_changes(table: SideTable | None, changes: Sequence[Mapping[str, Any]]) -> SideTable:
     """The table after changes of `item_id` and any of `title`, `tags`, `features` and `available`.
 
-    What a change leaves out, or gives as None, stays. New ids come last.
+    New ids come last.
     """
     merged: dict[str, dict[str, Any]] = {}
     for change in changes:
-        given = {name: value for name, value in change.items() if value is not None}
-        merged.setdefault(canonical_id(change["item_id"]), {"features": {}}).update(given)
+        id = canonical_id(change["item_id"])
+        merged[id] = changed_item(merged.get(id, {"features": {}}), change)
     changed, items = Vocabulary(pa.array(list(merged), pa.string())), list(merged.values())
     if table is None:
         flat = [item["features"] | {name: item.get(name) for name in ("title", "tags")} for item in items]

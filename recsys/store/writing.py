@@ -13,10 +13,12 @@ from pydantic import BaseModel, JsonValue, ValidationError
 
 from recsys.data.events import Events
 from recsys.data.ids import canonical_id
+from recsys.data.side import changed_item
 from recsys.errors import RecsysError
 from recsys.store.connection import Transaction
 from recsys.store.erasures import digests
-from recsys.store.schema import ITEM_FIELDS, Bounds, scale_name
+from recsys.store.reading import Reader
+from recsys.store.schema import FORMAT_VERSION, ITEM_FIELDS, Bounds, scale_name
 
 # A reader that falls further behind than this reads the whole store again.
 KEPT_REVISIONS = 100_000
@@ -85,13 +87,21 @@ class Writer:
                 FROM {{given}} WHERE TRUE ON CONFLICT (user_number, item_id) DO UPDATE {update}""",
             )
 
-    def put_items(self, items: Mapping[str, Mapping[str, str]]) -> None:
-        fields = {name: [given.get(name) for given in items.values()] for name in ITEM_FIELDS}
-        kept = ", ".join(f"{name} = coalesce(excluded.{name}, held.{name})" for name in ITEM_FIELDS)
+    def put_items(self, items: Mapping[str, Mapping[str, Any]]) -> None:
+        # Marking the rows that exist lets one query fetch them, however many they are.
+        self.transaction.execute_over(
+            {"item_id": list(items)},
+            f"UPDATE recsys_items SET revision = {self.revision} WHERE item_id IN (SELECT * FROM {{given}})",
+        )
+        marked = Reader(self.transaction, FORMAT_VERSION, self.revision).items(f"revision = {self.revision}")
+        held = {item["item_id"]: item for item in marked}
+        whole = [changed_item(held.get(id, {}), change) for id, change in items.items()]
+        fields = {name: [json.dumps(i[name]) if name in i else None for i in whole] for name in ITEM_FIELDS}
+        assignments = ", ".join(f"{name} = excluded.{name}" for name in ITEM_FIELDS)
         self.transaction.execute_over(
             {"item_id": list(items), **fields},
-            f"INSERT INTO recsys_items AS held SELECT given.*, {self.revision} FROM {{given}} WHERE TRUE "
-            f"ON CONFLICT (item_id) DO UPDATE SET {kept}, revision = excluded.revision",
+            f"INSERT INTO recsys_items SELECT given.*, {self.revision} FROM {{given}} WHERE TRUE "
+            f"ON CONFLICT (item_id) DO UPDATE SET {assignments}",
         )
 
     def delete(self, user_id: str, item_id: str | None) -> int:
@@ -136,9 +146,9 @@ def checked_events(events: Events) -> Events:
     return events.without_repeats().compact()
 
 
-def checked_items(items: Iterable[Mapping[str, Any]]) -> dict[str, dict[str, str]]:
-    """Each item's given fields, as JSON. A model will be given these, so nothing else may get in."""
-    merged: dict[str, dict[str, str]] = {}
+def checked_items(items: Iterable[Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
+    """Each item's given fields. A model will be given these, so nothing else may get in."""
+    merged: dict[str, dict[str, Any]] = {}
     for item in items:
         try:
             fields = _Item.model_validate(item).model_dump(exclude_none=True)
@@ -147,7 +157,7 @@ def checked_items(items: Iterable[Mapping[str, Any]]) -> dict[str, dict[str, str
             field = ".".join(map(str, fault["loc"][:2]))
             raise RecsysError(f"An item's {field} is refused: {fault['msg']}.") from None
         item_id = canonical_id(fields.pop("item_id", None))
-        merged.setdefault(item_id, {}).update({name: json.dumps(value) for name, value in fields.items()})
+        merged[item_id] = changed_item(merged.get(item_id, {}), fields)
     return merged
 
 

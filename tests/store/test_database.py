@@ -202,3 +202,12 @@ def test_a_long_read_does_not_block_a_write(tmp_path):
         reader.execute("SELECT * FROM recsys_events").fetchall()
         store.put({("1", "a"): 1.0})
     assert len(store.read()) == 1
+
+
+def test_features_that_a_change_does_not_name_stay(store):
+    store.put_items([{"item_id": 1, "features": {"price": 1, "size": 2}}, {"item_id": 2, "title": "B"}])
+    store.put_items([{"item_id": 1, "features": {"price": 3}}, {"item_id": 1, "features": {"colour": "red"}}])
+    assert store.items() == [
+        {"item_id": "1", "features": {"price": 3, "size": 2, "colour": "red"}},
+        {"item_id": "2", "title": "B"},
+    ]
