@@ -1,9 +1,11 @@
 """What a release stored must open in every later one. Never regenerate a sample: add one for a new format.
 
-The samples were made from `synthetic:ratings=400,users=20,items=30`, with `--dim 4 --hidden 4`.
+The samples were made with `--dim 4 --hidden 4`: format 1 from `synthetic:ratings=400,users=20,items=30`, and
+format 2 from `synthetic:ratings=1500,users=50,items=60`. The learned one of format 2 has `--no-lists`.
 """
 
 import json
+import math
 from pathlib import Path
 
 import pandas as pd
@@ -34,7 +36,7 @@ def answers(model):
 
 def opened(number, kind):
     recorded = json.loads((HERE / f"run-{number}" / f"{kind}.json").read_text())
-    return recsys.load(HERE / f"run-{number}" / kind), {name: pd.DataFrame(t) for name, t in recorded.items()}
+    return recsys.load(HERE / f"run-{number}" / kind), {name: pd.DataFrame(t).fillna(math.nan) for name, t in recorded.items()}
 
 
 def assert_same(found, recorded):
