@@ -46,7 +46,7 @@ class Recommender(Lister):
     ) -> Path:
         """Adds a version to the run folder: the current one, unless it is staged. `extras` are text files."""
         parts = run_files.Parts(
-            self.fitted, self.record, self.users, self.catalogue, self.test_ratings, self.scored
+            self.fitted, self.record, self.users, self.catalogue, self.test_events, self.scored
         )
         with run_folder.new_version(run, extras or {}, stage) as (staging, folder):
             run_files.write(staging, parts)
@@ -128,6 +128,6 @@ def open_version(run: str | os.PathLike[str], version: str | None = None) -> Rec
     folder = run_folder.verified_version(run, version)
     parts = run_files.read(folder)
     model = Recommender(parts.fitted, parts.record, parts.users, parts.catalogue)
-    model.version, model.test_ratings, model.scored = folder.name, parts.test, parts.scored
+    model.version, model.test_events, model.scored = folder.name, parts.test, parts.scored
     model._run = Path(run)
     return model

@@ -68,7 +68,7 @@ def test_a_broken_step_goes_over_the_ceiling(mse, step, monkeypatch):
 
 def test_the_replay_is_under_its_ceiling_and_knows_its_own_error(frame):
     model = recsys.train(frame, split="time", lists=False)
-    found = replay(model, model.test_ratings)
+    found = replay(model, model.test_events)
     assert found.rmse**2 <= REPLAY_CEILING, found
     assert found.std == pytest.approx(found.rmse, rel=0.05)
     large = [group for group in found.groups if group.count >= 500]

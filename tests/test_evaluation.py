@@ -9,12 +9,12 @@ from recsys.evaluation.held_out import evaluate
 
 @pytest.fixture(scope="module")
 def held_out(solved):
-    return solved.test_ratings.to_table().to_pandas().astype({"user_id": str, "item_id": str})
+    return solved.test_events.to_table().to_pandas().astype({"user_id": str, "item_id": str})
 
 
 def test_scores_are_those_of_the_predictions(solved, held_out):
     answer = solved.predict(held_out["user_id"], held_out["item_id"], distribution=True)
-    errors, scores = answer["rating"] - held_out["rating"], evaluate(solved, solved.test_ratings)
+    errors, scores = answer["rating"] - held_out["rating"], evaluate(solved, solved.test_events)
     chances = answer.filter(like="p_").to_numpy()[np.arange(len(answer)), held_out["rating"].astype(int) - 1]
     assert (scores.count, scores.mse, scores.mae) == pytest.approx(
         (len(held_out), (errors**2).mean(), errors.abs().mean())

@@ -159,7 +159,7 @@ def test_a_frame_is_predicted_with_its_own_index_and_types(solved):
 
 
 def test_a_frame_is_evaluated_unless_it_was_fitted(solved, ratings):
-    test = solved.test_ratings.to_table().to_pandas()
+    test = solved.test_events.to_table().to_pandas()
     assert solved.evaluate(test).mse == pytest.approx(solved.evaluate().mse) == solved.record.test.mse
     with pytest.raises(RecsysError, match="were trained on"):
         solved.evaluate(ratings)

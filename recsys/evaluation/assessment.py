@@ -90,20 +90,20 @@ def missed_limits(
 def _as_trained(model: Lister) -> Lister:
     """A model that shares this one's tensors, and has observed nothing."""
     copy = type(model)(model.fitted, model.record, model.users, Catalogue(model.catalogue.table))
-    copy.version, copy.test_ratings, copy.scored = model.version, model.test_ratings, model.scored
+    copy.version, copy.test_events, copy.scored = model.version, model.test_events, model.scored
     return copy
 
 
 def _events(model: Lister, data: Source | None, reading: ReadOptions, drop_seen: bool) -> Events | None:
     """The rows to score. None for a version that has scored its test rows and then fitted them."""
     if data is not None:
-        seen = Events.joined([model.fitted_ratings(), model.observed()])
+        seen = Events.joined([model.fitted_events(), model.observed()])
         return unseen(load_dataset(data, model.record.like_training(reading)).events, seen, drop_seen)
     if drop_seen or reading.model_fields_set:
         raise RecsysError("the options for reading a file do not apply without one")
-    if model.test_ratings is None and model.scored is None:
+    if model.test_events is None and model.scored is None:
         raise RecsysError("this model was trained without test rows; give some events to score")
-    return model.test_ratings
+    return model.test_events
 
 
 def _replay(model: Lister, events: Events | None, own_rows: bool) -> Replay:

@@ -106,12 +106,12 @@ def _shared_test_rows(older: Lister, newer: Lister) -> Events:
 def _test_rows(model: Lister) -> Events:
     if model.scored is not None:
         return Events.from_table(model.scored)
-    return model.test_ratings or Events.from_ids([], [])
+    return model.test_events or Events.from_ids([], [])
 
 
 def _all_events(model: Lister) -> Events:
-    fitted = model.fitted_ratings()
-    return Events.joined([fitted, model.test_ratings]) if model.test_ratings else fitted
+    fitted = model.fitted_events()
+    return Events.joined([fitted, model.test_events]) if model.test_events else fitted
 
 
 def _answered(events: Events, model: Lister, against: Lister) -> tuple[Events, Floats, Floats]:
@@ -131,8 +131,8 @@ def _catch_up(older: Lister, newer: Lister) -> None:
 
     Otherwise the luck of what was trending on the day of each training decides: on ML-100K, by up to 25%.
     """
-    fitted = newer.fitted_ratings()
-    lacking = ~(fitted.pairs_in(older.fitted_ratings()) | fitted.pairs_in(_test_rows(newer)))
+    fitted = newer.fitted_events()
+    lacking = ~(fitted.pairs_in(older.fitted_events()) | fitted.pairs_in(_test_rows(newer)))
     older.observe(fitted.take(lacking))
 
 
@@ -145,7 +145,7 @@ def _fair_answers(model: Lister, events: Events) -> Floats:
     answers = np.full(len(events), np.nan)
     if model.scored is not None:
         answers = _looked_up(events, _test_rows(model), model.scored["answer"].to_numpy())
-    if (unseen := ~events.pairs_in(model.fitted_ratings())).any():
+    if (unseen := ~events.pairs_in(model.fitted_events())).any():
         answers[unseen] = _answers(model, events.take(unseen).compact())
     return answers
 

@@ -23,7 +23,7 @@ REMEMBERED_USERS = 20_000  # snapshots that keep their fold-in; about 6 kB each
 
 class Biographer(Observer):
     version = "unsaved"
-    test_ratings: Events | None = None
+    test_events: Events | None = None
     scored: pa.Table | None = None
     """With `fit_test`: the test rows, and the answers that they got before they were fitted."""
 
@@ -85,8 +85,8 @@ class Biographer(Observer):
         id = canonical_id(user_id)
         fitted = self.fitted.histories.take(torch.tensor([self._row(id)]))
         parts = [self._frame(entries.new_entries(*(column.numpy() for column in fitted.columns)), "fitted")]
-        if self.test_ratings is not None and id not in self._forgotten:
-            test = self.test_ratings.take(self.test_ratings.user_rows == self.test_ratings.users.row(id))
+        if self.test_events is not None and id not in self._forgotten:
+            test = self.test_events.take(self.test_events.user_rows == self.test_events.users.row(id))
             ids = test.items.labels(test.item_rows).to_pylist()
             held_out = entries.new_entries(self.catalogue.rows(ids), test.ratings, test.times, test.weights)
             parts.append(self._frame(held_out, "held_out").assign(item_id=pd.array(ids, "str")))
@@ -99,7 +99,7 @@ class Biographer(Observer):
         """The user's events that have been observed since training."""
         return self._frame(self._entries_of([canonical_id(user_id)])[1], "stored")
 
-    def fitted_ratings(self) -> Events:
+    def fitted_events(self) -> Events:
         histories = self.fitted.histories
         rows = histories.owners().numpy(), histories.items.numpy()
         return Events(self.users, self.items, *rows, histories.ratings.numpy(), histories.times.numpy())
@@ -144,7 +144,7 @@ class Biographer(Observer):
 
     @cached_property
     def _test_histories(self) -> tuple[Vocabulary, Histories]:
-        test = self.test_ratings or Events.from_ids(pa.array([], pa.string()), pa.array([], pa.string()))
+        test = self.test_events or Events.from_ids(pa.array([], pa.string()), pa.array([], pa.string()))
         items, ratings = (
             torch.tensor(self.items.rows(test.items.ids)[test.item_rows]),
             torch.tensor(test.ratings),

@@ -128,7 +128,7 @@ class Chooser(Predictor):
                 row[:] = by_filters[key]
             if len(request.user.hidden):
                 row[request.user.hidden] = True
-        if hide_held_out and self.test_ratings is not None:
+        if hide_held_out and self.test_events is not None:
             held_out = self.held_out([request.user.id for request in requests])
             barred[held_out.owners().numpy(), held_out.items.numpy()] = True
         return barred

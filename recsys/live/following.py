@@ -132,7 +132,7 @@ def forget_erased(model: Biographer, run: Path) -> None:
 
 def _users(model: Biographer) -> Vocabulary:
     """All whom a version holds: a user may have test rows only."""
-    return model.users if model.test_ratings is None else model.users.extended(model.test_ratings.users)
+    return model.users if model.test_events is None else model.users.extended(model.test_events.users)
 
 
 def _forget(model: Biographer, erasures: Erasures, roster: Roster) -> None:

@@ -89,7 +89,7 @@ class Predictor(Biographer):
         """One row per pair, in order. A single id or time goes with every pair, and no time means now.
 
         The pairs are two lists, or one DataFrame, whose columns are found as in training. `ratings` and
-        `events` are laid over the history of one user, who may be new. `distribution` adds each level's chance.
+        `events` are laid over one user, who may be new. `distribution` adds each level's chance.
         """
         index = None
         if isinstance(user_ids, pd.DataFrame) and item_ids is None:

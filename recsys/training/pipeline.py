@@ -34,7 +34,7 @@ def conclude(job: Job, experiment: Experiment, trial: Trial) -> Recommender:
     if job.test is not None:
         _score(model, job.test)
     if job.whole is None:
-        model.test_ratings = job.test
+        model.test_events = job.test
         return model
 
     record, answers = model.record, None if job.test is None else scored(model, job.test)

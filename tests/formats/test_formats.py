@@ -36,7 +36,9 @@ def answers(model):
 
 def opened(number, kind):
     recorded = json.loads((HERE / f"run-{number}" / f"{kind}.json").read_text())
-    return recsys.load(HERE / f"run-{number}" / kind), {name: pd.DataFrame(t).fillna(math.nan) for name, t in recorded.items()}
+    return recsys.load(HERE / f"run-{number}" / kind), {
+        name: pd.DataFrame(t).fillna(math.nan) for name, t in recorded.items()
+    }
 
 
 def assert_same(found, recorded):

@@ -16,7 +16,7 @@ def without_test_rows(model):
 
 def test_ranking_agrees_with_a_plain_count(ratings):
     model = recsys.train(ratings[["user_id", "item_id", "rating"]], epochs=1, sweeps=2)
-    plain, held_out = without_test_rows(model), model.test_ratings.to_table().to_pandas()
+    plain, held_out = without_test_rows(model), model.test_events.to_table().to_pandas()
     scores, listed = [], set()
     for user, liked in held_out.query("rating >= 4").groupby("user_id")["item_id"]:
         items = plain.recommend(user)["item_id"]
@@ -25,17 +25,17 @@ def test_ranking_agrees_with_a_plain_count(ratings):
             (hits @ DISCOUNTS[: len(hits)] / DISCOUNTS[: len(liked)].sum(), hits.sum() / len(liked))
         )
         listed |= set(items)
-    ranked = evaluate_ranking(model, model.test_ratings)
+    ranked = evaluate_ranking(model, model.test_events)
     assert (ranked.ndcg_at_10, ranked.recall_at_10) == pytest.approx(np.mean(scores, 0))
     assert ranked.coverage == len(listed) / len(model.items)
     assert ranked.ndcg_at_10 > ranked.popularity.ndcg_at_10 > 0
     assert ranked == model.record.lists.test
-    assert evaluate_ranking(model, model.test_ratings, most_users=20).ranked_users == 20
+    assert evaluate_ranking(model, model.test_events, most_users=20).ranked_users == 20
 
 
 def test_events_that_follow_a_history_are_asked_for_at_their_time(clicks):
-    plain, test = without_test_rows(clicks), clicks.test_ratings.to_table().to_pandas()
-    found, firsts = places(clicks, clicks.test_ratings), test.groupby("user_id")["time"].min()
+    plain, test = without_test_rows(clicks), clicks.test_events.to_table().to_pandas()
+    found, firsts = places(clicks, clicks.test_events), test.groupby("user_id")["time"].min()
     for row, (user, item) in test[["user_id", "item_id"]][::20].iterrows():
         listed = plain.recommend(user, time=firsts[user])["item_id"].tolist()
         assert found[row] == (listed.index(item) if item in listed else 10)
@@ -44,13 +44,13 @@ def test_events_that_follow_a_history_are_asked_for_at_their_time(clicks):
 
 def test_a_replay_scores_the_list_of_the_moment_before_each_liked_event(shop):
     model = recsys.train(shop, split="time", test_fraction=0.01, epochs=0, sweeps=1)
-    plain, events = without_test_rows(model), model.test_ratings.to_table().to_pandas().sort_values("time")
+    plain, events = without_test_rows(model), model.test_events.to_table().to_pandas().sort_values("time")
     gains = []
     for row, event in events.iterrows():
         if event["rating"] >= 4:
             listed = plain.recommend(event["user_id"], time=event["time"])["item_id"]
             gains.append((listed == event["item_id"]) @ DISCOUNTS)
         plain.observe(events.loc[[row]])
-    replayed = replay(model, model.test_ratings)
+    replayed = replay(model, model.test_events)
     assert replayed.ndcg_at_10 == pytest.approx(np.mean(gains), abs=0.01)
     assert replayed.baseline_ndcg_at_10 < replayed.ndcg_at_10 / 3

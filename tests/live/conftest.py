@@ -9,7 +9,7 @@ import recsys
 
 @pytest.fixture(scope="session")
 def moody():
-    """Ratings given in sittings of ten, a minute apart. Each sitting has a mood that lifts or lowers them all."""
+    """Ratings in sittings of ten, a minute apart. A sitting's mood lifts or lowers them all."""
     random = np.random.default_rng(0)
     user = np.arange(200).repeat(40)
     item = random.random((200, 120)).argsort(1)[:, :40].ravel()

@@ -74,7 +74,7 @@ def test_the_answers_depend_only_on_which_events_are_left(timed, steps):
 
 
 def test_events_that_were_fitted_do_not_count_twice(live, timed):
-    live.observe(live.fitted_ratings())
+    live.observe(live.fitted_events())
     assert answers(live).equals(answers(timed))
     assert (live.item_counts == timed.item_counts).all()
 

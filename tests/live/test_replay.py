@@ -17,7 +17,7 @@ def early(moody):
 
 @pytest.fixture(scope="module")
 def later(early):
-    return early.test_ratings.take(early.test_ratings.times.argsort(kind="stable"))
+    return early.test_events.take(early.test_events.times.argsort(kind="stable"))
 
 
 @pytest.mark.parametrize("position", [40, 400])
@@ -41,7 +41,7 @@ def test_a_replay_gives_the_answers_of_asking_and_observing_in_turn(early, later
 
 def test_a_replay_beats_live_biases_which_beat_frozen_ones(early):
     steps = []
-    found = replay(copy.deepcopy(early), early.test_ratings, steps.append)
+    found = replay(copy.deepcopy(early), early.test_events, steps.append)
     assert found.rmse < 0.85 * found.baseline_rmse
     assert found.baseline_rmse < early.record.test.baseline_rmse
     assert sum(steps) == found.count == sum(group.count for group in found.groups) / 2
@@ -49,9 +49,9 @@ def test_a_replay_beats_live_biases_which_beat_frozen_ones(early):
 
 def test_events_that_the_model_could_see_past_are_refused(live):
     with pytest.raises(RecsysError, match=r"earlier than some.*split='time'"):
-        replay(live, live.test_ratings)
+        replay(live, live.test_events)
     with pytest.raises(RecsysError, match="needs the time of every event"):
-        replay(live, replace(live.test_ratings, times=None))
+        replay(live, replace(live.test_events, times=None))
 
 
 @pytest.mark.parametrize("reading", [{"ratings": False}, {"unrated": 3}])

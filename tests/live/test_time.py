@@ -9,7 +9,7 @@ from recsys import RecsysError
 
 def test_the_mood_lowers_the_test_error_and_costs_the_timeless_answer_nothing(timed, moody):
     timeless = recsys.train(moody, timed.record.config.replace(time=False)).record.test.mse
-    today = timed.evaluate(timed.test_ratings.to_table().to_pandas().drop(columns="time")).mse
+    today = timed.evaluate(timed.test_events.to_table().to_pandas().drop(columns="time")).mse
     assert timed.record.test.mse < 0.6 * timeless
     assert today < 1.03 * timeless
 

@@ -110,12 +110,12 @@ def test_training_mends_a_damaged_version(data):
 
 def test_a_version_of_format_1_is_guarded_and_compared_like_any_other():
     old = recsys.load(shutil.copytree(Path(__file__).parents[1] / "formats/run-1/solved", "run"))
-    events = pd.concat(part.to_table().to_pandas() for part in (old.fitted_ratings(), old.test_ratings))
+    events = pd.concat(part.to_table().to_pandas() for part in (old.fitted_events(), old.test_events))
     events = events.astype({"user_id": str, "item_id": str})
     with pytest.raises(RefusedError, match=f"the current version has {len(events):,}"):
         train(events[::3])
     new = train(events, stage=True, test_fraction=0.5)
-    shared = old.test_ratings.pairs_in(new.test_ratings).sum()
+    shared = old.test_events.pairs_in(new.test_events).sum()
     assert run("evaluate", "run", "--against", new.version)["against"]["count"] == shared
 
 
@@ -136,7 +136,7 @@ def test_a_staged_version_can_be_scored_and_compared_before_it_is_served(data):
 
 def test_a_comparison_leaves_out_rows_that_either_was_fitted_on(data):
     first, second = train(data, test_fraction=0.5), train(data, test_fraction=0.5, split_seed=1)
-    shared = first.test_ratings.pairs_in(second.test_ratings).sum()
+    shared = first.test_events.pairs_in(second.test_events).sum()
     assert run("evaluate", "run", "--against", first.version)["against"]["count"] == shared
     assert (
         run("evaluate", "run", "data.csv", "--drop-seen", "--against", first.version)["against"]["count"]
@@ -207,7 +207,7 @@ def test_the_rules_can_stand_in_a_config_file_and_flags_win(data):
 
 def test_python_evaluates_as_the_command_does_whatever_was_observed(data):
     model = train(data[:3000], split="time")
-    command, test = run("evaluate", "run", "--replay", "--ranking"), model.test_ratings
+    command, test = run("evaluate", "run", "--replay", "--ranking"), model.test_events
     model.observe(test)
     found = model.evaluate(replay=True, ranking=True, max_mse=0.01, against=recsys.load("run"))
     ours = found.mse, found.ndcg_at_10, found.replay.rmse
@@ -243,7 +243,7 @@ def test_without_ratings_the_gates_go_by_ndcg(data):
     assert first.evaluate().ndcg_at_10 == first.record.lists.test.ndcg_at_10
     same = run("evaluate", "run", "--against", first.version)
     assert same["against"]["score"] == pytest.approx(same["ndcg_at_10"]) == first.record.lists.test.ndcg_at_10
-    kept = first.test_ratings.to_table().to_pandas()[["user_id", "item_id"]].astype(str)
+    kept = first.test_events.to_table().to_pandas()[["user_id", "item_id"]].astype(str)
     shuffled = clicks.assign(item_id=np.random.default_rng(0).choice(data["item_id"].unique(), len(clicks)))
     with pytest.raises(RefusedError, match=r"is worse.*nDCG@10"):
         recsys.train(pd.concat([shuffled, kept]), out="run", if_better=True)

@@ -54,7 +54,7 @@ def test_a_request_overlays_the_store_which_overlays_the_history(writable, model
 
 
 def test_a_history_is_whole_and_marks_its_held_out_rows(server, model):
-    test = model.test_ratings
+    test = model.test_events
     user = test.users.labels(test.user_rows[:1])[0].as_py()
     history = server.get("/v1/history", user_id=user)["ratings"]
     sources = [row["source"] for row in history]

@@ -120,7 +120,7 @@ def test_titles_and_ids_stay_text_and_fit_a_phone(page, server, markup_title):
 
 
 def test_a_users_history_is_whole_and_apart_from_the_visitors(page, server, model):
-    user = model.test_ratings.users.ids[0].as_py()
+    user = model.test_events.users.ids[0].as_py()
     history = model.history(user)
     page.set_viewport_size(DESKTOP)
     page.goto(server.url)

@@ -121,7 +121,7 @@ def test_the_same_seed_gives_the_same_model_and_leaves_the_callers_seed_alone(mo
 def test_the_test_rows_do_not_touch_the_model(mode, ratings):
     options = {"embeddings": mode, "epochs": 2}
     model = recsys.train(ratings, **options)
-    tested = model.test_ratings.to_table().to_pandas().astype(str).set_index(["user_id", "item_id"]).index
+    tested = model.test_events.to_table().to_pandas().astype(str).set_index(["user_id", "item_id"]).index
     changed = ratings.copy()
     changed.loc[pd.MultiIndex.from_frame(ratings[["user_id", "item_id"]]).isin(tested), "rating"] = 1
     other = recsys.train(changed, **options)
@@ -131,7 +131,7 @@ def test_the_test_rows_do_not_touch_the_model(mode, ratings):
 
 def test_a_test_fraction_of_zero_fits_every_rating():
     model = train(test_fraction=0)
-    assert (len(model.fitted_ratings()), model.record.test) == (1500, None)
+    assert (len(model.fitted_events()), model.record.test) == (1500, None)
 
 
 @pytest.mark.parametrize("options", [{"test": "synthetic", "test_fraction": 0.2}, {"drop_seen": True}])
