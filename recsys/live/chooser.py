@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 
 from recsys.live.entries import ENTRY, Entries, Index, Mask
 from recsys.live.list_requests import ListRequest
-from recsys.live.predictor import Estimates, Predictor
+from recsys.live.predictor import Estimates, Predictor, Questions
 from recsys.model.histories import Histories
 from recsys.model.lists.candidates import CANDIDATES
 from recsys.model.lists.ranker import Lists, pass_size
 from recsys.model.lists.trends import Liking, Seen, Trends
 from recsys.model.lists.vectors import item_vectors, varied
 
+WEIGHED, LIKING_POWER = 20, 0.75  # the places that the rating model orders again; more gain nothing
 MOST_WAITING = 1000  # changes that the trends have yet to take in, or events in one change
 _UPDATING = threading.RLock()  # not the writers' lock, which a large `observe` holds for seconds
 
@@ -97,10 +98,12 @@ class Chooser(Predictor):
         self, lists: Lists, trends: Trends, requests: list[ListRequest], histories: Histories, barred: Mask
     ) -> Chosen:
         ends = [min(request.offset + request.n, barred.shape[1]) for request in requests]
-        longest = max(*ends, CANDIDATES * any(request.diversity for request in requests))
+        longest = max(*ends, WEIGHED, CANDIDATES * any(request.diversity for request in requests))
         top = lists.top(histories, trends, longest, barred)
         items, scores = top[0].numpy(), top[1].double().numpy()
         lengths = (scores > 0).sum(1)
+        if self.scale is not None and self.module().head.mood_mlp is None:  # it gains nothing with times
+            self._prefer_liked(requests, items, scores, self.scale.first_liked)
         for at, request in enumerate(requests):
             if request.rank_by == "rating":
                 barred[at, histories.items[histories.starts[at] : histories.starts[at + 1]].numpy()] = True
@@ -115,6 +118,25 @@ class Chooser(Predictor):
         places, offsets = np.arange(items.shape[1]), np.array([[min(r.offset, longest)] for r in requests])
         owners, places = np.nonzero((places >= offsets) & (places < np.minimum(ends, lengths)[:, None]))
         return Chosen(owners, places, items[owners, places], scores[owners, places])
+
+    def _prefer_liked(
+        self, requests: list[ListRequest], items: Index, scores: NDArray[np.float64], first_liked: int
+    ) -> None:
+        """Orders the head of each list [requests, places] again, in place, by the chance of liking too."""
+        head, before = items[:, :WEIGHED], scores[:, :WEIGHED]
+        asked = self._questions(requests, np.arange(len(head)).repeat(head.shape[1]), head.ravel())
+        asked = asked._replace(news=asked.news * 0)  # a list of an earlier moment must know nothing later
+        chances = self.answer(asked).probabilities[:, first_liked:].sum(1).reshape(head.shape)
+        weights = chances.clip(0.01) ** LIKING_POWER
+        fitted = (before > 0) & (self.fitted.item_counts.numpy().take(head, mode="clip") > 0)
+        usual = ((weights * fitted).sum(1, keepdims=True) + 1e-9) / (fitted.sum(1, keepdims=True) + 1e-9)
+        after = before * np.where(fitted, weights / usual, 1)  # only its trend can speak for a new item
+        order = np.argsort(-after, axis=1, kind="stable")
+        after = np.take_along_axis(after, order, 1)
+        scores[:, WEIGHED:] *= np.minimum(
+            after[:, -1:] / before[:, -1:].clip(1e-30), 1
+        )  # the rest stay behind
+        head[:], before[:] = np.take_along_axis(head, order, 1), after
 
     def _barred(self, requests: list[ListRequest], size: int, hide_held_out: bool) -> Mask:
         """What may not be listed [requests, items], apart from the items of the user's history."""
@@ -141,11 +163,14 @@ class Chooser(Predictor):
         return histories
 
     def _estimates(self, requests: Sequence[ListRequest], owners: Index, items: Index) -> Estimates:
+        return self.answer(self._questions(requests, owners, items))
+
+    def _questions(self, requests: Sequence[ListRequest], owners: Index, items: Index) -> Questions:
         users = [request.user for request in requests]
         rows, times = np.array([user.row for user in users], np.int64), np.array([r.time for r in requests])
         changed = np.flatnonzero(np.array([user.changed for user in users], bool)[owners])
         by_position = dict(zip(changed.tolist(), (users[at] for at in owners[changed].tolist()), strict=True))
-        return self.answer(self.ask_rows(rows[owners], items, times[owners], by_position))
+        return self.ask_rows(rows[owners], items, times[owners], by_position)
 
     def _untrained(self) -> Lists:
         features = self.catalogue.features(np.arange(len(self.items)))
