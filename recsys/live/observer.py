@@ -26,7 +26,6 @@ from recsys.live.entries import (
     OFF_SCALE,
     Entries,
     Index,
-    Mask,
     as_typed,
     pair_keys,
     rated,
@@ -36,15 +35,9 @@ from recsys.runs.record import Record
 
 Records = list[Mapping[str, Any]]
 
-MOST_AHEAD = 14 * 3600  # seconds by which a local time, read as UTC, can be ahead of the real one
 EVENTS_PER_PASS = 2**20  # bounds the working memory of a large `observe`
 NEWS_DAMPING = 4  # ratings' worth of belief in an item's fitted bias, on top of the ratings that it had
 MOST_DAMPING = 150  # opinions drift, so even a well-known item must follow its new ratings
-
-
-def surely_after(times: NDArray[np.float64], erased_at: Any) -> Mask:
-    """Which of a file's times must be later than an erasure. One in the future is no real time."""
-    return np.asarray((times > erased_at + MOST_AHEAD) & (times <= time.time()))
 
 
 class ItemTotals(NamedTuple):
@@ -141,7 +134,7 @@ class Observer:
             for id, erased_at in zip(ids, [np.inf] * len(ids) if times is None else times, strict=True):
                 row = self.users.row(id)
                 fitted_times = histories.times[histories.starts[row] : histories.starts[row + 1]]
-                if not (len(fitted_times) and surely_after(fitted_times.numpy(), erased_at).all()):
+                if not (len(fitted_times) and fitted_times[0] > erased_at):
                     self._forgotten.add(id)
                     self._touched[row] = True
                 self._observed.pop(id, None)

@@ -1,5 +1,6 @@
 """What the store adds to a training, and what it takes away."""
 
+import time
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
@@ -13,11 +14,12 @@ from recsys.data.odd_ratings import check_ratings
 from recsys.data.options import ReadOptions
 from recsys.data.reader.table import counted
 from recsys.data.side import with_changes
-from recsys.live.observer import surely_after
 from recsys.model import cluster
 
 if TYPE_CHECKING:
     from recsys.store import Erasures
+
+MOST_AHEAD = 14 * 3600  # seconds by which a local time, read as UTC, can be ahead of the real one
 
 
 @dataclass(frozen=True)
@@ -71,12 +73,13 @@ class Stored:
         return replace(dataset, events=events, users=users, items=items)
 
     def without_erased(self, events: Events) -> Events:
-        """Of an erased user's rows, only those that are dated after the erasure stay."""
+        """Of an erased user's rows, only those that are surely later than the erasure stay."""
         if not self.erasures:
             return events
         erased_at = self.erasures.times(events.users.ids)
         kept = np.isnan(erased_at)[events.user_rows]
         if events.times is not None:
             theirs = np.flatnonzero(~kept)
-            kept[theirs] = surely_after(events.times[theirs], erased_at[events.user_rows[theirs]])
+            times, erased = events.times[theirs], erased_at[events.user_rows[theirs]]
+            kept[theirs] = (times > erased + MOST_AHEAD) & (times <= time.time())  # the future is no date
         return events if kept.all() else events.take(kept).compact()

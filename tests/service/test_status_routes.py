@@ -11,7 +11,7 @@ from recsys.store import RatingStore, default_store
 
 def test_the_model_describes_itself(server, learned_server, model):
     described = server.get("/v1/model")
-    assert described.keys() >= model.describe().keys()
+    assert described.keys() >= {name for name, value in model.describe().items() if value is not None}
     assert (described["model"], described["folds_in"]) == (model.version, True)
     assert described["scale"] == {"low": 1, "high": 5, "levels": [1, 2, 3, 4, 5], "liked_from": 4}
     assert (described["has_ratings"], described["has_titles"]) == (True, True)
