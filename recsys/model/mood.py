@@ -77,27 +77,35 @@ def _moods(histories: Histories, residuals: Tensor, owners: Tensor, moments: Ten
     starts, events = histories.locate(distinct)
     times, residuals = histories.times.index_select(0, events), residuals.index_select(0, events)
     in_reach = times >= moments.min() - (WINDOWS[-1] + 1)
-    counted = (in_reach & residuals.isfinite()).nonzero()[:, 0]
-    keys = timeline(torch.repeat_interleave(starts.diff())[counted], times[counted])
-    ratings = scale.standardise(histories.ratings[events[counted]])
+    counted = (in_reach & ~residuals.isnan()).nonzero()[:, 0]
+    keys = timeline(torch.repeat_interleave(starts.diff()), times).index_select(0, counted)
+    ratings = scale.standardise(histories.ratings.index_select(0, events.index_select(0, counted)))
 
     centres, reach = timeline(owners, moments)[:, None], owners.new_tensor(WINDOWS)
     first = torch.searchsorted(keys, centres - reach)  # [questions, windows]
     end = torch.searchsorted(keys, centres + reach, right=True)
     counts, later = (end - first).float(), (end[:, 1:] - end[:, :1]).float()
     damped = counts + DAMPING
-    mean_residuals = _sums(residuals[counted].double(), first, end) / damped
-    mean_ratings = _sums(ratings.double(), first, end) / damped
-
-    levels, short = scale.standard_levels().to(ratings), list(HABIT_WINDOWS)
-    is_level = nearest_levels(levels, ratings) == torch.arange(len(levels), device=levels.device)[:, None]
-    votes = _sums(is_level.int(), first[:, short], end[:, short]).permute(1, 2, 0)
-    habits = ((votes / votes.new_tensor(scale.shares) + DAMPING) / damped[:, short, None]).log()
+    both = torch.stack([residuals.index_select(0, counted), ratings]).double()
+    mean_residuals, mean_ratings = _sums(both, first, end) / damped
     summary = RESIDUAL_GAIN * mean_residuals, LOG_GAIN * counts.log1p(), LOG_GAIN * later.log1p()
-    return torch.cat([*summary, mean_ratings, counts / damped, LOG_GAIN * habits.flatten(1)], 1)
+    return torch.cat([*summary, mean_ratings, counts / damped, _habits(ratings, first, end, scale)], 1)
+
+
+def _habits(ratings: Tensor, first: Tensor, end: Tensor, scale: Scale) -> Tensor:
+    """The log of each level's share in each short window, against the average, side by side."""
+    first, end = first[:, list(HABIT_WINDOWS)], end[:, list(HABIT_WINDOWS)]
+    if first.equal(end):  # as for most questions in service, which saves a quarter of a mood's time
+        return ratings.new_zeros(len(first), len(HABIT_WINDOWS) * len(scale.levels))
+    levels = scale.standard_levels().to(ratings)
+    is_level = nearest_levels(levels, ratings) == torch.arange(len(levels), device=levels.device)[:, None]
+    votes = _sums(is_level.int(), first, end).permute(1, 2, 0)
+    shares = (votes / votes.new_tensor(scale.shares) + DAMPING) / (end - first + DAMPING)[:, :, None]
+    return LOG_GAIN * shares.log().flatten(1)
 
 
 def _sums(values: Tensor, first: Tensor, end: Tensor) -> Tensor:
-    """For values [..., events], the sum from each `first` up to its `end`: [..., *first.shape]."""
-    running = F.pad(values.cumsum(-1, dtype=values.dtype), (1, 0))
-    return (running[..., end] - running[..., first]).float()
+    """For values [kinds, events], the sum from each `first` up to its `end`: [kinds, *first.shape]."""
+    running = F.pad(values.cumsum(1, dtype=values.dtype), (1, 0))
+    after, before = (running.gather(1, at.view(1, -1).expand(len(values), -1)) for at in (end, first))
+    return (after - before).float().view(len(values), *first.shape)

@@ -60,7 +60,17 @@ def application(path: str, answers: Answers) -> FastAPI:
     app = FastAPI()
     waiting: list[tuple[Question, asyncio.Future[dict[str, Any]]]] = []
 
-    def flush() -> None:
+    flushes: list[asyncio.Task[None]] = []
+
+    async def flush() -> None:
+        """Waits for the requests that are on their way, just as our own coalescer does."""
+        idle = 0
+        for _ in range(8):
+            before = len(waiting)
+            await asyncio.sleep(0)
+            idle = idle + 1 if len(waiting) == before else 0
+            if idle == 2:
+                break
         for (_, reply), answer in zip(waiting, answers([question for question, _ in waiting]), strict=True):
             reply.set_result(answer)
         waiting.clear()
@@ -73,7 +83,7 @@ def application(path: str, answers: Answers) -> FastAPI:
     async def batched(question: Question) -> dict[str, Any]:
         loop = asyncio.get_running_loop()
         if not waiting:
-            loop.call_soon(flush)
+            flushes[:] = [loop.create_task(flush())]
         waiting.append((question, loop.create_future()))
         return await waiting[-1][1]
 
