@@ -1,11 +1,18 @@
 import asyncio
 import threading
 
-from recsys_service.coalescer import Coalescer
+import pytest
+
+from recsys_service.coalescer import MOST_TURNS, Coalescer
 from recsys_service.threads import Lane
 
 
-def ask_together(*turns):
+async def turns(count):
+    for _ in range(count):
+        await asyncio.sleep(0)
+
+
+def ask_together(*groups):
     calls = []
 
     def invert_all(numbers):
@@ -14,7 +21,7 @@ def ask_together(*turns):
 
     async def ask():
         coalescer = Coalescer(invert_all)
-        return [await asyncio.gather(*map(coalescer.ask, turn), return_exceptions=True) for turn in turns]
+        return [await asyncio.gather(*map(coalescer.ask, one), return_exceptions=True) for one in groups]
 
     return asyncio.run(ask()), calls
 
@@ -28,15 +35,29 @@ def test_a_bad_question_fails_alone():
     assert (before, type(bad), after) == (1, ZeroDivisionError, 0.5)
 
 
-def test_the_others_are_answered_on_the_next_turn_when_one_is_cancelled():
+def test_the_others_are_answered_within_three_turns_when_one_is_cancelled():
     async def ask():
         coalescer = Coalescer(list)
         cancelled, kept = coalescer.ask("a"), coalescer.ask("b")
         cancelled.cancel()
-        await asyncio.sleep(0)
+        await turns(3)
         return kept.result()
 
     assert asyncio.run(ask()) == "b"
+
+
+@pytest.mark.parametrize(("count", "passes"), [(5, 1), (3 * MOST_TURNS, 3)])
+def test_a_steady_stream_shares_passes_but_holds_none_up_for_long(count, passes):
+    calls = []
+
+    async def ask():
+        coalescer, replies = Coalescer(lambda questions: calls.append(questions) or questions), []
+        for question in range(count):
+            replies.append(coalescer.ask(question))
+            await turns(1)
+        return await asyncio.gather(*replies)
+
+    assert (asyncio.run(ask()), len(calls)) == (list(range(count)), passes)
 
 
 def test_on_a_lane_the_loop_goes_on_and_what_arrives_meanwhile_shares_the_next_call():
@@ -51,7 +72,7 @@ def test_on_a_lane_the_loop_goes_on_and_what_arrives_meanwhile_shares_the_next_c
         coalescer, replies = Coalescer(slowly, Lane("test")), []
         for question in "abc":
             replies.append(coalescer.ask(question))
-            await asyncio.sleep(0)
+            await turns(3)
         release.set()
         return await asyncio.gather(*replies)
 

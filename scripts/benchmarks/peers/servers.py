@@ -43,8 +43,11 @@ def top_tens(ratings_file: str) -> Answers:
 
 
 def predictions(run: str) -> Answers:
+    import torch
+
     import recsys
 
+    torch.set_num_threads(1)  # as our workers do; a second thread would fight the client for its core
     model = recsys.load(run)
 
     def answers(questions: list[Question]) -> list[dict[str, Any]]:
