@@ -172,3 +172,11 @@ def test_ids_that_pandas_saved_as_a_range(write, rows):
 def test_a_name_that_is_not_utf8_can_be_shown(write):
     dataset = load_dataset(write(FRAME.to_csv(), os.fsdecode(b"caf\xe9.csv")), ReadOptions())
     assert dataset.summary().encode().splitlines()[0].decode().endswith("caf\ufffd.csv")
+
+
+def test_parts_beside_a_side_table_are_not_cut_to_the_first(tmp_path):
+    for name in ("ratings.csv", "ratings_2.csv"):
+        (tmp_path / name).write_text("userId,movieId,rating\n1,1,4\n")
+    (tmp_path / "movies.csv").write_text("movieId,title\n1,Film\n")
+    with pytest.raises(RecsysError, match="several files of ratings"):
+        load_dataset(tmp_path)

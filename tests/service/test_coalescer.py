@@ -2,7 +2,6 @@ import asyncio
 import threading
 
 import pytest
-
 from recsys_service.coalescer import MOST_TURNS, Coalescer
 from recsys_service.threads import Lane
 

@@ -10,6 +10,7 @@ from recsys.data.options import ReadOptions
 from recsys.data.reader.files import File, contents, family, read_bytes
 from recsys.data.reader.formats import read_table
 from recsys.data.reader.table import Table
+from recsys.errors import RecsysError
 
 _FILES = {
     "events": ("u.data", "ratings.dat", "ratings.csv"),
@@ -39,7 +40,12 @@ def find_files(folder: File) -> dict[str, File]:
     if "events" not in found:
         return {}
     siblings = [file for file in files.values() if family(file) == family(found["events"])]
-    return found if len(found) > 1 or len(siblings) == 1 else {}  # ratings.csv and ratings-2.csv are parts
+    if len(siblings) > 1 and len(found) > 1:
+        raise RecsysError(
+            f"{folder} has several files of ratings beside its side tables. Name the one to read, or a "
+            "pattern for all of them, and give the tables with --items and --users"
+        )
+    return found if len(siblings) == 1 else {}  # ratings.csv and ratings-2.csv are parts
 
 
 def read_file(file: File, options: ReadOptions) -> Table:
