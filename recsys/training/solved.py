@@ -46,7 +46,10 @@ class Solved:
         train = self._train if trains else Examples(*(part[:0] for part in self._validation))
         task = RatingTask(train, self._validation, self.problem, config.loss)
         curves = fit(head, task, config, on_epoch)
-        head.blend, head.mood_blend = task.best_blends(head) if trains else (0.0, 0.0)
+        stale_moods = config.split == "time"
+        head.blend, head.mood_blend = (
+            task.best_blends(head, stale_moods=stale_moods) if trains else (0.0, 0.0)
+        )
         return head, curves, task
 
     def rater(self, network: nn.Module, curves: Curves, config: Config, baseline: Baseline) -> Rater:

@@ -107,7 +107,7 @@ class RatingTask:
         return score(self.sample), score(self.validation)
 
     @torch.no_grad()
-    def best_blends(self, head: Head) -> tuple[float, float]:
+    def best_blends(self, head: Head, *, stale_moods: bool) -> tuple[float, float]:
         """The share, from 0 to 1, of the first MLP's change and of the mood's that is best on validation."""
         if self.problem.count(len(self.validation.targets)) < ENOUGH_VALIDATION:
             return 0.0, 0.0
@@ -116,6 +116,8 @@ class RatingTask:
         # Under a time split most of the rows can be a few strangers', whose errors all lean one way.
         change = (timeless - dot) * head.knows_both(self.validation.inputs)
         blend = self._best_share(change, self.validation.targets - dot, USUAL_BLEND)
+        if stale_moods:  # the latest rows do not see each other, so they cannot judge the mood of a service
+            return blend, USUAL_MOOD_BLEND
         errors = self.validation.targets - dot.lerp(timeless, blend)
         return blend, self._best_share(timely - timeless, errors, USUAL_MOOD_BLEND)
 

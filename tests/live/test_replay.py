@@ -62,3 +62,7 @@ def test_later_events_are_read_as_the_training_read_its_own(moody, reading, tmp_
     found = model.evaluate(moody[late], replay=True, against="current")
     assert found.replay == model.evaluate(moody[late], replay=True, **reading).replay
     assert found.against is not None
+
+
+def test_the_stale_moods_of_a_time_split_do_not_turn_the_mood_off(early):
+    assert early.record.mood_blend == 1
