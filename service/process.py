@@ -32,6 +32,8 @@ def worker_app() -> FastAPI:
     settings = Settings.model_validate_json(os.environ["RECSYS_SERVE_SETTINGS"])
     # Torch's imports leave so many objects that each full collection would pause requests for 80 ms.
     gc.freeze()
+    # A small request hands over the GIL at each tensor step, and would wait 5 ms each time for a large one.
+    sys.setswitchinterval(0.0005)
     worker = Worker(settings.run, settings.store.get_secret_value(), settings.scratch)
     worker.checks.append(_stop_if_orphaned)
     guard = Guard(settings.api_key.get_secret_value(), settings.allowed_hosts)

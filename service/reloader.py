@@ -53,14 +53,14 @@ class Reloader:
 
 
 def load_checked(run: Path, version: str | None) -> Recommender:
-    """These questions also fill the model's lazy indexes, so that no client has to wait for them."""
+    """These questions also fill the model's lazy indexes and load its compiled loops, so no client waits."""
     model = open_version(run, version)
     user_ids = model.users.labels(np.linspace(0, len(model.users) - 1, 100).astype(int)).to_pylist()
     item_ids = model.items.labels(np.linspace(0, len(model.items) - 1, 100).astype(int)).to_pylist()
     ratings = None if model.scale is None else {item_ids[0]: model.scale.high}
     answers = [model.recommend(user_ids[0], ratings=ratings)["score"].to_numpy()]
     if model.scale is not None:
-        estimates = model.estimate(user_ids, item_ids)
+        estimates = model.estimate(user_ids, item_ids, times=0)  # so early that the moods are worked out
         answers += [estimates.rating, estimates.std]
     if not all(np.isfinite(values).all() for values in answers):
         raise RecsysError(f"Model {model.version} in {run} is damaged: its predictions are not finite.")

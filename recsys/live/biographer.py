@@ -48,7 +48,7 @@ class Biographer(Observer):
         """Each user's usable events. One that a caller gave without a time gets `undated_at`."""
         if any(user.model is not self._token for user in users):
             raise RecsysError("this user belongs to another model; make one with this model's `user`")
-        fitted = self.fitted.histories.take(torch.tensor([user.row for user in users], dtype=torch.int64))
+        fitted = self.fitted.histories.take(np.array([user.row for user in users], np.int64))
         if not any(user.changed for user in users):
             return fitted
         owners, observed = entries.unpack([user.observed for user in users])
@@ -71,7 +71,7 @@ class Biographer(Observer):
         tested, histories = self._test_histories
         nobody = len(tested)
         rows = [nobody if id is None or id in self._forgotten else tested.row(id) for id in user_ids]
-        return histories.take(torch.tensor(rows, dtype=torch.int64))
+        return histories.take(np.array(rows, np.int64))
 
     def user_ids(self) -> list[str]:
         """The fitted users, then those whose every event was held out, then those who have come since."""
@@ -83,7 +83,7 @@ class Biographer(Observer):
     def history(self, user_id: Id) -> pd.DataFrame:
         """All of a user's events, oldest first. `source` is `fitted`, `held_out`, or `stored` if observed."""
         id = canonical_id(user_id)
-        fitted = self.fitted.histories.take(torch.tensor([self._row(id)]))
+        fitted = self.fitted.histories.take(np.array([self._row(id)]))
         parts = [self._frame(entries.new_entries(*(column.numpy() for column in fitted.columns)), "fitted")]
         if self.test_events is not None and id not in self._forgotten:
             test = self.test_events.take(self.test_events.user_rows == self.test_events.users.row(id))

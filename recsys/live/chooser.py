@@ -4,6 +4,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,12 +15,13 @@ from recsys.live.entries import ENTRY, Entries, Index, Mask
 from recsys.live.list_requests import ListRequest
 from recsys.live.predictor import Estimates, Predictor, Questions
 from recsys.model.histories import Histories
-from recsys.model.lists.candidates import CANDIDATES
 from recsys.model.lists.ranker import Lists, pass_size
 from recsys.model.lists.trends import Liking, Seen, Trends
 from recsys.model.lists.vectors import item_vectors, varied
+from recsys.model.threads import side_by_side
 
 WEIGHED, LIKING_POWER = 20, 0.75  # the places that the rating model orders again; more gain nothing
+VARIED = 100  # the places that a varied list is picked from
 MOST_WAITING = 1000  # changes that the trends have yet to take in, or events in one change
 _UPDATING = threading.RLock()  # not the writers' lock, which a large `observe` holds for seconds
 
@@ -63,21 +65,26 @@ class Chooser(Predictor):
             self._trends = trends = trends.grown(len(self.item_counts))
         return trends
 
-    @torch.inference_mode()
     def choose(self, requests: Sequence[ListRequest], *, hide_held_out: bool = True) -> Chosen:
         """The lists of many requests, in shared passes. To score lists, leave the test rows in them."""
         lists, histories, now = self.list_model(), self._histories(requests), self.trends()
-        size, none = len(now.counts), np.zeros(0, np.int64)
-        step = pass_size(size)
+        moments, size = np.array([request.time for request in requests]), len(now.counts)
+        clocks, step = now.clocks(moments), pass_size(size)
+
+        @torch.inference_mode()
+        def one_pass(trends: Trends, some: Index) -> Chosen:
+            asked = [requests[position] for position in some.tolist()]
+            own = histories if len(some) == len(requests) else histories.take(some)
+            chosen = self._pass(
+                lists, trends, clocks[some], asked, own, self._barred(asked, size, hide_held_out)
+            )
+            return chosen._replace(owners=some[chosen.owners])
+
+        none = np.zeros(0, np.int64)
         parts = [Chosen(none, none, none, np.zeros(0))]
-        for trends, positions in now.as_of(np.array([request.time for request in requests])):
-            for first in range(0, len(positions), step):
-                some = positions[first : first + step]
-                asked = [requests[position] for position in some.tolist()]
-                own = histories if len(some) == len(requests) else histories.take(torch.from_numpy(some))
-                barred = self._barred(asked, size, hide_held_out)
-                chosen = self._pass(lists, trends, asked, own, barred)
-                parts.append(chosen._replace(owners=some[chosen.owners]))
+        for trends, positions in now.as_of(moments):
+            passes = [positions[first : first + step] for first in range(0, len(positions), step)]
+            parts += side_by_side(partial(one_pass, trends), passes)
         chosen = Chosen(*map(np.concatenate, zip(*parts, strict=True)))
         order = chosen.owners.argsort(kind="stable")
         return Chosen._make(column[order] for column in chosen)
@@ -95,12 +102,12 @@ class Chooser(Predictor):
         return passes
 
     def _pass(
-        self, lists: Lists, trends: Trends, requests: list[ListRequest], histories: Histories, barred: Mask
-    ) -> Chosen:
+        self, lists: Lists, trends: Trends, clocks: NDArray[np.float64],
+        requests: list[ListRequest], histories: Histories, barred: Mask,
+    ) -> Chosen:  # fmt: skip
         ends = [min(request.offset + request.n, barred.shape[1]) for request in requests]
-        longest = max(*ends, WEIGHED, CANDIDATES * any(request.diversity for request in requests))
-        top = lists.top(histories, trends, longest, barred)
-        items, scores = top[0].numpy(), top[1].double().numpy()
+        longest = max(*ends, WEIGHED, VARIED * any(request.diversity for request in requests))
+        items, scores = lists.top(histories, trends, clocks, longest, barred)
         lengths = (scores > 0).sum(1)
         if self.scale is not None and self.module().head.mood_mlp is None:  # it gains nothing with times
             self._prefer_liked(requests, items, scores, self.scale.first_liked)
@@ -112,7 +119,7 @@ class Chooser(Predictor):
                 order = np.argsort(-ratings, kind="stable")[:longest]
                 items[at, : len(order)], scores[at, : len(order)] = rows[order], ratings[order]
             if request.diversity:
-                pool = torch.from_numpy(items[at, : min(lengths[at], CANDIDATES)])
+                pool = torch.from_numpy(items[at, : min(lengths[at], VARIED)])
                 order = varied(item_vectors(self.fitted, lists, pool), request.diversity, ends[at])
                 items[at, : len(order)], scores[at, : len(order)] = items[at, order], scores[at, order]
         places, offsets = np.arange(items.shape[1]), np.array([[min(r.offset, longest)] for r in requests])

@@ -1,7 +1,7 @@
 """The part of a model that answers with lists: recommendations, their reasons, and similar items."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import fields
 from itertools import pairwise
 from typing import Any
 
@@ -17,7 +17,7 @@ from recsys.live.chooser import Chooser, Chosen
 from recsys.live.entries import Index, as_typed
 from recsys.live.list_requests import FILTERS, ORDERING, Listing, ListRequest
 from recsys.live.users import GivenEvents, GivenRatings, User
-from recsys.model.lists.candidates import Evidence
+from recsys.model.lists.evidence import Evidence
 from recsys.model.lists.ranker import Lists
 from recsys.model.lists.vectors import item_vectors, user_vectors
 
@@ -32,11 +32,10 @@ class Lister(Chooser):
     def lists(self, requests: Sequence[ListRequest]) -> list[Listing]:
         """`recommend` for many requests in a shared pass, without pandas and without checking the fields."""
         chosen = self.choose(requests)
-        columns = self.catalogue.describe(chosen.items)
         numbers = self._numbers(requests, chosen)
         probabilities = numbers.pop("probabilities", np.zeros(0))
-        columns |= {name: values.tolist() for name, values in numbers.items()}
-        records = [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
+        columns = self.catalogue.describe(chosen.items)
+        records = _records(columns | {name: values.tolist() for name, values in numbers.items()})
         starts = chosen.owners.searchsorted(np.arange(len(requests) + 1)).tolist()
         listings = []
         for request, (start, end) in zip(requests, pairwise(starts), strict=True):
@@ -78,9 +77,10 @@ class Lister(Chooser):
     def recommend_all(self, n: int = 10, **options: Any) -> Iterator[pd.DataFrame]:
         """Every user's list, some users at a time, so that memory stays bounded."""
         request = ListRequest.checked(self.user(None), n, options, ("n", *FILTERS, *ORDERING))
+        _, *settings = (getattr(request, field.name) for field in fields(request))
         ids, step = self.user_ids(), max(ROWS_PER_FRAME // n, 16)
         for first in range(0, len(ids), step):
-            requests = [replace(request, user=self.user(id)) for id in ids[first : first + step]]
+            requests = [ListRequest(self.user(id), *settings) for id in ids[first : first + step]]
             chosen = self.choose(requests)
             known = np.array([request.user.known for request in requests])[chosen.owners]
             frame = self._items_frame(chosen.items, self._numbers(requests, chosen) | {"user_known": known})
@@ -128,7 +128,7 @@ class Lister(Chooser):
     def _reasons(self, request: ListRequest, items: Index) -> list[list[dict[str, Any]]]:
         """For each item, the liked or chosen events that add most to its rough score."""
         lists, history, trends = self.list_model(), self._histories([request]), self.trends()
-        terms = Evidence(lists.links, lists.features, trends, history).contributions(torch.from_numpy(items))
+        terms = torch.from_numpy(Evidence(lists.links, lists.features, trends, history).contributions(items))
         terms *= self.liking.likes(history.ratings)[:, None]
         terms, events = terms.T.topk(min(request.reasons, len(terms)))
         owners, places = (terms > 0).nonzero().T
@@ -139,8 +139,8 @@ class Lister(Chooser):
             columns["rating"] = [None if np.isnan(rating) else rating for rating in ratings]
         columns["contribution"] = terms[owners, places].tolist()
         reasons: list[list[dict[str, Any]]] = [[] for _ in items]
-        for owner, *values in zip(owners.tolist(), *columns.values(), strict=True):
-            reasons[owner].append(dict(zip(columns, values, strict=True)))
+        for owner, reason in zip(owners.tolist(), _records(columns), strict=True):
+            reasons[owner].append(reason)
         return reasons
 
     def _item_vectors(self) -> Tensor:
@@ -152,3 +152,12 @@ class Lister(Chooser):
             made = lists, F.pad(made[1], (0, 0, 0, size - len(made[1])))
         self._vectors = made
         return made[1]
+
+
+def _records(columns: dict[str, list[Any]]) -> list[dict[str, Any]]:
+    """Filled a column at a time, which is three times quicker than a row at a time."""
+    records: list[dict[str, Any]] = [{} for _ in columns["item_id"]]
+    for name, values in columns.items():
+        for record, value in zip(records, values, strict=True):
+            record[name] = value
+    return records

@@ -225,7 +225,7 @@ class Observer:
         """After a training with the store, most stored events are in the tables, and must not count twice."""
         if not self.user_counts[user_rows].any():
             return np.empty(0, np.int64)
-        fitted = self.fitted.histories.take(torch.from_numpy(user_rows))
+        fitted = self.fitted.histories.take(user_rows)
         fitted_keys = pair_keys(fitted.owners().numpy(), fitted.items.numpy())
         in_fitted, in_new = entries.same_pairs(fitted_keys, pair_keys(owners, new["item"]))
         rivals = new.take(in_new)

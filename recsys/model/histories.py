@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from recsys.model.compiled import Array
 from recsys.model.rows import Rows, history_order, row_starts
 
 LONGEST_TIME = 2**34  # seconds on either side of 1970, about 500 years
@@ -59,7 +61,7 @@ class Histories:
         return torch.repeat_interleave(self.lengths, output_size=len(self.items))
 
     def locate(self, histories: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """The starts that `take` would give, and the position here of each event that it would take."""
+        """What `gather` needs to take these histories or, with `lengths`, the first so many events of each."""
         firsts = self.starts.index_select(0, histories)
         if lengths is None:
             lengths = self.starts.index_select(0, histories + 1) - firsts
@@ -68,9 +70,15 @@ class Histories:
         events += torch.arange(len(events), dtype=events.dtype, device=events.device)
         return starts, events
 
-    def take(self, histories: Tensor, lengths: Tensor | None = None) -> "Histories":
-        """These histories, in this order. With `lengths`, only the first so many events of each."""
-        return self.gather(*self.locate(histories, lengths))
+    def take(self, histories: Tensor | Array) -> "Histories":
+        """These histories, in this order. For the CPU only: numpy does this in half of torch's time."""
+        histories, bounds = np.asarray(histories), self.starts.numpy()
+        firsts, starts = bounds[histories], np.zeros(len(histories) + 1, np.int32)
+        lengths = bounds[histories + 1] - firsts
+        lengths.cumsum(out=starts[1:])
+        events = np.arange(starts[-1]) + (firsts - starts[:-1]).repeat(lengths)
+        columns = (torch.from_numpy(column.numpy()[events]) for column in self.columns)
+        return Histories(torch.from_numpy(starts), *columns)
 
     def where(self, keep: Tensor) -> "Histories":
         """The same histories, with only the events under a mask."""

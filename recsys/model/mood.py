@@ -1,13 +1,15 @@
 """A user's mood at a moment: how they rated, and how far from their predictions, in the time around it."""
 
+import math
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
-from recsys.model.histories import Histories, timeline
-from recsys.model.scale import Scale, nearest_levels
+from recsys.model.compiled import Array, compiled
+from recsys.model.histories import Histories
+from recsys.model.scale import Scale
 
 DAY = 86_400
 WINDOWS = (0, 4, 15, 45, 150, 600, DAY // 4, 7 * DAY, 60 * DAY, 365 * DAY)  # seconds each side of the moment
@@ -15,7 +17,6 @@ HABIT_WINDOWS = (0, 2, 5)  # of the above: within one sitting, people repeat the
 DAMPING = 3  # ratings' worth of belief that there is no mood
 # These bring each kind of input to about the size of the others.
 RESIDUAL_GAIN, RATING_GAIN, LOG_GAIN = 3.0, 1.5, 0.5
-QUESTIONS_PER_PASS = 8192  # bounds the memory of the running sums
 
 
 class Moods(NamedTuple):
@@ -54,8 +55,8 @@ def any_recent(histories: Histories, owners: Tensor, moments: Tensor) -> bool:
     """False where every mood is sure to be zero, as for questions that come long after the data."""
     if not len(histories.times):
         return False
-    lasts = histories.starts.index_select(0, owners + 1).sub_(1).clamp_(min=0)
-    return bool((histories.times.index_select(0, lasts) + (WINDOWS[-1] + 1) >= moments).any())
+    newest = histories.times.numpy()[histories.starts.numpy()[owners.numpy() + 1] - 1]
+    return bool((newest + (WINDOWS[-1] + 1) >= moments.numpy()).any())
 
 
 def moods(histories: Histories, residuals: Tensor, owners: Tensor, moments: Tensor, scale: Scale) -> Tensor:
@@ -63,49 +64,70 @@ def moods(histories: Histories, residuals: Tensor, owners: Tensor, moments: Tens
 
     Only events with a time and a residual count, so a NaN in `residuals` [events] hides its event.
     """
-    found = residuals.new_zeros(len(owners), width(scale))
-    dated = moments.isfinite().nonzero()[:, 0]
-    by_owner = dated[owners[dated].argsort()]
-    for part in by_owner.split(QUESTIONS_PER_PASS) if len(dated) else ():
-        found[part] = _moods(histories, residuals, owners[part], moments[part], scale)
-    return found
+    levels = np.array(scale.levels)
+    found = np.zeros((len(owners), width(scale)), np.float32)
+    owners_here, moments_here = owners.cpu().long().numpy(), moments.cpu().contiguous().numpy()
+    events = (column.cpu() for column in (histories.starts, histories.times, histories.ratings, residuals))
+    scale_parts = scale.mean, scale.deviation, (levels[1:] + levels[:-1]) / 2, np.array(scale.shares)
+    _fill(found, owners_here.argsort(kind="stable"), owners_here, moments_here, *events, *scale_parts)
+    return torch.from_numpy(found).to(residuals.device)
 
 
-def _moods(histories: Histories, residuals: Tensor, owners: Tensor, moments: Tensor, scale: Scale) -> Tensor:
-    """Each window's sum is the difference of two running sums along the owner's history."""
-    distinct, owners = owners.unique_consecutive(return_inverse=True)
-    starts, events = histories.locate(distinct)
-    times, residuals = histories.times.index_select(0, events), residuals.index_select(0, events)
-    in_reach = times >= moments.min() - (WINDOWS[-1] + 1)
-    counted = (in_reach & ~residuals.isnan()).nonzero()[:, 0]
-    keys = timeline(torch.repeat_interleave(starts.diff()), times).index_select(0, counted)
-    ratings = scale.standardise(histories.ratings.index_select(0, events.index_select(0, counted)))
+@compiled
+def _fill(
+    found: Array, by_owner: Array, owners: Array, moments: Array,
+    starts: Array, times: Array, ratings: Array, residuals: Array,
+    mean: float, deviation: float, between_levels: Array, level_shares: Array,
+) -> None:  # fmt: skip
+    """Each window's sums are the difference of two running sums along the owner's history."""
+    windows, levels = len(WINDOWS), len(level_shares)
+    longest = 0
+    for owner in owners:
+        longest = max(longest, starts[owner + 1] - starts[owner])
+    seconds, running = np.zeros(longest), np.zeros((longest + 1, 2 + levels))  # residuals, ratings, levels
+    count, previous = 0, -1
 
-    centres, reach = timeline(owners, moments)[:, None], owners.new_tensor(WINDOWS)
-    first = torch.searchsorted(keys, centres - reach)  # [questions, windows]
-    end = torch.searchsorted(keys, centres + reach, right=True)
-    counts, later = (end - first).float(), (end[:, 1:] - end[:, :1]).float()
-    damped = counts + DAMPING
-    both = torch.stack([residuals.index_select(0, counted), ratings]).double()
-    mean_residuals, mean_ratings = _sums(both, first, end) / damped
-    summary = RESIDUAL_GAIN * mean_residuals, LOG_GAIN * counts.log1p(), LOG_GAIN * later.log1p()
-    return torch.cat([*summary, mean_ratings, counts / damped, _habits(ratings, first, end, scale)], 1)
+    def events_before(second: float, low: int, high: int) -> int:
+        while low < high:  # `np.searchsorted` would double the time to compile this
+            middle = (low + high) // 2
+            low, high = (middle + 1, high) if seconds[middle] < second else (low, middle)
+        return low
 
-
-def _habits(ratings: Tensor, first: Tensor, end: Tensor, scale: Scale) -> Tensor:
-    """The log of each level's share in each short window, against the average, side by side."""
-    first, end = first[:, list(HABIT_WINDOWS)], end[:, list(HABIT_WINDOWS)]
-    if first.equal(end):  # as for most questions in service, which saves a quarter of a mood's time
-        return ratings.new_zeros(len(first), len(HABIT_WINDOWS) * len(scale.levels))
-    levels = scale.standard_levels().to(ratings)
-    is_level = nearest_levels(levels, ratings) == torch.arange(len(levels), device=levels.device)[:, None]
-    votes = _sums(is_level.int(), first, end).permute(1, 2, 0)
-    shares = (votes / votes.new_tensor(scale.shares) + DAMPING) / (end - first + DAMPING)[:, :, None]
-    return LOG_GAIN * shares.log().flatten(1)
-
-
-def _sums(values: Tensor, first: Tensor, end: Tensor) -> Tensor:
-    """For values [kinds, events], the sum from each `first` up to its `end`: [kinds, *first.shape]."""
-    running = F.pad(values.cumsum(1, dtype=values.dtype), (1, 0))
-    after, before = (running.gather(1, at.view(1, -1).expand(len(values), -1)) for at in (end, first))
-    return (after - before).float().view(len(values), *first.shape)
+    for question in by_owner:
+        if math.isnan(moments[question]):
+            continue
+        owner, moment, row = owners[question], np.floor(moments[question]), found[question]
+        if previous >= 0 and owner == owners[previous] and moments[question] == moments[previous]:
+            for column in range(len(row)):  # as for the items of one list
+                row[column] = found[previous, column]
+            continue
+        if previous < 0 or owner != owners[previous]:
+            count = 0
+            for event in range(starts[owner], starts[owner + 1]):
+                if not (math.isnan(times[event]) or math.isnan(residuals[event])):
+                    seconds[count], count = np.floor(times[event]), count + 1
+                    running[count, 0] = running[count - 1, 0] + residuals[event]
+                    running[count, 1] = running[count - 1, 1] + (ratings[event] - mean) / deviation
+                    own_level = 0
+                    for border in between_levels:
+                        own_level += ratings[event] > border
+                    for level in range(levels):
+                        running[count, 2 + level] = running[count - 1, 2 + level] + (level == own_level)
+        previous, until_now, habits = question, 0, SUMMARY + 2 * windows
+        for window in range(windows):
+            first = events_before(moment - WINDOWS[window], 0, count)
+            end = events_before(moment + WINDOWS[window] + 1, first, count)
+            damped = end - first + DAMPING
+            row[window] = RESIDUAL_GAIN * (running[end, 0] - running[first, 0]) / damped
+            row[windows + window] = LOG_GAIN * math.log(1 + end - first)
+            if window == 0:
+                until_now = end
+            else:
+                row[2 * windows + window - 1] = LOG_GAIN * math.log(1 + end - until_now)
+            row[SUMMARY + window] = (running[end, 1] - running[first, 1]) / damped
+            row[SUMMARY + windows + window] = (end - first) / damped
+            if window in HABIT_WINDOWS:
+                for level in range(levels if end > first else 0):
+                    votes = (running[end, 2 + level] - running[first, 2 + level]) / level_shares[level]
+                    row[habits + level] = LOG_GAIN * math.log((votes + DAMPING) / damped)
+                habits += levels

@@ -2,7 +2,9 @@
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
+from recsys.model.lists.candidates import INPUTS
 from recsys.model.network import DIALS
 
 _RENAMED_IN_2 = {
@@ -18,7 +20,21 @@ _RENAMED_IN_2 = {
 
 
 def migrated(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    return _from_format_1(tensors) if "history.starts" in tensors else tensors
+    if "history.starts" in tensors:
+        return _from_format_1(tensors)
+    if "lists.links.directions" in tensors and "lists.links.sequels" not in tensors:
+        return _from_format_2(tensors)
+    return tensors
+
+
+def _from_format_2(old: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Its ranker had fewer inputs. It gives the others no weight, and so makes the same lists."""
+    rows = len(old["lists.links.directions"])
+    new = old | {"lists.links.sequels": torch.zeros(rows, 0), "lists.links.stages": torch.zeros(rows)}
+    for name in (f"lists.ranker.{part}" for part in ("centre", "scale", "mlp.0.weight")):
+        if name in old:
+            new[name] = F.pad(old[name], (0, INPUTS - old[name].shape[-1]))
+    return new
 
 
 def _from_format_1(old: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -30,7 +30,7 @@ Part = TypeVar("Part")
 SAVED_NAMES: dict[type, str] = {
     Fitted: "histories user_counts item_counts rater lists",
     Lists: "links features ranker",
-    Links: "directions neighbours head head_rows ridge casual_counts",
+    Links: "directions neighbours head head_rows ridge casual_counts sequels stages",
     Neighbours: "items near after",
     Histories: "starts items ratings times weights",
     Rater: "network residuals baseline fold_in",

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -14,12 +16,12 @@ from recsys.model.lists.ranker import Lists, pass_size
 from recsys.model.lists.trends import Seen, Trends
 from recsys.model.rows import row_starts
 
-TRAINING = 3000  # the most questions to train on
+MOST_MOMENTS, MOST_USERS = 4000, 8000  # the questions to train on, with times and without
 LATE_SHARE = 0.12  # with times: the part of the events that is replayed
 AHEAD, AHEAD_FADE = 3, 0.7  # the next few events are all right answers, the nearest most of all
 MOMENTS_PER_TREND = 64  # they share the trends of the first
-HIDDEN_SHARE = 0.15  # without times: the part of a history that is to be guessed
-SHORT_SHARE, SHORT = 0.25, 5  # some histories are cut to a few liked items, as a newcomer would give
+HIDDEN_SHARE = 0.12  # without times: the part of a history that is to be guessed
+SHORT_SHARE, SHORT = 0.15, 5  # some histories are cut to a few liked items, as a newcomer would give
 # How strongly a short history is drawn towards its answer. Stronger costs accuracy on validation rows.
 BY_AUDIENCE, BY_FEATURES = 2.0, 5.0
 ANSWER_POWER = 0.5  # a user with many answers counts by the root of their number
@@ -29,6 +31,7 @@ class Questions(NamedTuple):
     users: Tensor
     histories: Histories
     trends: Trends
+    clocks: NDArray[np.float64]  # [questions]
     answers: Histories  # the weights say how right each is
     validation: Tensor  # [questions]
     short: Tensor  # [questions]: which are to be shortened
@@ -80,9 +83,14 @@ def questions(
             validation = validation & (histories.times >= times[-late // 4])
         return ~replayed, _what_comes_next(histories, validation, trends, replayed, most_scored)
 
-    asked = torch.zeros(len(histories), dtype=torch.bool)
-    asked[_sample(histories.lengths > 0, TRAINING + most_scored)] = True
-    hidden = asked.repeat_interleave(histories.lengths) & (validation | (torch.rand(events) < HIDDEN_SHARE))
+    # Whatever is hidden makes the ranker's links poorer than the final ones, so no more is than is asked for.
+    owners = histories.owners()
+    with_answers = owners[validation & trends.liking.likes(histories.ratings)].bincount(
+        minlength=len(histories)
+    )
+    scored = _sampled(with_answers > 0, most_scored)[owners] & validation
+    taught = _sampled(histories.lengths > 0, MOST_USERS)[owners] & ~validation
+    hidden = scored | (taught & (torch.rand(events) < HIDDEN_SHARE))
     trends = trends.minus(Seen.of(histories, hidden))
     return ~hidden, _what_is_missing(histories, validation, trends, hidden, most_scored)
 
@@ -93,18 +101,19 @@ def _what_comes_next(
     """Each question is asked just before a liked event."""
     liked = replayed & trends.liking.likes(histories.ratings)
     taught = liked & ~validation
-    events = torch.cat([_sample(taught, TRAINING), _sample(liked & validation, most_scored)])
+    events = torch.cat([_sample(taught, MOST_MOMENTS), _sample(liked & validation, most_scored)])
     events = events[histories.times[events].argsort(stable=True)]
     for first in range(0, len(events), MOMENTS_PER_TREND):
         moments = events[first : first + MOMENTS_PER_TREND]
         then, _ = next(trends.as_of(histories.times[moments[:1]].numpy()))
         for asked in moments.tensor_split(math.ceil(len(moments) / pass_size(len(trends.counts)))):
             users, scored = torch.searchsorted(histories.starts, asked, right=True) - 1, validation[asked]
-            before = histories.take(users, (asked - histories.starts[users]).int())
+            before = histories.gather(*histories.locate(users, (asked - histories.starts[users]).int()))
             short = ~scored & (torch.rand(len(asked)) < SHORT_SHARE)
             ends = torch.where(scored, asked + 1, histories.starts[users + 1])
             answers = _next_few(histories, asked, ends, taught)
-            yield Questions(users, before, then, answers, scored, short)
+            clocks = trends.clocks(histories.times[asked].numpy())
+            yield Questions(users, before, then, clocks, answers, scored, short)
 
 
 def _next_few(histories: Histories, firsts: Tensor, ends: Tensor, taught: Tensor) -> Histories:
@@ -122,7 +131,7 @@ def _what_is_missing(
 ) -> Iterator[Questions]:
     """Each question gives most of a history, and asks for the liked part of the rest."""
     wanted, size = hidden & trends.liking.likes(histories.ratings), pass_size(len(trends.counts))
-    for scored, most in ((False, TRAINING), (True, most_scored)):
+    for scored, most in ((False, MOST_USERS), (True, most_scored)):
         answers = histories.where(wanted & (validation == scored))
         users = _sample(answers.lengths > 0, most)
         # A short history is a further question, so that no whole one is lost.
@@ -134,11 +143,14 @@ def _what_is_missing(
             given = histories.gather(starts, events).where(~hidden[events])
             right = answers.take(asked)
             right = replace(right, weights=right.lengths[right.owners()] ** -ANSWER_POWER)
-            yield Questions(
-                asked, given, trends, right, torch.full((len(asked),), scored), short[first : first + size]
-            )
+            clocks, kinds = np.full(len(asked), np.nan), torch.full((len(asked),), scored)
+            yield Questions(asked, given, trends, clocks, right, kinds, short[first : first + size])
 
 
 def _sample(mask: Tensor, most: int) -> Tensor:
     positions = mask.nonzero()[:, 0]
     return positions[torch.randperm(len(positions))[:most]]
+
+
+def _sampled(mask: Tensor, most: int) -> Tensor:
+    return torch.zeros_like(mask).index_fill_(0, _sample(mask, most), True)

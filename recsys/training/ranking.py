@@ -14,7 +14,8 @@ from torch.nn import functional as F
 from recsys.config import Config
 from recsys.metrics import Curves, RankingEvaluation, RankingScores, ranking_scores
 from recsys.model.histories import Histories
-from recsys.model.lists.candidates import Evidence, leading
+from recsys.model.lists.candidates import Candidates, leading
+from recsys.model.lists.evidence import Evidence
 from recsys.model.lists.ranker import Lists, Ranker
 from recsys.model.lists.trends import Liking, Trends
 from recsys.model.scale import Scale
@@ -22,7 +23,7 @@ from recsys.training.loop import EpochCallback, fit, seeded
 from recsys.training.questions import Questions, questions
 
 LEAST_EXAMPLES = 100  # fewer would teach the ranker less than the rough score knows
-SCORED, SCORED_BESIDE_RATINGS = 2000, 500  # validation questions; without ratings, selection goes by them
+SCORED, SCORED_BESIDE_RATINGS = 1000, 250  # validation questions; without ratings, selection goes by them
 TRAINING_SAMPLE = 300  # enough to draw the training curve
 EPOCHS, STEPS_PER_EPOCH = 8, 28
 LEARNING_RATE = 0.025
@@ -42,7 +43,7 @@ class Examples(NamedTuple):
     @classmethod
     def of(cls, lists: Lists, asked: Questions) -> "Examples":
         evidence = Evidence(lists.links, lists.features, asked.trends, asked.histories)
-        items, rough, inputs = evidence.candidates(evidence.rough())
+        items, rough, inputs = Candidates.of(evidence, evidence.rough(), asked.clocks)
         return cls(items, rough.clamp(min=-1e4), inputs, asked.rightness(items), asked.answers.lengths)
 
     @classmethod

@@ -20,9 +20,9 @@ from recsys.store.database import RatingStore
 
 from .bench import Bench
 from .measuring import Row, Rows
-from .serving_load import Server, running
+from .serving_load import Load, Server, running
 
-CONNECTIONS = 32
+CONNECTIONS, TURN_SECONDS = 32, 2
 FRESH_USERS, ROUNDS = 5000, 7
 STORED = 10_000_000
 YEAR = 365 * 86_400
@@ -31,28 +31,30 @@ PEERS = f"{__package__}.peers.servers"
 
 def throughput(bench: Bench) -> Rows:
     with _trained(bench) as (folder, events), _recsys(folder) as ours:
-        pairs, seconds = _pairs(events, 20_000), 3 if bench.quick else 8
+        pairs, turns = _pairs(events, 20_000), 1 if bench.quick else 5
         users: list[Row] = [{"user_id": pair["user_id"]} for pair in pairs]
         events.to_csv(file := folder / "events.csv", index=False)
         with running([bench.python("implicit"), "-m", PEERS, "implicit", file], "/v1/recommend") as peer:
-            yield from _side_by_side(ours, peer, "/v1/recommend", users, seconds)
+            yield from _side_by_side(ours, peer, "/v1/recommend", users, turns)
         with running([sys.executable, "-m", PEERS, "recsys", folder / "run"]) as peer:
-            yield from _side_by_side(ours, peer, "/v1/predict", pairs, seconds)
+            yield from _side_by_side(ours, peer, "/v1/predict", pairs, turns)
 
 
-def _side_by_side(ours: Server, peer: Server, path: str, bodies: list[Row], seconds: int) -> Rows:
-    loads = {
-        "recsys": ours.load(path, bodies, CONNECTIONS, seconds),
-        "FastAPI": peer.load(path, bodies, CONNECTIONS, seconds),
-        "FastAPI, batching": peer.load(f"/batched{path}", bodies, CONNECTIONS, seconds),
-    }
-    for name, load in loads.items():
+def _side_by_side(ours: Server, peer: Server, path: str, bodies: list[Row], turns: int) -> Rows:
+    """The servers take turns, so that a slow spell of the machine falls on them all."""
+    routes = {"recsys": (ours, path), "FastAPI": (peer, path), "FastAPI, batching": (peer, f"/batched{path}")}
+    loads: dict[str, list[Load]] = {name: [] for name in routes}
+    for turn in range(1 + turns):  # the first is a warm-up
+        for name, (server, route) in routes.items():
+            loads[name].append(server.load(route, bodies, CONNECTIONS, TURN_SECONDS if turn else 1))
+    speeds = {name: median(load.per_second for load in its[1:]) for name, its in loads.items()}
+    for name, its in loads.items():
         yield {
             "route": f"`{path}`",
             "server": name,
-            "requests/s": round(load.per_second),
-            "p99, ms": round(load.p99_ms, 1),
-            "ours ÷ its": round(loads["recsys"].per_second / load.per_second, 1),
+            "requests/s": round(speeds[name]),
+            "p99, ms": round(median(load.p99_ms for load in its[1:]), 1),
+            "ours ÷ its": round(speeds["recsys"] / speeds[name], 1),
         }
 
 

@@ -73,9 +73,8 @@ class Server:
             script, lines = Path(folder, "post.lua"), Path(folder, "bodies")
             script.write_text(_WRK_SCRIPT)
             lines.write_text("\n".join(map(json.dumps, bodies)))
-            for duration in (1, seconds):  # the first is a warm-up
-                options = ["-t1", f"-c{connections}", f"-d{duration}s", "--timeout=10s", f"--script={script}"]
-                output = subprocess.check_output(["wrk", *options, self.url + path, "--", lines], text=True)
+            options = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=10s", f"--script={script}"]
+            output = subprocess.check_output(["wrk", *options, self.url + path, "--", lines], text=True)
         report = json.loads(output.splitlines()[-1])
         if report.pop("failed") or not report["requests"]:
             raise RuntimeError(f"Requests to {path} failed:\n{output}")

@@ -1,5 +1,6 @@
 """Seconds to fit, and to list everyone's top 10, beside the peers. Each runs in a fresh process."""
 
+from statistics import median
 from typing import Any
 
 import pandas as pd
@@ -43,9 +44,11 @@ def fit_sequences(bench: Bench) -> Rows:
 def everyone(bench: Bench) -> Rows:
     train = bench.split("ML-1M").train
     model = recsys.train(train, test_fraction=0)
-    ours = timed(lambda: pd.concat(model.recommend_all()), 5)[1]
-    theirs = bench.call("peers.rankers:everyone_seconds", train, FACTORS, peer="implicit")
-    yield _row("ML-1M", ours, "implicit ALS", theirs)
+    ours, theirs = [], []
+    for _ in range(1 if bench.quick else 3):  # in turns, so that a slow spell of the machine falls on both
+        ours.append(timed(lambda: pd.concat(model.recommend_all()), 5)[1])
+        theirs.append(bench.call("peers.rankers:everyone_seconds", train, FACTORS, peer="implicit"))
+    yield _row("ML-1M", median(ours), "implicit ALS", median(theirs))
 
 
 def _myfm_seconds(bench: Bench, name: str, train: pd.DataFrame) -> float:

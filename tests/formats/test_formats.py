@@ -1,7 +1,8 @@
 """What a release stored must open in every later one. Never regenerate a sample: add one for a new format.
 
-The samples were made with `--dim 4 --hidden 4`: format 1 from `synthetic:ratings=400,users=20,items=30`, and
-format 2 from `synthetic:ratings=1500,users=50,items=60`. The learned one of format 2 has `--no-lists`.
+The samples were made with `--dim 4 --hidden 4`: format 1 from `synthetic:ratings=400,users=20,items=30`,
+format 2 from `synthetic:ratings=1500,users=50,items=60`, and format 3 from twice the ratings, of 60 users and
+90 items. The learned one of format 2 has `--no-lists`.
 """
 
 import json
@@ -15,7 +16,7 @@ import recsys
 from recsys.runs.folder import FORMAT
 
 HERE = Path(__file__).parent
-SAMPLES = [(1, "solved"), (1, "learned"), (2, "solved"), (2, "learned"), (2, "clicks")]
+SAMPLES = [(1, "solved"), (1, "learned"), (2, "solved"), (2, "learned"), (2, "clicks"), (3, "solved")]
 
 
 def answers(model):
@@ -55,6 +56,10 @@ def test_a_released_run_gives_its_recorded_answers(number, kind):
     model, recorded = opened(number, kind)
     found = answers(model)
     assert found.keys() == recorded.keys()
+    if model.fitted.lists is None:  # it stores no links, so each release draws its own
+        listed = recorded["recommend"]
+        assert_same(model.predict(2, listed["item_id"]), listed[["rating", "std"]])
+        found = {name: found[name] for name in found.keys() - {"recommend", "fold-in", "similar"}}
     for name, answer in found.items():
         assert_same(answer, recorded[name])
 

@@ -80,7 +80,7 @@ def test_neighbours_are_the_strongest_pairs(monkeypatch):
         for here, source in enumerate(history):
             for there, target in enumerate(history):
                 if here != there:
-                    weight = abs(here - there) ** -neighbours.GAP_POWER * 9**-neighbours.LENGTH_POWER
+                    weight = abs(here - there) ** -neighbours.GAP_POWER * 9**-neighbours.ORDERED_LENGTH_POWER
                     weight *= (
                         damped[source] ** -neighbours.SOURCE_POWER
                         * damped[target] ** -neighbours.TARGET_POWER
@@ -91,9 +91,9 @@ def test_neighbours_are_the_strongest_pairs(monkeypatch):
     for source in range(30):
         pairs = [(source, target) for target in found.items[source].tolist()]
         strongest = sorted((near[source, target] for target in range(30)), reverse=True)[:5]
-        assert found.near[source].tolist() == pytest.approx(strongest, rel=0.02)
-        assert found.near[source].tolist() == pytest.approx([near[pair] for pair in pairs], rel=0.01)
-        assert found.after[source].tolist() == pytest.approx([after[pair] for pair in pairs], rel=0.01)
+        assert found.near[source].tolist() == pytest.approx(strongest, rel=1e-5)
+        assert found.near[source].tolist() == pytest.approx([near[pair] for pair in pairs], rel=1e-5)
+        assert found.after[source].tolist() == pytest.approx([after[pair] for pair in pairs], rel=1e-5)
     assert not found.near[30].any()
 
 

@@ -7,7 +7,7 @@ import torch
 
 import recsys
 from recsys import RecsysError
-from recsys.model.lists.candidates import STANDING_WEIGHTS, Evidence
+from recsys.model.lists.evidence import STANDING_WEIGHTS, Evidence
 
 
 def shelves_of(answer):
@@ -65,10 +65,12 @@ def test_reasons_are_the_nearest_things_that_the_user_liked_or_chose(trained):
 def test_contributions_add_up_to_the_rough_score(trained):
     lists, trends = trained.list_model(), trained.trends()
     evidence = Evidence(lists.links, lists.features, trends, trained.histories([trained.user("u0")]))
-    rough = evidence.rough()[0]
+    rough = torch.from_numpy(evidence.rough()[0])
     items = rough.isfinite().nonzero()[:, 0]
     personal = (rough - STANDING_WEIGHTS @ trends.standing)[items]
-    torch.testing.assert_close(evidence.contributions(items).sum(0), personal, atol=0.01, rtol=0)
+    torch.testing.assert_close(
+        torch.from_numpy(evidence.contributions(items.numpy())).sum(0), personal, atol=0.01, rtol=0
+    )
 
 
 @pytest.mark.parametrize("shelf", ["Horror", "Children"])

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from recsys.model.compiled import Array
 from recsys.model.histories import Histories
 from recsys.model.lists.neighbours import Neighbours
 from recsys.model.lists.trends import Liking
@@ -14,13 +15,14 @@ from recsys.model.rows import Rows, row_starts
 MOST_EVENTS = 4_000_000  # beyond this, links are drawn from the users who were active last
 DISLIKED_STRENGTH = 0.4  # to have had an item at all says something about its audience
 
-RANK, SPARE_RANK, POWER_STEPS = 64, 16, 4
+RANK, SEQUEL_RANK, SPARE_RANK, POWER_STEPS = 64, 32, 16, 4
 HALVED_AT = 15  # the singular direction that keeps half of its weight
-USER_POWER, ITEM_POWER = 0.25, 0.3
+USER_POWER, ITEM_POWER = 0.4, 0.3
+SOURCE_POWER = 0.1  # a popular item has surer neighbours
 LENGTH_POWER = 0.7
 
-HEAD = 1500  # the regression's items; its time grows with their cube
-RIDGE_PENALTY, RIDGE_PENALTY_PER_EVENT = 60.0, 1.0
+HEAD = 2000  # the regression's items; its time grows with their cube
+RIDGE_PENALTY, RIDGE_PENALTY_PER_EVENT = 60.0, 1.5
 RIDGE_SCALE = 1000  # into the range of half precision, which halves the time to sum its rows
 RIDGE_USERS, USERS_PER_PASS = 65_536, 2_048
 
@@ -35,10 +37,13 @@ class Links:
     head_rows: Tensor  # int32 [items + 1]: each item's place among them, or one past the last
     ridge: Tensor  # float16 [head + 1, head]: what each of them adds to a regression of each other one
     casual_counts: Tensor  # [items + 1]: the log of a popularity in which each user has one vote in all
+    sequels: Tensor  # [items + 1, SEQUEL_RANK]: close together for items that are had at about the same time
+    stages: Tensor  # [items + 1]: the mean log of an item's place in the histories, less that of all items
 
     @classmethod
     def of(cls, histories: Histories, items: int, liking: Liking, usable: Tensor | None = None) -> "Links":
         """From the events under the mask `usable`, or from all."""
+        ordered = bool(histories.times.isfinite().any())
         histories = _affordable(histories, usable)
         counts = histories.items.bincount(minlength=items + 1)
         degrees = liking.degrees(histories.ratings).clamp_(min=0)
@@ -52,17 +57,30 @@ class Links:
         votes = histories.items.bincount(
             (1 / histories.lengths).repeat_interleave(histories.lengths), items + 1
         )
+        neighbours = Neighbours.of(histories, counts)
         return cls(
-            _directions(by_user, items + 1),
-            Neighbours.of(histories, counts),
+            _audiences(by_user, items + 1),
+            neighbours,
             head,
             head_rows,
             ridge,
             (10 * votes.float()).log1p(),
+            _sequels(neighbours, counts) if ordered else torch.zeros(items + 1, 0),
+            _stages(histories, counts),
         )
 
-    def places_in_head(self, items: Tensor) -> Tensor:
-        return self.head_rows.index_select(0, items.clamp(max=self.head_rows.shape[0] - 1))
+    @property
+    def ordered(self) -> bool:
+        """Whether they know what comes after what."""
+        return self.sequels.shape[1] > 0
+
+    def places_in_head(self, items: Array) -> Array:
+        return self.head_rows.numpy().take(items, mode="clip")
+
+
+def rows_in(table: Tensor, items: Tensor) -> Tensor:
+    """Items that are newer than a table share its last, blank row."""
+    return items.clamp(max=table.shape[0] - 1)
 
 
 def _affordable(histories: Histories, usable: Tensor | None) -> Histories:
@@ -84,20 +102,40 @@ def _transposed(rows: Rows, columns: int) -> Rows:
     return Rows(starts, rows.row_of_entries()[order], rows.values[order])
 
 
-def _directions(by_user: Rows, items: int) -> Tensor:
-    """The leading singular vectors of who had what, with busy users and popular items discounted."""
+def _audiences(by_user: Rows, items: int) -> Tensor:
+    """The directions of who had what, with busy users and popular items discounted."""
     by_user = by_user.take((by_user.counts[:, 0] > 1).nonzero()[:, 0])  # a single event links nothing
     by_item = _transposed(by_user, items)
     user_weights, item_weights = (by_user.counts + 3) ** -USER_POWER, (by_item.counts + 3) ** -ITEM_POWER
-    vectors = torch.randn(items, RANK + SPARE_RANK, generator=torch.Generator().manual_seed(0))
+    return _directions(by_user, by_item, user_weights, item_weights, RANK)
+
+
+def _sequels(neighbours: Neighbours, counts: Tensor) -> Tensor:
+    """The directions of the neighbours' table, which smooth it over the links that it is too short for."""
+    starts = torch.arange(len(counts) + 1, dtype=torch.int32) * neighbours.items.shape[1]
+    links = Rows(starts, neighbours.items.ravel(), neighbours.near.ravel()).where(neighbours.near.ravel() > 0)
+    damped, by_item = counts[:, None] + 8.0, _transposed(links, len(counts))
+    return _directions(links, by_item, damped**SOURCE_POWER, damped**-ITEM_POWER, SEQUEL_RANK)
+
+
+def _stages(histories: Histories, counts: Tensor) -> Tensor:
+    """Some items are what people start with, and others what they come to later."""
+    timed = histories.where(histories.times.isfinite())
+    logs = (torch.arange(len(timed.items)) - timed.starts[timed.owners()]).log1p()
+    return timed.items.bincount(logs - logs.mean(), len(counts)).float() / (counts + 3)
+
+
+def _directions(rows: Rows, by_item: Rows, row_weights: Tensor, item_weights: Tensor, rank: int) -> Tensor:
+    """The leading singular vectors [items, rank] of a weighted matrix, given by row and by item."""
+    vectors = torch.randn(len(by_item), rank + SPARE_RANK, generator=torch.Generator().manual_seed(0))
     for _ in range(POWER_STEPS):
-        users = by_user.sum(vectors * item_weights, by_user.values).mul_(user_weights.square())
-        vectors = by_item.sum(users, by_item.values).mul_(item_weights)
+        sums = rows.sum(vectors * item_weights, rows.values).mul_(row_weights.square())
+        vectors = by_item.sum(sums, by_item.values).mul_(item_weights)
         # The small Gram matrix makes them orthonormal again. Its floor keeps rounding error small.
         gram_values, turn = torch.linalg.eigh((vectors.T @ vectors).double())
         squares = gram_values.clamp(min=1e-6 * float(gram_values[-1]) + 1e-20).sqrt()
         vectors = vectors @ (turn / squares).float()
-    squares, vectors = squares.flip(0)[:RANK].float(), vectors.flip(1)[:, :RANK]
+    squares, vectors = squares.flip(0)[:rank].float(), vectors.flip(1)[:, :rank]
     vectors = vectors * (squares / (squares + squares[HALVED_AT])).sqrt()
     directions: Tensor = vectors / (vectors.norm(dim=1, keepdim=True) + 1e-3) ** LENGTH_POWER
     return directions

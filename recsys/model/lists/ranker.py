@@ -4,14 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from recsys.config import Config
+from recsys.model.compiled import Array
 from recsys.model.histories import Histories
-from recsys.model.lists.candidates import CANDIDATES, INPUTS, Evidence, best, rows_in
-from recsys.model.lists.links import Links
+from recsys.model.lists.candidates import INPUTS, Candidates, best
+from recsys.model.lists.evidence import Evidence
+from recsys.model.lists.links import Links, rows_in
 from recsys.model.lists.trends import Liking, Trends
 from recsys.model.mlp import GaussianNoise, mlp
 
@@ -73,8 +74,8 @@ class Lists:
         return replace(self, features=features)
 
     def top(
-        self, histories: Histories, trends: Trends, n: int, barred: NDArray[np.bool_] | None = None
-    ) -> tuple[Tensor, Tensor]:
+        self, histories: Histories, trends: Trends, clocks: Array, n: int, barred: Array | None = None
+    ) -> tuple[Array, Array]:
         """Each history's best items [histories, at most n] and their scores, which are 0 past the list's end.
 
         A score is the item's share of the chance to be liked next. `barred` masks [histories or 1, items].
@@ -83,22 +84,28 @@ class Lists:
         evidence = Evidence(self.links, self.features, trends, histories)
         rough = evidence.rough()
         if barred is not None:
-            np.copyto(rough.numpy(), -np.inf, where=barred)
-        found = evidence.candidates(rough)
+            np.copyto(rough, -np.inf, where=barred)
+        found = Candidates.of(evidence, rough, clocks)
         logits = found.rough if self.ranker is None else self.ranker(found.rough, found.inputs)
-        scores = torch.where(found.rough.isfinite(), logits.softmax(1).clamp(min=1e-20), 0)
-        scores, order = scores.sort(descending=True, stable=True)
-        items = found.items.gather(1, order)
-        more = min(n, rough.shape[1]) - CANDIDATES
+        shares = np.where(np.isfinite(found.rough.numpy()), logits.softmax(1).numpy().clip(min=1e-20), 0)
+        items, scores = _best_first(found.items.numpy(), shares.astype(np.float64), n)
+        more = min(n, rough.shape[1]) - found.items.shape[1]
         if more <= 0:
-            return items[:, :n], scores[:, :n]
+            return items, scores
 
-        # Equal scores go by row, or one item could be on two pages.
-        others = rough.scatter_(1, items, -torch.inf).double() - 1e-14 * torch.arange(rough.shape[1])
-        rest = best(others, more)
-        rest = rest.gather(1, others.gather(1, rest).argsort(descending=True))
-        shares = (rough.gather(1, rest) - found.rough.amin(1, keepdim=True)).exp().nan_to_num(0.0)
-        return torch.cat([items, rest], 1), torch.cat([scores, scores[:, -1:] * shares], 1)
+        np.put_along_axis(rough, items, -np.inf, 1)
+        rest = best(rough, more)
+        rest, behind = _best_first(rest, np.take_along_axis(rough, rest, 1), more)
+        weakest = found.rough.numpy().min(1, keepdims=True).clip(min=np.finfo(np.float32).min)
+        return np.hstack([items, rest]), np.hstack([scores, scores[:, -1:] * np.exp(behind - weakest)])
+
+
+def _best_first(items: Array, scores: Array, n: int) -> tuple[Array, Array]:
+    """The first `n` of each row. Equal scores keep their order, or one item could be on two pages."""
+    cells = (
+        np.argsort(-scores, axis=1, kind="stable")[:, :n] + np.arange(len(items))[:, None] * items.shape[1]
+    )
+    return items.take(cells), scores.take(cells)
 
 
 def pass_size(items: int) -> int:

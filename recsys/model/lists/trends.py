@@ -106,6 +106,12 @@ class Trends:
         for count in sorted(set(earlier.tolist())):
             yield self._rewound(count), np.flatnonzero(earlier == count)
 
+    def clocks(self, times: NDArray[np.float64]) -> NDArray[np.float64]:
+        """The time of the last event before each moment, or the moment where none is kept. NaN is now."""
+        latest = self.latest.times.numpy()
+        earlier = latest.searchsorted(times)
+        return np.where(earlier > 0, latest[earlier - 1], times) if len(latest) else times
+
     def _rewound(self, earlier: int) -> "Trends":
         """As they stood after only so many of the latest events."""
         if earlier >= len(self.latest.times):

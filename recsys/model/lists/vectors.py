@@ -10,10 +10,10 @@ from torch.nn import functional as F
 
 from recsys.model.fitted import Fitted
 from recsys.model.histories import Histories
-from recsys.model.lists.candidates import rows_in
+from recsys.model.lists.links import rows_in
 from recsys.model.lists.ranker import Lists
 from recsys.model.lists.trends import Liking
-from recsys.model.lists.views import Views
+from recsys.model.lists.views import WHOLE, Views
 from recsys.model.rows import Rows
 
 # The length of each part of a vector, beside the audience's 1.
@@ -40,7 +40,7 @@ def item_vectors(fitted: Fitted, lists: Lists, items: Tensor) -> Tensor:
 
 def user_vectors(items: Tensor, histories: Histories, liking: Liking) -> Tensor:
     """The direction [histories, width] of the vectors of the items that each user liked or chose."""
-    pulls = Views.of(histories, liking).whole
+    pulls = torch.from_numpy(Views.of(histories, liking).pulls[WHOLE])
     return F.normalize(Rows(histories.starts, histories.items, pulls).sum(items, pulls))
 
 

@@ -1,0 +1,37 @@
+"""Loops that numba compiles, for the work that tensor operations would split into dozens of small steps."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, wraps
+from typing import Any
+
+from numpy.typing import NDArray
+from torch import Tensor
+
+Array = NDArray[Any]
+
+# These let a sum run in any order, and so in vector instructions. NaN and infinity keep their meaning.
+FREEDOMS = {"reassoc", "contract", "arcp"}
+
+
+def compiled(loops: Callable[..., None]) -> Callable[..., None]:
+    """For a function that fills arrays in place. It may be given CPU tensors, and it releases the GIL.
+
+    No index is checked unless `NUMBA_BOUNDSCHECK=1` is set, as it is for the tests. The machine code is kept
+    on disk until the function's own file changes, so a loop must read no constant from another file.
+    """
+
+    @cache
+    def kernel() -> Any:
+        import numba  # this takes 0.3 s, which a model without times or lists never has to spend
+
+        made = numba.njit(loops, nogil=True, fastmath=FREEDOMS, error_model="numpy")
+        with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
+            made.enable_caching()
+        return made
+
+    @wraps(loops)
+    def run(*arguments: Any) -> None:
+        kernel()(*[value.numpy() if isinstance(value, Tensor) else value for value in arguments])
+
+    return run

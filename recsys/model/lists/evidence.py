@@ -1,0 +1,92 @@
+"""What speaks for each item of the catalogue, and the rough score that adds it up."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from recsys.model.compiled import Array
+from recsys.model.histories import Histories
+from recsys.model.lists import loops
+from recsys.model.lists.links import Links
+from recsys.model.lists.trends import Trends
+from recsys.model.lists.views import LONGER, RECENT, WHOLE, Views
+from recsys.model.rows import Rows
+
+# The rough score's weights. They are also the whole ranking of a model without a trained ranker.
+LINK_WEIGHT = 2.0  # of the best item by its audience, of the best by the ridge, and of the best by neighbours
+FEATURE_WEIGHT = 1.2
+STANDING_WEIGHTS = torch.tensor([0.2, 1.0, 0.25, 0.25, 0.25])
+
+
+class Evidence:
+    """For each of some histories. It is held in numpy arrays, whose small steps cost less than torch's."""
+
+    def __init__(self, links: Links, features: Tensor, trends: Trends, histories: Histories) -> None:
+        self.links, self.features, self.standing = links, features, trends.standing
+        self.starts, self.own = histories.starts.numpy(), histories.items.numpy()
+        self.views = Views.of(histories, trends.liking)
+        self.audience_tastes, self.feature_tastes = self.tastes(links.directions), self.tastes(features)
+
+        # Each item's ties to each history. The ridge's have a column for each item of its head.
+        pulls, places, neighbours = self.views.pulls, links.places_in_head(self.own), links.neighbours
+        self.audience = _all_dots(self.audience_tastes, links.directions)
+        whole = torch.from_numpy(pulls[WHOLE]).half()
+        in_head = Rows(histories.starts, torch.from_numpy(places), whole)
+        self.ridge = in_head.sum(links.ridge, whole).float().numpy()
+        self.near = np.zeros((len(histories), self.standing.shape[1]), np.float32)
+        latest = pulls[RECENT] + pulls[LONGER]
+        loops.spread(self.starts, self.own, latest, neighbours.items, neighbours.near, self.near)
+
+        # Each tie is measured against the best item that the user has not had.
+        self.peaks = np.empty((3, len(histories)), np.float32)
+        ties = (self.audience, self.own), (self.ridge, places), (self.near, self.own)
+        for peaks, (tie, own) in zip(self.peaks, ties, strict=True):
+            loops.fill_own(self.starts, own, 0.0, tie)
+            peaks[:] = tie.max(1, initial=0) + 1e-6
+
+    def rough(self) -> Array:
+        """Scores [histories, items], which are minus infinity for the user's own items."""
+        rough, standing = np.empty_like(self.near), STANDING_WEIGHTS @ self.standing
+        ties = self.audience, self.ridge, self.near
+        loops.add_up(standing, *ties, self.links.head, LINK_WEIGHT / self.peaks, rough)
+        if self.features.shape[1]:
+            likeness = _all_dots(FEATURE_WEIGHT * self.feature_tastes, self.features)
+            rough[:, : likeness.shape[1]] += likeness
+        loops.fill_own(self.starts, self.own, -np.inf, rough)
+        return rough
+
+    def contributions(self, items: Array) -> Array:
+        """For a single history, each event's term [events, items] in the rough scores of these items."""
+        links, own, pulls = self.links, self.own, self.views.pulls[:, :, None]
+        audience, likeness = (
+            rows_of(table, own) @ rows_of(table, items).T for table in (links.directions, self.features)
+        )
+        targets = links.places_in_head(items)
+        ridge = links.ridge.numpy()[np.ix_(links.places_in_head(own), targets.clip(max=len(links.head) - 1))]
+        linked = rows_of(links.neighbours.items, own)[:, :, None] == items
+        near = (rows_of(links.neighbours.near, own)[:, :, None] * linked).sum(1)
+
+        weights = LINK_WEIGHT / self.peaks[:, 0]
+        by_taste = pulls[WHOLE] + pulls[RECENT if self.views.timed[0] else WHOLE]
+        terms: Array = by_taste * (weights[0] * audience + FEATURE_WEIGHT * likeness)
+        terms += weights[1] * pulls[WHOLE] * ridge * (targets < len(links.head))
+        terms += weights[2] * (pulls[RECENT] + pulls[LONGER]) * near
+        return terms
+
+    def tastes(self, table: Tensor) -> Array:
+        """The items' vectors, summed [histories, 3, width] over the whole, the last and the recent events."""
+        tastes = np.zeros((len(self.starts) - 1, 3, table.shape[1]), np.float32)
+        if not table.shape[1]:
+            return tastes
+        loops.add_tastes(self.starts, self.own, self.views.pulls, table, tastes)
+        return np.where(self.views.timed[:, None, None], tastes, tastes[:, :1])
+
+
+def rows_of(table: Tensor, items: Array) -> Array:
+    """Items that are newer than a table share its last, blank row."""
+    return table.numpy().take(items, 0, mode="clip")
+
+
+def _all_dots(tastes: Array, table: Tensor) -> Array:
+    """Each item's dot product [histories, items] with the sum of the whole and the recent taste."""
+    return torch.mm(torch.from_numpy(tastes[:, WHOLE] + tastes[:, RECENT]), table[:-1].T).numpy()
