@@ -65,13 +65,13 @@ class Chooser(Predictor):
             self._trends = trends = trends.grown(len(self.item_counts))
         return trends
 
+    @torch.inference_mode()
     def choose(self, requests: Sequence[ListRequest], *, hide_held_out: bool = True) -> Chosen:
         """The lists of many requests, in shared passes. To score lists, leave the test rows in them."""
         lists, histories, now = self.list_model(), self._histories(requests), self.trends()
         moments, size = np.array([request.time for request in requests]), len(now.counts)
         clocks, step = now.clocks(moments), pass_size(size)
 
-        @torch.inference_mode()
         def one_pass(trends: Trends, some: Index) -> Chosen:
             asked = [requests[position] for position in some.tolist()]
             own = histories if len(some) == len(requests) else histories.take(some)

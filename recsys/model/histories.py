@@ -61,7 +61,7 @@ class Histories:
         return torch.repeat_interleave(self.lengths, output_size=len(self.items))
 
     def locate(self, histories: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """What `gather` needs to take these histories or, with `lengths`, the first so many events of each."""
+        """What `gather` needs to take these histories or, with `lengths`, so many first events of each."""
         firsts = self.starts.index_select(0, histories)
         if lengths is None:
             lengths = self.starts.index_select(0, histories + 1) - firsts

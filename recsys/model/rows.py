@@ -11,6 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from recsys.model.threads import side_by_side
+
 warnings.filterwarnings("ignore", message="Sparse CSR tensor support is in beta")
 
 # Work on blocks of about this size keeps its temporaries in the cache, and their memory bounded.
@@ -62,15 +64,19 @@ class Rows:
         return [(slice(at, at + step), self.span(at, at + step)) for at in range(0, len(self), step)]
 
     def by_blocks(self, work: Callable[[slice, "Rows"], Sequence[Tensor]]) -> Sequence[Tensor]:
-        """The tables [rows, k] that `work` makes, one block at a time."""
-        tables: list[Tensor] = []
-        for span, block in self.blocks():
-            parts = work(span, block)
-            if block is self:
-                return parts
-            tables = tables or [part.new_empty(len(self), part.shape[1]) for part in parts]
+        """The tables [rows, k] that `work` makes, block by block."""
+        first, *others = self.blocks()
+        first_parts = work(*first)
+        if not others:
+            return first_parts
+        tables = [part.new_empty(len(self), part.shape[1]) for part in first_parts]
+
+        def fill(span: slice, parts: Sequence[Tensor]) -> None:
             for table, part in zip(tables, parts, strict=True):
                 table[span] = part
+
+        fill(first[0], first_parts)
+        side_by_side(lambda block: fill(block[0], work(*block)), others)
         return tables
 
     def sorted(self) -> tuple["Rows", Tensor]:
@@ -85,7 +91,7 @@ class Rows:
 
     def minus(self, offsets: Tensor) -> "Rows":
         """The same entries, each less its column's offset."""
-        return replace(self, values=offsets.neg().index_select(0, self.columns).add_(self.values))
+        return replace(self, values=offsets.index_select(0, self.columns).neg_().add_(self.values))
 
     def tally(self, codes: Tensor, table: Tensor) -> Tensor:
         """For each row, the sum of `table[code]` over its entries, given one code per entry."""

@@ -1,4 +1,4 @@
-"""Work that is made of many small steps keeps the cores busier as whole passes than inside each step."""
+"""Threads that each take whole passes, which keeps the cores busier than sharing out each small step."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,11 +18,8 @@ def side_by_side(work: Callable[[Part], Result], parts: Sequence[Part]) -> list[
     if threads == 1 or len(parts) < LEAST_PARTS:
         return list(map(work, parts))
     try:
-        with ThreadPoolExecutor(threads, initializer=_alone) as pool:
-            return list(pool.map(work, parts))
+        with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+            # Each thread has its own mode, and only that which made a tensor may write to it.
+            return list(pool.map(torch.inference_mode(torch.is_inference_mode_enabled())(work), parts))
     finally:
         torch.set_num_threads(threads)  # the last setting is also that of any thread that starts later
-
-
-def _alone() -> None:
-    torch.set_num_threads(1)

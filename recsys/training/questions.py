@@ -17,11 +17,15 @@ from recsys.model.lists.trends import Seen, Trends
 from recsys.model.rows import row_starts
 
 MOST_MOMENTS, MOST_USERS = 4000, 8000  # the questions to train on, with times and without
+MOST_CELLS, LEAST_QUESTIONS = (
+    600_000_000,
+    2000,
+)  # each question scores the catalogue, so a vast one gets fewer
 LATE_SHARE = 0.12  # with times: the part of the events that is replayed
 AHEAD, AHEAD_FADE = 3, 0.7  # the next few events are all right answers, the nearest most of all
 MOMENTS_PER_TREND = 64  # they share the trends of the first
 HIDDEN_SHARE = 0.12  # without times: the part of a history that is to be guessed
-SHORT_SHARE, SHORT = 0.15, 5  # some histories are cut to a few liked items, as a newcomer would give
+SHORT_SHARE, SHORT = 0.2, 5  # some histories are cut to a few liked items, as a newcomer would give
 # How strongly a short history is drawn towards its answer. Stronger costs accuracy on validation rows.
 BY_AUDIENCE, BY_FEATURES = 2.0, 5.0
 ANSWER_POWER = 0.5  # a user with many answers counts by the root of their number
@@ -89,7 +93,7 @@ def questions(
         minlength=len(histories)
     )
     scored = _sampled(with_answers > 0, most_scored)[owners] & validation
-    taught = _sampled(histories.lengths > 0, MOST_USERS)[owners] & ~validation
+    taught = _sampled(histories.lengths > 0, _affordable(MOST_USERS, trends))[owners] & ~validation
     hidden = scored | (taught & (torch.rand(events) < HIDDEN_SHARE))
     trends = trends.minus(Seen.of(histories, hidden))
     return ~hidden, _what_is_missing(histories, validation, trends, hidden, most_scored)
@@ -101,7 +105,9 @@ def _what_comes_next(
     """Each question is asked just before a liked event."""
     liked = replayed & trends.liking.likes(histories.ratings)
     taught = liked & ~validation
-    events = torch.cat([_sample(taught, MOST_MOMENTS), _sample(liked & validation, most_scored)])
+    events = torch.cat(
+        [_sample(taught, _affordable(MOST_MOMENTS, trends)), _sample(liked & validation, most_scored)]
+    )
     events = events[histories.times[events].argsort(stable=True)]
     for first in range(0, len(events), MOMENTS_PER_TREND):
         moments = events[first : first + MOMENTS_PER_TREND]
@@ -145,6 +151,10 @@ def _what_is_missing(
             right = replace(right, weights=right.lengths[right.owners()] ** -ANSWER_POWER)
             clocks, kinds = np.full(len(asked), np.nan), torch.full((len(asked),), scored)
             yield Questions(asked, given, trends, clocks, right, kinds, short[first : first + size])
+
+
+def _affordable(most: int, trends: Trends) -> int:
+    return min(most, max(MOST_CELLS // len(trends.counts), LEAST_QUESTIONS))
 
 
 def _sample(mask: Tensor, most: int) -> Tensor:

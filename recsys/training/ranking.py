@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import chain
+from functools import cached_property, partial
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -19,12 +19,14 @@ from recsys.model.lists.evidence import Evidence
 from recsys.model.lists.ranker import Lists, Ranker
 from recsys.model.lists.trends import Liking, Trends
 from recsys.model.scale import Scale
+from recsys.model.threads import side_by_side
 from recsys.training.loop import EpochCallback, fit, seeded
 from recsys.training.questions import Questions, questions
 
 LEAST_EXAMPLES = 100  # fewer would teach the ranker less than the rough score knows
 SCORED, SCORED_BESIDE_RATINGS = 1000, 250  # validation questions; without ratings, selection goes by them
 TRAINING_SAMPLE = 300  # enough to draw the training curve
+PASSES_AT_ONCE = 16  # each may hold trends of its own
 EPOCHS, STEPS_PER_EPOCH = 8, 28
 LEARNING_RATE = 0.025
 WEIGHT_DECAY = 2e-3  # for questions from 1,000 users; more for fewer, as one user's questions are much alike
@@ -61,15 +63,12 @@ class RankingTask:
     """The loss and the errors are the cross-entropy of the right answers among the candidates."""
 
     def __init__(self, lists: Lists, passes: Iterable[Questions]) -> None:
-        train, validation, popular, users = [], [], [], set()
-        for asked in passes:
-            asked = asked.shortened(lists)
-            examples, scored = Examples.of(lists, asked), asked.validation
-            train.append(examples.where(~scored & examples.targets.any(1)))
-            users.update(asked.users[~scored].tolist())
-            validation.append(examples.where(scored))
-            items = leading(asked.trends.counts, asked.histories)
-            popular.append((items[scored], asked.rightness(items)[scored]))
+        parts, users = [], set[int]()
+        passes = (asked.shortened(lists) for asked in passes)
+        while some := list(islice(passes, PASSES_AT_ONCE)):
+            parts += side_by_side(partial(_examples, lists), some)
+            users.update(*(asked.users[~asked.validation].tolist() for asked in some))
+        train, validation, popular = zip(*parts, strict=True)
         self.train, self.validation = Examples.joined(train), Examples.joined(validation)
         self.users = len(users)
         self.popular, self.popular_targets = map(torch.cat, zip(*popular, strict=True))
@@ -105,6 +104,14 @@ class RankingTask:
             ranked_users=len(asked.answers),
             popularity=scores(self.popular, self.popular_targets),
         )
+
+
+def _examples(lists: Lists, asked: Questions) -> tuple[Examples, Examples, tuple[Tensor, Tensor]]:
+    """Those to train on and to score, and for the latter the most popular items with their rightness."""
+    examples, scored = Examples.of(lists, asked), asked.validation
+    items = leading(asked.trends.counts, asked.histories)
+    popular = items[scored], asked.rightness(items)[scored]
+    return examples.where(~scored & examples.targets.any(1)), examples.where(scored), popular
 
 
 def _error(network: Ranker, examples: Examples) -> float:

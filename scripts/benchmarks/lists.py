@@ -8,7 +8,7 @@ import recsys
 
 from .bench import Bench
 from .datasets import TIMED, last_events
-from .entrants import LIST_PEERS, SASREC, list_peer, sasrec
+from .entrants import LIST_PEERS, SASREC, list_answer, sasrec
 from .measuring import NOT_RUN, Lists, Row, Rows, Split, ndcg_at_10
 
 
@@ -26,7 +26,7 @@ def last_event(bench: Bench) -> Rows:
             found = sasrec(bench, name, split)
             yield _row(name, "SASRec", split, found and (found[0], f"{found[1]} epochs"))
         for peer in ("EASE", "popularity"):
-            yield _row(name, peer, split, list_peer(peer, split).answer(bench, split))
+            yield _row(name, peer, split, list_answer(peer, bench, split))
 
 
 def clicks(bench: Bench) -> Rows:
@@ -45,7 +45,7 @@ def _without_times(bench: Bench, *names: str) -> Rows:
         lists = dict.fromkeys(strangers, model.recommend()["item_id"].astype(int).tolist()) | _everyone(model)
         yield _row(name, "recsys", split, (lists, "defaults"))
         for peer in LIST_PEERS:
-            yield _row(name, peer, split, list_peer(peer, split).answer(bench, split))
+            yield _row(name, peer, split, list_answer(peer, bench, split))
 
 
 def _everyone(model: recsys.Recommender) -> dict[Any, Any]:

@@ -1,4 +1,4 @@
-"""The few items with the best rough scores, and the inputs that describe them to the ranker."""
+"""The hundred items with the best rough scores, and the inputs that describe them to the ranker."""
 
 from typing import NamedTuple
 
@@ -14,7 +14,8 @@ from recsys.model.lists.links import RIDGE_SCALE
 from recsys.model.lists.trends import STANDING
 from recsys.model.lists.views import LAST, RECENT, WHOLE
 
-CANDIDATES, CANDIDATES_IN_ORDER = 100, 60  # more did nothing for what comes next, on validation rows
+CANDIDATES = 100
+LISTED = 10  # the length of a list that is scored
 INPUTS = 26 + STANDING
 LONG_PAUSE = 20.0  # the log of the seconds that stand for a history without times
 # These spread each kind of tie over the range in which its logarithm bends.
@@ -29,7 +30,7 @@ class Candidates(NamedTuple):
     @classmethod
     def of(cls, evidence: Evidence, rough: Array, clocks: Array) -> "Candidates":
         """`clocks` [histories] has the time of anyone's latest event: a user's pause lasts until then."""
-        items = best(rough, CANDIDATES_IN_ORDER if evidence.links.ordered else CANDIDATES)
+        items = best(rough, CANDIDATES)
         cells = items + np.arange(len(items))[:, None] * rough.shape[1]
         inputs = np.empty((INPUTS, *items.shape), np.float32)
         for plane, values in zip(inputs, _inputs(evidence, items, cells, clocks), strict=True):
@@ -48,7 +49,7 @@ def _inputs(evidence: Evidence, items: Array, cells: Array, clocks: Array) -> li
     audience = _dots(evidence.audience_tastes, links.directions, items)
     standing = evidence.standing.numpy().take(items, 1)
     pause = np.log1p((clocks - views.newest).clip(min=0))
-    usual_popularity = _usual_popularity(evidence)[:, None]
+    usual_popularity = _usual_popularity(evidence)
     return [
         np.log1p(RIDGE_GAIN * ridge.clip(min=0) * (1 + totals)),
         (audience[WHOLE] + audience[RECENT]) / peaks[0],
@@ -100,11 +101,11 @@ def _ties_in_order(evidence: Evidence, items: Array) -> Array:
 
 
 def _usual_popularity(evidence: Evidence) -> Array:
-    """The mean [histories] of the log counts of the recent events' items."""
-    pulls, log_counts = evidence.views.pulls[RECENT], evidence.standing.numpy()[0]
+    """The mean [histories, 1] of the log counts of the recent events' items."""
     means = np.zeros(len(evidence.views.totals), np.float32)
+    pulls, log_counts = evidence.views.pulls[RECENT], evidence.standing.numpy()[0]
     loops.fill_means(evidence.starts, evidence.own, pulls, log_counts, means)
-    return means
+    return means[:, None]
 
 
 def best(scores: Array, count: int) -> Array:
@@ -115,10 +116,10 @@ def best(scores: Array, count: int) -> Array:
     return columns
 
 
-def leading(counts: Tensor, histories: Histories, n: int = 10) -> Tensor:
-    """The items [histories, n] with the highest counts that each history lacks: the list to beat."""
-    top = counts.topk(min(n + int(histories.lengths.max()), len(counts))).indices
+def leading(counts: Tensor, histories: Histories) -> Tensor:
+    """The items [histories, 10] with the highest counts that each history lacks: the list to beat."""
+    top = counts.topk(min(LISTED + int(histories.lengths.max()), len(counts))).indices
     places = torch.full((len(counts),), len(top)).index_put_((top,), torch.arange(len(top)))
     order = torch.arange(len(top) + 1).repeat(len(histories), 1)
     order[histories.owners(), places[histories.items]] = len(top)
-    return top[order[:, :-1].topk(min(n, len(top)), largest=False).indices]
+    return top[order[:, :-1].topk(min(LISTED, len(top)), largest=False).indices]

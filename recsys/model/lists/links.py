@@ -17,7 +17,7 @@ DISLIKED_STRENGTH = 0.4  # to have had an item at all says something about its a
 
 RANK, SEQUEL_RANK, SPARE_RANK, POWER_STEPS = 64, 32, 16, 4
 HALVED_AT = 15  # the singular direction that keeps half of its weight
-USER_POWER, ITEM_POWER = 0.4, 0.3
+USER_POWER, ITEM_POWER = 0.35, 0.3
 SOURCE_POWER = 0.1  # a popular item has surer neighbours
 LENGTH_POWER = 0.7
 
@@ -68,11 +68,6 @@ class Links:
             _sequels(neighbours, counts) if ordered else torch.zeros(items + 1, 0),
             _stages(histories, counts),
         )
-
-    @property
-    def ordered(self) -> bool:
-        """Whether they know what comes after what."""
-        return self.sequels.shape[1] > 0
 
     def places_in_head(self, items: Array) -> Array:
         return self.head_rows.numpy().take(items, mode="clip")

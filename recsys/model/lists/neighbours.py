@@ -1,6 +1,7 @@
 """For each item, the few items that are most often near it in a history."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 from recsys.model.compiled import Array, compiled
 from recsys.model.histories import Histories
 from recsys.model.rows import row_starts
+from recsys.model.threads import side_by_side
 
 NEIGHBOURS_RANGE, MOST_LINKS = (24, 96), 8_000_000  # a large catalogue has fewer for each item
 ORDERED_WINDOW, UNORDERED_WINDOW = 12, 40  # in events, on each side
@@ -17,6 +19,7 @@ ORDERED_LENGTH_POWER, UNORDERED_LENGTH_POWER = 0.2, 0.6  # a long history's even
 DAMPING = 4  # events, below which an item's pairs are mostly chance
 SOURCE_POWER, TARGET_POWER = 0.6, 0.3
 UNORDERED_WEIGHT = 0.3
+PARTS = 8  # of the items, for threads to share
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,8 @@ class Neighbours:
         by_item, damped = (row_starts(counts), items.argsort(stable=True)), counts.float() + DAMPING
         by_gap = torch.arange(ORDERED_WINDOW + 1.0) ** -GAP_POWER
         events = histories.starts, owners, items, timed
-        _link(*events, *by_item, by_gap, damped**-TARGET_POWER, linked, near, after)
+        link = partial(_link, *events, *by_item, by_gap, damped**-TARGET_POWER, linked, near, after)
+        side_by_side(link, range(PARTS))
         discounts = damped[:, None] ** -SOURCE_POWER
         return cls(linked, near.mul_(discounts), after.mul_(discounts))
 
@@ -47,11 +51,11 @@ class Neighbours:
 @compiled
 def _link(
     starts: Array, owners: Array, items: Array, timed: Array, item_starts: Array, events_by_item: Array,
-    by_gap: Array, discounts: Array, linked: Array, near: Array, after: Array,
+    by_gap: Array, discounts: Array, linked: Array, near: Array, after: Array, part: int,
 ) -> None:  # fmt: skip
     """For one item at a time, adds up the windows around its events, and keeps the strongest sums."""
     sums, met = np.zeros((len(linked), 2), np.float32), np.zeros(len(linked), np.int32)
-    for item in range(len(linked)):
+    for item in range(part, len(linked), PARTS):
         count = 0
         for event in events_by_item[item_starts[item] : item_starts[item + 1]]:
             first, end = starts[owners[event]], starts[owners[event] + 1]

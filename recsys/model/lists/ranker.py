@@ -110,4 +110,4 @@ def _best_first(items: Array, scores: Array, n: int) -> tuple[Array, Array]:
 
 def pass_size(items: int) -> int:
     """How many histories to score at once."""
-    return min(max(CELLS_PER_PASS // items, 8), 256)
+    return min(max(CELLS_PER_PASS // items, 16), 256)

@@ -64,6 +64,7 @@ class FixedSide:
     def __init__(self, posterior: Posterior, axes: Tensor) -> None:
         self.posterior = posterior
         self.design = torch.addmm(axes[0], posterior.mean[:, 1:], axes[1:])  # [columns, dim]
+        self.biases = posterior.mean[:, 0].contiguous()
         self.design_squares = self.design.square()
         self.coupling = axes[1:].T @ posterior.axes[1:]  # [an axis of the solved side, one of this side]
 
@@ -93,7 +94,7 @@ class Equations:
 
     def __init__(self, rows: Rows, other: FixedSide) -> None:
         self.rows, self.other = rows, other
-        self.targets = rows.minus(other.posterior.mean[:, 0]).values  # [entries]
+        self.targets = rows.minus(other.biases).values  # [entries]
         self.weights = other.posterior.trust[:, 0].index_select(0, rows.columns)  # [entries]
         # Sums over each row's ratings [rows, dim]. `blur` is along the other side's axes.
         self.blur = rows.sum(other.posterior.variance, self.weights)
