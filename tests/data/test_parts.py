@@ -86,6 +86,21 @@ def test_a_side_table_in_parts(write):
     assert load_dataset(FRAME, items=last.parent).items.titles.to_pylist() == ["A", "B"]
 
 
+def test_the_parts_of_a_side_table_may_order_their_columns_differently(write):
+    write("id,title,genres,note,note\n10,A,x|y,p,q\n", "items/1.csv")
+    folder = write("note,genres,title,note,id\np,y,B,r,007\np,x,C,r,7\n", "items/2.csv").parent
+    clean = write("id,title,genres,note,note\n10,A,x|y,p,q\n007,B,y,p,r\n7,C,x,p,r\n", "clean.csv")
+    items, expected = (load_dataset(FRAME, items=source).items for source in (folder, clean))
+    assert items.ids.ids.to_pylist() == ["7", "10", "007"]
+    assert items.titles.to_pylist() == ["C", "A", "B"]
+    assert items.tags.to_pylist() == [["x"], ["x", "y"], ["y"]]
+    assert items.encoder == expected.encoder
+    assert items.features.tolist() == expected.features.tolist()
+    write("id,name,genres,note,note\n8,D,x,p,q\n", "items/3.csv")
+    with pytest.raises(RecsysError, match=r"3\.csv does not have the same columns"):
+        load_dataset(FRAME, items=folder)
+
+
 @pytest.mark.parametrize("genres", ["null", "[]"])
 def test_parts_may_disagree_on_the_type_of_lists_and_records(write, genres):
     write('{"id": 7, "genres": ["a", "b"], "more": {"x": 1}}', "items/1.jsonl")

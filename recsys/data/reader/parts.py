@@ -53,15 +53,15 @@ def tables(parts: Sequence[Part], options: ReadOptions) -> Iterator[Table]:
 
 
 def one_table(parts: Iterable[Table], skip_bad_rows: bool) -> Table:
-    """Every column of every part."""
+    """Every column of every part, in the first part's order."""
     first, *others = whole = [part.whole() for part in parts]
-    for part in others:
-        if (part.names, len(part.columns)) != (first.names, len(first.columns)):
-            raise RecsysError(f"{part.origin} does not have the same columns as {first.origin}")
     if not others:
         return first
-    good = [part.good_rows([], skip_bad_rows)[0] for part in whole]
-    kept = [[column.filter(rows) for column in part.columns] for part, rows in zip(whole, good, strict=True)]
+    kept = []
+    for part in whole:
+        columns = _columns_like(first, part)
+        good, _ = part.good_rows([], skip_bad_rows)
+        kept.append([column.filter(good) for column in columns])
     origin = f"{first.origin} and {len(others):,} more"
     return Table(origin, first.names, [joined(pieces) for pieces in zip(*kept, strict=True)])
 
@@ -73,6 +73,17 @@ def joined(pieces: Sequence[pa.Array | pa.ChunkedArray]) -> pa.ChunkedArray:
         return to_arrow([cell for piece in pieces for cell in piece.to_pylist()])
     alike = pieces if len(kinds) == 1 else [piece.cast(pa.string()) for piece in pieces]
     return pa.concat_tables([pa.table({"": piece}) for piece in alike])[0]
+
+
+def _columns_like(first: Table, part: Table) -> list[pa.ChunkedArray]:
+    """Columns are matched by name. Those that share a name, or have none, keep their order."""
+    wanted, names = (table.names or [""] * len(table.columns) for table in (first, part))
+    if sorted(names) != sorted(wanted):
+        raise RecsysError(f"{part.origin} does not have the same columns as {first.origin}")
+    by_name: dict[str, list[pa.ChunkedArray]] = {}
+    for name, column in zip(names, part.columns, strict=True):
+        by_name.setdefault(name, []).append(column)
+    return [by_name[name].pop(0) for name in wanted]
 
 
 def _files_in(entry: File) -> Iterator[File]:
