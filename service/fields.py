@@ -1,5 +1,6 @@
 """The values that requests are made of, and every limit on them."""
 
+import re
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
@@ -28,13 +29,15 @@ _ID_RULE = (
     "not all blank and without NUL"
 )
 _TIME_RULE = "A time is Unix seconds, or ISO 8601 such as 2024-05-01T12:00:00Z"
+# In a query, a raw + means a space. Between a time of day and an offset, it can only have been a +.
+_LOST_PLUS = re.compile(r"(:\d\d(?:[.,]\d+)?) (\d\d(?::?\d\d)?)$")
 
 
 def _unix_seconds(given: float | str) -> float:
     """`data.times.seconds` reads columns. For a single value it would cost more than a prediction."""
     if isinstance(given, str):
         try:
-            moment = datetime.fromisoformat(given)
+            moment = datetime.fromisoformat(_LOST_PLUS.sub(r"\1+\2", given))
         except ValueError:
             raise ValueError(_TIME_RULE) from None
         seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

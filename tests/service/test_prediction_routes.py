@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from fastapi.testclient import TestClient
 from recsys_service import create_app
+from recsys_service.request_schemas import PredictQuery
 
 import recsys
 
@@ -153,3 +154,14 @@ def test_a_question_is_about_its_own_time(tmp_path):
             listed = client.post("/v1/recommend", json={"user_id": 1, "include": [unseen], "time": moment})
             then = model.predict(1, unseen, times=moment)["rating"][0]
             assert listed.json()["items"][0]["rating"] == pytest.approx(then, abs=1e-4)
+        for typed in "2020-09-13T14:36:40+02:00", "2020-09-13+14:36:40.0+0200", "2020-09-13+12:36:40":
+            response = client.get(f"/v1/predict?user_id=1&item_id=0&time={typed}")
+            assert response.json()["rating"] == pytest.approx(expected[0], abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    "time",
+    ["2024-05-01T12:00:00 02:00", "2024-05-01 12:00 02", "2024-05-01T15:30:00 0530", "2024-05-01 10:00"],
+)
+def test_a_space_before_a_zone_is_the_plus_that_a_query_lost(time):
+    assert PredictQuery(user_id="1", item_id="1", time=time).time == 1_714_557_600
