@@ -1,6 +1,6 @@
 """Events that came after training, packed so that a user's whole set is one immutable `bytes`.
 
-Ten million events then take 250 MB, and a thread can read a user's events while another replaces them.
+Ten million events then take 260 MB, and a thread can read a user's events while another replaces them.
 """
 
 from collections.abc import Sequence
@@ -18,7 +18,15 @@ Mask = NDArray[np.bool_]
 Index = NDArray[np.int64]
 
 ENTRY = np.dtype(
-    [("item", "i4"), ("rating", "f4"), ("time", "f8"), ("weight", "f4"), ("surprise", "f4"), ("use", "u1")]
+    [
+        ("item", "i4"),
+        ("rating", "f4"),
+        ("time", "f8"),
+        ("weight", "f4"),
+        ("surprise", "f4"),
+        ("counted", "?"),  # whether its item's fitted count holds it already
+        ("use", "u1"),
+    ]
 )
 FRESH, ALREADY_FITTED, OFF_SCALE = range(3)  # the values of "use"
 

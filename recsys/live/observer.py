@@ -196,7 +196,7 @@ class Observer:
         item_rows = self.catalogue.add(events.items.labels(items).to_pylist())[places]
         self._grow()
         new = entries.new_entries(item_rows, events.ratings, events.times, events.weights)
-        self._judge(new, np.array([self._row(id) for id in ids]), owners)
+        self._judge(new, ids, owners)
 
         old_owners, old = self._entries_of(ids)
         keep_old, keep_new = entries.overlay(
@@ -211,13 +211,16 @@ class Observer:
         everyone = np.concatenate([old_owners[keep_old], owners[keep_new]])
         self._keep(ids, everyone, entries.concatenate(old.compress(keep_old), new))
 
-    def _judge(self, new: Entries, user_rows: Index, owners: Index) -> None:
+    def _judge(self, new: Entries, user_ids: list[str], owners: Index) -> None:
         """Fills in each entry's use, and how much a fresh rating surprises the model."""
-        has_rating = rated(new["rating"])
-        new["use"][self._already_fitted(new, user_rows, owners)] = ALREADY_FITTED
+        new["counted"][self._already_fitted(new, self.users.rows(user_ids), owners)] = True
+        # A forgotten user's fitted history is not served, so to them even a counted event is fresh.
+        user_rows = np.array([self._row(id) for id in user_ids])
+        new["use"][new["counted"] & (user_rows[owners] < len(self.users))] = ALREADY_FITTED
         low, high = (np.inf, -np.inf) if self.scale is None else (self.scale.low, self.scale.high)
         new["use"][(new["rating"] < low) | (new["rating"] > high)] = OFF_SCALE
-        if self.fitted.rater is not None and (news := has_rating & (new["use"] == FRESH)).any():
+        news = rated(new["rating"]) & (new["use"] == FRESH) & ~new["counted"]
+        if self.fitted.rater is not None and news.any():
             columns = user_rows[owners[news]], new["item"][news], new["rating"][news]
             new["surprise"][news] = self.fitted.rater.surprises(*map(torch.from_numpy, columns)).numpy()
 
@@ -239,7 +242,7 @@ class Observer:
         if not len(changed):
             return
         self._off_scale += sign * int((changed["use"] == OFF_SCALE).sum())
-        fresh = changed.compress(changed["use"] == FRESH)
+        fresh = changed.compress((changed["use"] == FRESH) & ~changed["counted"])
         news = fresh.compress(rated(fresh["surprise"]))
         np.add.at(self.totals.events, fresh["item"], sign)
         np.add.at(self.totals.new_ratings, news["item"], sign)

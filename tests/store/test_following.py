@@ -175,3 +175,27 @@ def test_a_user_with_only_test_rows_is_erased_too(ratings, tmp_path):
     for erased in model, recsys.load(run), recsys.load(run, store=str(default_store(run))):
         assert len(erased.history("tested")) == 0
         assert "tested" not in erased.user_ids()
+
+
+@pytest.mark.parametrize("timed", [True, False])
+def test_a_user_who_came_back_counts_once_for_each_item(ratings, ids, tmp_path, timed):
+    (user, *_), (*items, _) = ids
+    run, url = tmp_path / "run", str(tmp_path / "ratings.db")
+    with closing(RatingStore(url)) as store:
+        store.create()
+        store.forget(user)
+        store.put({(user, item): 5 for item in items})
+        trained = recsys.train(
+            ratings, out=run, store=url, time=timed, test_fraction=0, epochs=0, lists=False
+        )
+        others = ratings[ratings["user_id"] != user]["item_id"].value_counts()[items].to_numpy()
+        model, rows = recsys.load(run), trained.items.rows(items)
+        following = Following(store, model)
+        following.catch_up()
+        assert model.item_counts[rows].tolist() == (others + 1).tolist()
+        assert not model.totals.new_ratings.any()
+        assert model.histories([model.user(user)]).ratings.tolist() == [5, 5]
+        store.forget(user)
+        following.catch_up()
+    assert model.history(user).empty
+    assert (model.item_counts == trained.item_counts).all()
