@@ -2,12 +2,15 @@ import html
 import json
 import re
 import shlex
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
+import recsys
 from recsys.cli import main
+from recsys.store import RatingStore
 
 QUICK = ["synthetic:ratings=2000", "--epochs", "2", "--batch-size", "256", "--no-time"]
 
@@ -87,6 +90,29 @@ def test_tune_releases_through_the_guards(tmp_path):
     assert tune(QUICK[0], "--max-mse", "0.001") == (1, False)
     assert tune("synthetic:ratings=300") == (1, False)
     assert tune("synthetic:ratings=300", "--replace") == (0, True)
+
+
+def test_tune_takes_the_store_and_serves_only_what_is_better(tmp_path):
+    def tune(*flags):
+        arguments = ["tune", *QUICK, "--no-lists", "--out", str(folder), "--trials", "1", "--json", *flags]
+        result = CliRunner().invoke(main, arguments, catch_exceptions=False)
+        return result.exit_code, json.loads(result.stdout)
+
+    folder, url = tmp_path / "run", str(tmp_path / "shop.db")
+    _, first = tune()
+    status, same = tune("--if-better")
+    assert (status, same["against"]["difference"]) == (1, 0)
+    assert "no new events" in same["objections"][0]
+    assert recsys.load(folder).version == first["model"]
+
+    with closing(RatingStore(url)) as store:
+        store.create()
+        store.put({("newcomer", item): 4 for item in (1, 2, 3)})
+    status, newer = tune("--if-better", "--store", url)
+    model = recsys.load(folder)
+    assert (status, model.version) == (0, newer["model"])
+    assert model.history("newcomer")["rating"].tolist() == [4, 4, 4]
+    assert f"--store {url}" in newer["command"]
 
 
 def test_without_ratings_cv_and_tune_go_by_ndcg(tmp_path):
