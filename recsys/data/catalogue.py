@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from recsys.data.features import Encoder
 from recsys.data.ids import Id, Ids, Vocabulary, canonical_id, canonical_ids, contiguous
-from recsys.data.side import SideTable
+from recsys.data.reader.table import Mask
+from recsys.data.side import SideTable, changed_items
 from recsys.errors import RecsysError
 
-Mask = NDArray[np.bool_]
 ITEM_FIELDS = ("item_id", "title", "tags", "features", "available")
 
 
@@ -124,28 +124,14 @@ class Catalogue:
 
     def update(self, changes: Iterable[Mapping[str, Any]]) -> NDArray[np.int64]:
         """Adds or changes items, and returns their rows. A field that is absent or None stays as it is."""
-        merged: dict[str, dict[str, Any]] = {}
-        for change in changes:
-            if "item_id" not in change or not set(change) <= set(ITEM_FIELDS):
-                raise RecsysError(f"an item is a dict with item_id, and any of {', '.join(ITEM_FIELDS[1:])}")
-            id = canonical_id(change["item_id"])
-            before = merged.get(id, self.updates.get(id, {}))
-            given = {name: value for name, value in change.items() if value is not None}
-            if "features" in given:
-                given["features"] = before.get("features", {}) | dict(given["features"])
-            if isinstance(given.get("tags"), str):
-                given["tags"] = given["tags"].split("|")
-            merged[id] = before | given | {"item_id": id}
-        rows = self.add(list(merged))
+        merged = changed_items(self.updates, map(_checked, changes))
+        rows, tags = self.add(list(merged)), {}
         for row, item in zip(rows.tolist(), merged.values(), strict=True):
             self.titles[row] = item.get("title", self.titles[row])
             self.has_titles |= "title" in item
             self.available[row] = item.get("available", row > self.unknown or self.available[row])
-        tags = {
-            row: item["tags"]
-            for row, item in zip(rows.tolist(), merged.values(), strict=True)
-            if "tags" in item
-        }
+            if "tags" in item:
+                tags[row] = item["tags"]
         if tags:
             self._by_tag = _retagged(self._tag_index(), tags)
         self.updates = self.updates | merged
@@ -161,6 +147,14 @@ class Catalogue:
     def _column(self, name: str, absent: Any) -> list[Any]:
         values = self.table[name].to_pylist() if name in self.table.column_names else [absent] * self.unknown
         return list(values)
+
+
+def _checked(change: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The change, with its tags as a list."""
+    if "item_id" not in change or not set(change) <= set(ITEM_FIELDS):
+        raise RecsysError(f"an item is a dict with item_id, and any of {', '.join(ITEM_FIELDS[1:])}")
+    tags = change.get("tags")
+    return {**change, "tags": tags.split("|")} if isinstance(tags, str) else change
 
 
 def _retagged(by_tag: dict[str, set[int]], tags: Mapping[int, Iterable[str] | None]) -> dict[str, set[int]]:

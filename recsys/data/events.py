@@ -171,6 +171,11 @@ class Events:
         return keys
 
 
+def as_typed(values: NDArray[Any]) -> NDArray[np.float64]:
+    """Single-precision numbers as they were written: 0.1, not 0.10000000149."""
+    return np.array(pa.array(values).cast(pa.string()).cast(pa.float64()))
+
+
 def _values(count: int, ratings: Any, times: Any, weights: Any) -> tuple[Any, Any, Any]:
     def floats(values: Any) -> NDArray[np.float32]:
         return np.require(values, np.float32, "W")  # torch warns of an array that is read-only

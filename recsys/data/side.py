@@ -1,6 +1,6 @@
 """What is known of items or users besides their events."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -73,12 +73,22 @@ def describe(
     return SideTable(ids, titles, labels, features, encoder, available, id_column, unused)
 
 
-def changed_item(item: Mapping[str, Any], change: Mapping[str, Any]) -> dict[str, Any]:
-    """What a change leaves out, or gives as None, stays. So do the `features` that it does not name."""
-    given = {name: value for name, value in change.items() if value is not None}
-    if "features" in given:
-        given["features"] = {**item.get("features", {}), **given["features"]}
-    return {**item, **given}
+def changed_items(
+    items: Mapping[str, Mapping[str, Any]], changes: Iterable[Mapping[str, Any]]
+) -> dict[str, dict[str, Any]]:
+    """By id, each item that the changes name, with those changes laid over its fields in `items`.
+
+    What a change leaves out, or gives as None, stays. So do the `features` that it does not name.
+    """
+    changed: dict[str, dict[str, Any]] = {}
+    for change in changes:
+        id = canonical_id(change["item_id"])
+        before = changed.get(id, items.get(id, {}))
+        given = {name: value for name, value in change.items() if value is not None}
+        if "features" in given:
+            given["features"] = {**before.get("features", {}), **given["features"]}
+        changed[id] = {**before, **given, "item_id": id}
+    return changed
 
 
 def with_changes(table: SideTable | None, changes: Sequence[Mapping[str, Any]]) -> SideTable:
@@ -86,13 +96,12 @@ def with_changes(table: SideTable | None, changes: Sequence[Mapping[str, Any]]) 
 
     New ids come last.
     """
-    merged: dict[str, dict[str, Any]] = {}
-    for change in changes:
-        id = canonical_id(change["item_id"])
-        merged[id] = changed_item(merged.get(id, {"features": {}}), change)
+    merged = changed_items({}, changes)
     changed, items = Vocabulary(pa.array(list(merged), pa.string())), list(merged.values())
     if table is None:
-        flat = [item["features"] | {name: item.get(name) for name in ("title", "tags")} for item in items]
+        flat = [
+            item.get("features", {}) | {name: item.get(name) for name in ("title", "tags")} for item in items
+        ]
         names = dict.fromkeys(name for item in flat for name, value in item.items() if value is not None)
         table = describe(changed, {name: to_arrow([item.get(name) for item in flat]) for name in names})
 

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from recsys.data.events import as_typed as as_typed
 from recsys.model.histories import Histories, timeline
 from recsys.model.rows import row_starts
 
@@ -89,11 +90,6 @@ def _winners(old_rated: Mask, new_rated: Mask, in_old: Index, in_new: Index) -> 
 
 def rated(ratings: NDArray[Any]) -> Mask:
     return np.asarray(~np.isnan(ratings))
-
-
-def as_typed(ratings: NDArray[Any]) -> NDArray[np.float64]:
-    """Single-precision ratings as they were written: 0.1, not 0.10000000149."""
-    return ratings.astype(str).astype(np.float64)
 
 
 def laid_over(fitted: Histories, owners: Index, entries: Entries) -> Histories:

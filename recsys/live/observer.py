@@ -15,21 +15,12 @@ from numpy.typing import NDArray
 from recsys.config import validated
 from recsys.data.catalogue import Catalogue
 from recsys.data.dataset import Source, load_dataset
-from recsys.data.events import Events
+from recsys.data.events import Events, as_typed
 from recsys.data.ids import Id, Ids, Vocabulary, canonical_ids
 from recsys.data.options import ReadOptions
 from recsys.errors import RecsysError
 from recsys.live import entries
-from recsys.live.entries import (
-    ALREADY_FITTED,
-    FRESH,
-    OFF_SCALE,
-    Entries,
-    Index,
-    as_typed,
-    pair_keys,
-    rated,
-)
+from recsys.live.entries import ALREADY_FITTED, FRESH, OFF_SCALE, Entries, Index, pair_keys, rated
 from recsys.model.fitted import Fitted
 from recsys.runs.record import Record
 
@@ -84,10 +75,6 @@ class Observer:
     def item_counts(self) -> NDArray[np.int64]:
         """Each item's events. Of all the arrays by item this grows last, so it is never the longest."""
         return self.totals.events
-
-    @property
-    def item_updates(self) -> list[dict[str, Any]]:
-        return list(self.catalogue.updates.values())
 
     @property
     def unusable(self) -> dict[str, int]:

@@ -11,9 +11,8 @@ import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel, JsonValue, ValidationError
 
-from recsys.data.events import Events
-from recsys.data.ids import canonical_id
-from recsys.data.side import changed_item
+from recsys.data.events import Events, as_typed
+from recsys.data.side import changed_items
 from recsys.errors import RecsysError
 from recsys.store.connection import Transaction
 from recsys.store.erasures import digests
@@ -75,9 +74,9 @@ class Writer:
             columns = {
                 "digest": user_digests[part.user_rows],
                 "item_id": part.items.labels(part.item_rows),
-                "rating": _as_typed(part.ratings),
+                "rating": as_typed(part.ratings),
                 "time_us": pa.array(np.round(times * 1e6), from_pandas=True).cast(pa.int64()),
-                "weight": np.ones(len(part)) if part.weights is None else _as_typed(part.weights),
+                "weight": np.ones(len(part)) if part.weights is None else as_typed(part.weights),
             }
             self.transaction.execute_over(
                 columns,
@@ -95,7 +94,7 @@ class Writer:
         )
         marked = Reader(self.transaction, FORMAT_VERSION, self.revision).items(f"revision = {self.revision}")
         held = {item["item_id"]: item for item in marked}
-        whole = [changed_item(held.get(id, {}), change) for id, change in items.items()]
+        whole = changed_items(held, items.values()).values()
         fields = {name: [json.dumps(i[name]) if name in i else None for i in whole] for name in ITEM_FIELDS}
         assignments = ", ".join(f"{name} = excluded.{name}" for name in ITEM_FIELDS)
         self.transaction.execute_over(
@@ -148,17 +147,12 @@ def checked_events(events: Events) -> Events:
 
 def checked_items(items: Iterable[Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
     """Each item's given fields. A model will be given these, so nothing else may get in."""
-    merged: dict[str, dict[str, Any]] = {}
-    for item in items:
-        try:
-            fields = _Item.model_validate(item).model_dump(exclude_none=True)
-        except ValidationError as error:
-            fault = error.errors()[0]
-            field = ".".join(map(str, fault["loc"][:2]))
-            raise RecsysError(f"An item's {field} is refused: {fault['msg']}.") from None
-        item_id = canonical_id(fields.pop("item_id", None))
-        merged[item_id] = changed_item(merged.get(item_id, {}), fields)
-    return merged
+    try:
+        return changed_items({}, (_Item.model_validate(item).model_dump() for item in items))
+    except ValidationError as error:
+        fault = error.errors()[0]
+        field = ".".join(map(str, fault["loc"][:2]))
+        raise RecsysError(f"An item's {field} is refused: {fault['msg']}.") from None
 
 
 class _Item(BaseModel, extra="forbid", allow_inf_nan=False):
@@ -167,8 +161,3 @@ class _Item(BaseModel, extra="forbid", allow_inf_nan=False):
     tags: list[str] | None = None
     features: dict[str, JsonValue] | None = None
     available: bool | None = None
-
-
-def _as_typed(values: Any) -> pa.Array:
-    """Widens float32 by way of its shortest decimal form, so that 4.3 is not stored as 4.300000190734863."""
-    return pa.array(values, from_pandas=True).cast(pa.string()).cast(pa.float64())

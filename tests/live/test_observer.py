@@ -135,3 +135,17 @@ def test_one_more_play_keeps_the_count_of_the_earlier_ones(moody):
         [{"user_id": 1, "item_id": model.history(1).query("source == 'fitted'")["item_id"].iloc[0]}]
     )
     assert set(model.histories([model.user(1)]).weights.tolist()) == {200}
+
+
+def test_a_change_to_an_item_keeps_what_it_does_not_name(live):
+    live.update_items([{"item_id": 7.0, "title": "Kite", "tags": "Toys|Garden", "features": {"price": 1}}])
+    live.update_items(
+        [{"item_id": 7, "title": None, "features": {"size": 2}}, {"item_id": "7", "tags": None}]
+    )
+    kite = {"item_id": "7", "title": "Kite", "tags": ["Toys", "Garden"], "features": {"price": 1, "size": 2}}
+    assert live.catalogue.updates == {"7": kite}
+
+
+def test_a_rating_comes_back_as_it_was_written(live):
+    live.observe(events_of([("new", "1", 4.3, NOW), ("new", "2", np.nan, NOW)]))
+    np.testing.assert_array_equal(live.stored("new")["rating"], [4.3, np.nan])
