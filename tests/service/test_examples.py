@@ -5,21 +5,37 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 from fastapi.testclient import TestClient
 from recsys_service import create_app
+
+from recsys.cli import main
 
 ROOT = Path(__file__).parents[2]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/http-api.md"])
-def test_the_documented_curl_lines_get_answers(writable, page, unavailable):
+@pytest.fixture
+def curl(unavailable):
+    """Gives a server's answers to the curl lines of a page."""
     if not shutil.which("curl"):
         unavailable("curl is not on the path")
-    lines = re.findall(r"^curl (.*)", (ROOT / page).read_text("utf-8").replace("\\\n", ""), re.MULTILINE)
-    assert lines
-    for line in lines:
-        command = "curl --silent --fail --noproxy '*' " + line.replace("http://127.0.0.1:8000", writable.url)
-        assert "model" in json.loads(subprocess.check_output(["bash", "-c", command]))
+
+    def answers(page, server):
+        text, found = (ROOT / page).read_text("utf-8").replace("\\\n", ""), []
+        for line in re.findall(r"^curl (.*)", text, re.MULTILINE):
+            assert ":8000/" in line  # or it would go to some other server
+            command = "curl --silent --fail --noproxy '*' " + line.replace(":8000/", f":{server.port}/")
+            found.append(json.loads(subprocess.check_output(["bash", "-c", command])))
+        return found
+
+    return answers
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/http-api.md"])
+def test_the_documented_curl_lines_get_answers(writable, page, curl):
+    answers = curl(page, writable)
+    assert answers
+    assert all("model" in answer for answer in answers)
 
 
 @pytest.mark.parametrize("options", [{}, {"clicks": True}, {"scale": (0, 7)}])
@@ -36,3 +52,20 @@ def test_every_example_in_the_reference_works(train, tmp_path, options):
                 response = client.request(method, path, params=query, json=body)
                 assert response.status_code == 200, (method, path, response.text)
     assert ("/v1/predict" in paths) == ("clicks" not in options)
+
+
+def test_the_tutorials_server_takes_its_curl_lines(serve, curl, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tutorial = (ROOT / "docs/tutorial.md").read_text("utf-8")
+    exec(re.search(r"```python\n(.*?)```", tutorial, re.DOTALL)[1], {})
+    training, serving = (
+        re.search(rf"^recsys ({name} .*)", tutorial, re.MULTILINE)[1] for name in ("train", "serve")
+    )
+    assert CliRunner().invoke(main, training.split(), catch_exceptions=False).exit_code == 0
+    _, run, *flags = serving.split()
+    with serve(tmp_path / run, *flags) as server:
+        listed, stored = curl("docs/tutorial.md", server)
+        assert (listed["user_known"], len(listed["items"])) == (True, 5)
+        assert (stored["accepted"], stored["unknown_items"]) == (1, [])
+        assert curl("docs/tutorial.md", server)[0]["items"] != listed["items"]
+    assert (tmp_path / "shop.ratings.db").exists()
