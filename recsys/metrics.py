@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 Floats = NDArray[np.floating]
 CALIBRATION_BINS = 10
 ENOUGH_VALIDATION = 100  # fewer rows than this cannot tell a gain from luck
+DISCOUNTS = 1 / np.log2(np.arange(2, 12))  # what a hit is worth at each place of a top 10
 
 
 class Scores(BaseModel):
@@ -102,9 +103,12 @@ def calibration_error(bins: list[Bin]) -> float:
     return sum(b.count * abs(b.predicted - b.observed) for b in bins) / sum(b.count for b in bins)
 
 
-def places(users: NDArray[np.integer]) -> NDArray[np.int64]:
-    """Each entry's place in its user's list, from 0, for entries that are sorted by user."""
-    return np.arange(len(users)) - np.searchsorted(users, users)
+def ndcg_by_user(
+    users: NDArray[np.integer], places: NDArray[np.integer], relevant: NDArray[np.integer]
+) -> NDArray[np.float64]:
+    """From the user and the place, 0 to 9, of each hit. User `u` has `relevant[u]` items."""
+    ideal = DISCOUNTS.cumsum()[np.minimum(relevant, 10) - 1]
+    return np.asarray(np.bincount(users, DISCOUNTS[places], len(relevant)) / ideal)
 
 
 def ranking_scores(
@@ -112,11 +116,9 @@ def ranking_scores(
     relevant: NDArray[np.integer], catalogue: int,
 ) -> RankingScores:  # fmt: skip
     """Scores top-10 lists, as entries sorted by user and then rank. User `u` has `relevant[u]` items."""
-    discounts = 1 / np.log2(np.arange(2, 12))
-    gains = np.bincount(users, hits * discounts[places(users)], len(relevant))
-    ideal = discounts.cumsum()[np.minimum(relevant, 10) - 1]
+    places = np.arange(len(users)) - np.searchsorted(users, users)
     return RankingScores(
-        ndcg_at_10=(gains / ideal).mean(),
+        ndcg_at_10=ndcg_by_user(users[hits], places[hits], relevant).mean(),
         recall_at_10=(np.bincount(users, hits, len(relevant)) / relevant).mean(),
         coverage=len(np.unique(items)) / catalogue,
     )

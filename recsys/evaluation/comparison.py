@@ -13,11 +13,10 @@ from recsys.data.ids import Vocabulary
 from recsys.errors import RecsysError
 from recsys.evaluation.ranking import places
 from recsys.live.listing import Lister
-from recsys.metrics import ENOUGH_VALIDATION
+from recsys.metrics import ENOUGH_VALIDATION, ndcg_by_user
 
 Floats = NDArray[np.float64]
 SAMPLE = 1_000_000  # of a version's events, which is plenty to judge the new ones among them
-_DISCOUNTS = 1 / np.log2(np.arange(2, 12))
 
 
 class Comparison(BaseModel):
@@ -170,9 +169,8 @@ def _looked_up(events: Events, source: Events, values: NDArray[np.floating]) -> 
 
 def _ndcg(events: Events, listed_at: Floats) -> Floats:
     """Each user's nDCG@10, where their events are the relevant items."""
-    gains = np.append(_DISCOUNTS, 0)[listed_at.astype(int)]
-    ideal = _DISCOUNTS.cumsum()[np.minimum(np.bincount(events.user_rows), 10) - 1]
-    return np.asarray(np.bincount(events.user_rows, gains) / ideal)
+    hits = listed_at < 10
+    return ndcg_by_user(events.user_rows[hits], listed_at[hits].astype(int), np.bincount(events.user_rows))
 
 
 def _errors(events: Events, ours: Floats, theirs: Floats) -> Comparison:

@@ -12,7 +12,7 @@ from recsys.errors import RecsysError
 from recsys.live.chooser import Chooser
 from recsys.live.entries import Index, Mask, pair_keys
 from recsys.live.list_requests import ListRequest
-from recsys.metrics import RankingEvaluation, RankingScores, ranking_scores
+from recsys.metrics import DISCOUNTS, RankingEvaluation, RankingScores, ranking_scores
 from recsys.model.lists.candidates import leading
 
 REQUESTS_PER_PASS = 1024
@@ -34,7 +34,8 @@ def evaluate_ranking(model: Chooser, events: Events, most_users: int | None = No
         hits = np.isin(pair_keys(users, items), keys)
         return ranking_scores(users, items, hits, np.bincount(events.user_rows), len(counts) - 1)
 
-    popular = np.concatenate([_leading(model, counts, part) for _, part in _passes(requests)])
+    passes = (requests[at : at + REQUESTS_PER_PASS] for at in range(0, len(requests), REQUESTS_PER_PASS))
+    popular = np.concatenate([_leading(model, counts, part) for part in passes])
     return RankingEvaluation(
         **score(*_listed(model, requests)[:2]).model_dump(),
         ranked_users=len(requests),
@@ -86,12 +87,12 @@ class ReplayedLists:
         model, requests = self.model, list(self.waiting.values())
         right = model.catalogue.rows(self.events.items.labels(self.events.item_rows[list(self.waiting)]))
         users, items, found = _listed(model, requests)
-        self.gains[0] += (1 / np.log2(found[items == right[users]] + 2)).sum()
+        self.gains[0] += DISCOUNTS[found[items == right[users]]].sum()
         moments = np.array([request.time for request in requests])
         for trends, some in model.trends().as_of(moments):
             counts = trends.recent[1] * torch.from_numpy(model.catalogue.available)
             trending = _leading(model, counts, [requests[at] for at in some.tolist()])
-            self.gains[1] += (1 / np.log2(np.nonzero(trending == right[some, None])[1] + 2)).sum()
+            self.gains[1] += DISCOUNTS[np.nonzero(trending == right[some, None])[1]].sum()
         self.waiting = {}
 
 
@@ -110,10 +111,6 @@ def _requests(model: Chooser, events: Events) -> list[ListRequest]:
 
 def _keys(model: Chooser, events: Events) -> Index:
     return pair_keys(events.user_rows, model.catalogue.rows(events.items.ids)[events.item_rows])
-
-
-def _passes(requests: Sequence[ListRequest]) -> list[tuple[int, Sequence[ListRequest]]]:
-    return [(at, requests[at : at + REQUESTS_PER_PASS]) for at in range(0, len(requests), REQUESTS_PER_PASS)]
 
 
 def _listed(model: Chooser, requests: Sequence[ListRequest]) -> tuple[Index, Index, Index]:
