@@ -6,6 +6,7 @@ import click
 
 from recsys.cli.options import json_option, run_argument
 from recsys.cli.output import emit
+from recsys.errors import RecsysError
 
 
 @click.command()
@@ -20,7 +21,6 @@ def export(run: Path, out: Path, as_json: bool) -> None:
     import pandas as pd
 
     from recsys.data.writing import write_table
-    from recsys.errors import RecsysError
     from recsys.recommender import load
 
     if out.resolve().is_relative_to(run.resolve() / "versions"):

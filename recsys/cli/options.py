@@ -1,6 +1,6 @@
 """Flags that several commands share. Those for training and reading derive from their declarations."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import wraps
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
@@ -24,6 +24,16 @@ SOURCES = {
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 run_argument = click.argument("run", type=click.Path(path_type=Path))
+distribution_option = click.option(
+    "--distribution", is_flag=True, help="Add the probability of each rating level."
+)
+store_option = click.option(
+    "--store",
+    metavar="URL",
+    envvar="RECSYS_STORE",
+    show_envvar=True,
+    help="The service's store: a SQLite file or a PostgreSQL URL. By default RUN.ratings.db, beside RUN.",
+)
 drop_seen_option = click.option(
     "--drop-seen", is_flag=True, default=None, help="Leave out test pairs that were trained on."
 )
@@ -52,9 +62,9 @@ def reading_options(command: Command) -> Command:
 
     @wraps(command)
     def with_reading(**arguments: Any) -> None:
-        command(reading=validated(ReadOptions, _pop_given(arguments, ReadOptions.model_fields)), **arguments)
+        command(reading=validated(ReadOptions, pop_given(arguments, ReadOptions.model_fields)), **arguments)
 
-    return _decorated(with_reading, *_flags(ReadOptions))
+    return decorated(with_reading, *_flags(ReadOptions))
 
 
 def training_options(command: Command) -> Command:
@@ -62,10 +72,10 @@ def training_options(command: Command) -> Command:
 
     @wraps(command)
     def with_options(config: Path | None, **arguments: Any) -> None:
-        flags = _pop_given(arguments, NAMES)
+        flags = pop_given(arguments, NAMES)
         command(**arguments, **given_options(config, flags))
 
-    return _decorated(
+    return decorated(
         with_options,
         *(click.option(flag(name), metavar="FILE", help=text) for name, text in SOURCES.items()),
         drop_seen_option,
@@ -90,11 +100,11 @@ def _flags(model: type[BaseModel]) -> Iterator[Decorator]:
             yield click.option(flag(name), type=next((k for k in (int, float) if k in kinds), str), help=text)
 
 
-def _decorated(command: Command, *decorators: Decorator) -> Command:
+def decorated(command: Command, *decorators: Decorator) -> Command:
     for decorate in reversed(decorators):
         command = decorate(command)
     return command
 
 
-def _pop_given(arguments: dict[str, Any], names: Any) -> dict[str, Any]:
+def pop_given(arguments: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
     return {name: value for name in names if (value := arguments.pop(name)) is not None}

@@ -2,13 +2,13 @@
 
 import json
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from recsys.cli.options import json_option, run_argument
+from recsys.cli.options import Command, decorated, distribution_option, json_option, run_argument
 from recsys.cli.output import emit, table, write
 from recsys.errors import RecsysError
 
@@ -40,10 +40,8 @@ ratings_option = click.option(
 )
 
 
-def filter_options(command: Callable[..., None]) -> Callable[..., None]:
-    for option in reversed(FILTER_OPTIONS):
-        command = option(command)
-    return command
+def filter_options(command: Command) -> Command:
+    return decorated(command, *FILTER_OPTIONS)
 
 
 @click.command()
@@ -65,7 +63,7 @@ def filter_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.option(
     "--reasons", type=click.IntRange(min=0), default=0, help="Name this many liked items behind each item."
 )
-@click.option("--distribution", is_flag=True, help="Add the probability of each rating level.")
+@distribution_option
 @json_option
 def recommend(
     run: Path, user: str | None, everyone: bool, out: Path | None, rate: tuple[str, ...],

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from recsys.cli.options import Command, flag, json_option, run_argument
+from recsys.cli.options import Command, decorated, flag, json_option, pop_given, run_argument, store_option
 from recsys.cli.output import emit, table
 from recsys.releases import upkeep
 from recsys.releases.rules import Rules
@@ -24,18 +24,18 @@ def release_options(command: Command) -> Command:
 
     @wraps(command)
     def with_rules(**arguments: Any) -> None:
-        flags = {name: arguments.pop(name) for name in Rules.model_fields}
-        command(**arguments, rules={name: value for name, value in flags.items() if value is not None})
+        rules = pop_given(arguments, Rules.model_fields)
+        command(**arguments, rules=rules)
 
-    decorated: Command = with_rules
-    for name, field in reversed(Rules.model_fields.items()):
+    flags = []
+    for name, field in Rules.model_fields.items():
         kind: dict[str, Any] = {"is_flag": True} if field.annotation is bool else {"type": float}
-        decorated = click.option(flag(name), default=None, help=field.description, **kind)(decorated)
+        flags.append(click.option(flag(name), default=None, help=field.description, **kind))
     store = click.option("--store", metavar="URL", help="Also train on what was posted to the service.")
     out = click.option(
         "--out", type=click.Path(path_type=Path), required=True, metavar="RUN", help="The run folder."
     )
-    return out(store(decorated))
+    return decorated(with_rules, out, store, *flags)
 
 
 def announce(release: "Release", result: dict[str, Any], lines: list[str], as_json: bool) -> None:
@@ -119,13 +119,7 @@ def prune(run: Path, keep: int, as_json: bool) -> None:
 @click.command()
 @run_argument
 @click.option("--user", required=True, metavar="ID", help="The user to erase.")
-@click.option(
-    "--store",
-    metavar="URL",
-    envvar="RECSYS_STORE",
-    show_envvar=True,
-    help="The store that the service uses. By default RUN.ratings.db, beside RUN.",
-)
+@store_option
 @json_option
 def forget(run: Path, user: str, store: str | None, as_json: bool) -> None:
     """Erase a user: from the store and the service now, and from every later training."""

@@ -5,7 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from recsys.cli.options import drop_seen_option, json_option, reading_options, run_argument
+from recsys.cli.options import (
+    distribution_option,
+    drop_seen_option,
+    json_option,
+    reading_options,
+    run_argument,
+)
 from recsys.cli.output import error_table, table, write
 from recsys.cli.recommend import given_ratings, ratings_option, warn_of_unknown_items
 from recsys.cli.releases import conclude
@@ -72,7 +78,7 @@ def evaluate(
 @run_argument
 @click.argument("pairs")
 @click.option("--out", type=click.Path(path_type=Path), required=True, metavar="FILE", help="CSV or Parquet.")
-@click.option("--distribution", is_flag=True, help="Add the probability of each rating level.")
+@distribution_option
 @ratings_option
 @reading_options
 @json_option

@@ -17,6 +17,7 @@ from typing import Any
 
 import click
 
+from recsys.cli.options import run_argument, store_option
 from recsys.errors import RecsysError
 from recsys.limits import usable_cores
 
@@ -28,19 +29,13 @@ KEEP_ALIVE_SECONDS = 620
 
 
 @click.command()
-@click.argument("run", type=click.Path(path_type=Path))
+@run_argument
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option(
     "--port", type=click.IntRange(0, 65535), default=8000, show_default=True, help="0 picks a free one."
 )
 @click.option("--workers", type=click.IntRange(min=1), default=1, show_default=True, help="Processes.")
-@click.option(
-    "--store",
-    metavar="URL",
-    envvar="RECSYS_STORE",
-    show_envvar=True,
-    help="Where posted ratings go: a SQLite file or a PostgreSQL URL. By default RUN.ratings.db, beside RUN.",
-)
+@store_option
 @click.option("--open", "is_open", is_flag=True, help="Listen beyond loopback without an API key.")
 @click.option(
     "--allow-host",
