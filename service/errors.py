@@ -48,12 +48,12 @@ class Refusal(HTTPException):
 
 
 @contextmanager
-def blame(*loc: str | int, status: int = 422) -> Iterator[None]:
+def blame(*loc: str | int) -> Iterator[None]:
     """Turns the library's complaint into a refusal that names the field behind it."""
     try:
         yield
     except RecsysError as error:
-        raise Refusal.of(status, "value_error", loc, str(error)) from None
+        raise Refusal.of(422, "value_error", loc, str(error)) from None
 
 
 def _shorten(part: str | int) -> str | int:

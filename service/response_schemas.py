@@ -5,6 +5,7 @@ from typing import Annotated, Literal, NotRequired
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
+Status = Literal["ready", "degraded", "not_ready"]
 Levels = Annotated[list[float] | None, Field(description="The rating levels that `probabilities` refer to")]
 UnknownItems = Annotated[
     list[str] | None,
@@ -146,7 +147,7 @@ class UnusableEvents(BaseModel):
 
 
 class Readiness(Answer):
-    status: Literal["ready", "degraded", "not_ready"]
+    status: Status
     store: Literal["up", "down"]
     model_is_current: bool = Field(description="False while the run's current version cannot be loaded")
     unusable: UnusableEvents | None = Field(

@@ -61,7 +61,7 @@ class Toy:
 
 
 @dataclass(frozen=True)
-class Fitted:
+class ToyFit:
     toy: Toy
     network: nn.Module
     history: Curves
@@ -70,7 +70,7 @@ class Fitted:
     test: float
 
 
-def fit_seeds(draw: Callable[[], Toy], config: Config, seeds: int) -> list[Fitted]:
+def fit_seeds(draw: Callable[[], Toy], config: Config, seeds: int) -> list[ToyFit]:
     """One fit for each seed. A seed draws the same points whatever the config, so results are paired."""
     fits = []
     for seed in range(seeds):
@@ -79,5 +79,5 @@ def fit_seeds(draw: Callable[[], Toy], config: Config, seeds: int) -> list[Fitte
             layers = mlp(toy.train.inputs.shape[1], toy.outputs, config)
             network = nn.Sequential(GaussianNoise(config.noise), layers)
             history = fit(network, toy, config)
-        fits.append(Fitted(toy, network, history, *toy.errors(network), toy.score(network, toy.test)))
+        fits.append(ToyFit(toy, network, history, *toy.errors(network), toy.score(network, toy.test)))
     return fits

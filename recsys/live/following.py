@@ -121,7 +121,7 @@ def forget_erased(model: Biographer, run: Path) -> None:
     if not (file := default_store(run)).exists():
         return
     try:
-        with closing(RatingStore(str(file))) as store:
+        with closing(RatingStore(file)) as store:
             erasures = store.erasures()
     except StoreError as error:
         logger.warning("Users who were erased may still be known to this model. %s", error)

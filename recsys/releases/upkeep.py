@@ -22,13 +22,12 @@ def versions(run: RunPath) -> list[dict[str, Any]]:
 
 def forget(run: RunPath, user: str | int, *, store: str | None = None) -> str:
     """Erases a user in the store, by default the one beside the run, and returns the store's name."""
-    from recsys.data.ids import canonical_id
     from recsys.store import RatingStore, default_store
 
     run_folder.versions(run)  # a mistyped run would get a store of its own, and nobody would be erased
-    with closing(RatingStore(store or str(default_store(Path(run))))) as opened:
+    with closing(RatingStore(store or default_store(Path(run)))) as opened:
         opened.create()
-        opened.forget(canonical_id(user))
+        opened.forget(user)
     return opened.name
 
 

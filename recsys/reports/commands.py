@@ -38,7 +38,7 @@ class Setup(BaseModel):
         """What trains the model with these options: a command or, if a source is a DataFrame, a call."""
         options = self.fixed | dict(options)
         if self.data is not None and None not in options.values():
-            return " ".join(["recsys train", shlex.quote(self.data), *flags(options), "--out retrained"])
+            return f"recsys train {shlex.quote(self.data)} {as_flags(options | {'out': 'retrained'})}"
         keywords = [f"{name}={name if value is None else repr(value)}" for name, value in options.items()]
         return f"recsys.train({', '.join(['data' if self.data is None else repr(self.data), *keywords])})"
 
@@ -47,12 +47,8 @@ class Setup(BaseModel):
         return f"The data is {self.name}. Held fixed: {as_flags(fixed) or 'nothing.'}"
 
 
-def flags(options: Mapping[str, Any]) -> list[str]:
-    return [_flag(name.replace("_", "-"), value) for name, value in options.items()]
-
-
 def as_flags(options: Mapping[str, Any]) -> str:
-    return " ".join(flags(options))
+    return " ".join(_flag(name.replace("_", "-"), value) for name, value in options.items())
 
 
 def _flag(name: str, value: Any) -> str:

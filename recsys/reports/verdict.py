@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from recsys.config import GRADIENT_OPTIONS, Config
 from recsys.metrics import ENOUGH_VALIDATION, Curves
-from recsys.reports.commands import flags
+from recsys.reports.commands import as_flags
 from recsys.reports.margin import Margin, Measure
 from recsys.runs.record import Record
 from recsys.training.loop import default_weight_decay
@@ -78,7 +78,7 @@ def assess(record: Record) -> Verdict:
         causes.append(Cause("behind", "The options that were given do not suit this data.", list(chosen)))
     for label, explanation, options in causes:
         if blamed := {name: chosen[name] for name in options if name in chosen}:
-            reason = f"{figures}. {explanation} Train again without {' '.join(flags(blamed))}"
+            reason = f"{figures}. {explanation} Train again without {as_flags(blamed)}"
             return Verdict(label=label, reason=reason, leave_out=list(blamed))
     if learned_little:
         return Verdict(label="underfitting", reason=f"{figures}. This data may hold no more to learn.")

@@ -57,4 +57,4 @@ def _score_fold(job: Job, rest: Index, held_out: Index) -> Scores | RankingScore
     held = job.known.take(held_out)
     if job.scale is None:
         return RankingScores(**evaluate_ranking(model, held).model_dump())
-    return Scores(**evaluate(model, held.take(held.rated)).model_dump())
+    return Scores(**evaluate(model, held).model_dump())

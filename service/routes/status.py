@@ -4,7 +4,7 @@ from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from .. import metrics, threads
-from ..response_schemas import Health, ModelDescription, Readiness, UnusableEvents
+from ..response_schemas import Health, ModelDescription, Readiness, Status, UnusableEvents
 from ..served import ServedModel
 from ..worker import Worker
 
@@ -33,15 +33,12 @@ def add_health_routes(router: APIRouter, worker: Worker) -> None:
     async def readiness(response: Response) -> Readiness:
         """503 until the store has been read. `degraded` still predicts, and so gives 200."""
         follower, is_current = worker.follower, worker.reloader.is_current
+        status: Status = "ready" if follower.up and is_current else "degraded"
         if not follower.loaded:
-            response.status_code = 503
+            status, response.status_code = "not_ready", 503
         return Readiness(
             model=worker.served.version,
-            status="not_ready"
-            if not follower.loaded
-            else "ready"
-            if follower.up and is_current
-            else "degraded",
+            status=status,
             store="up" if follower.up else "down",
             model_is_current=is_current,
             unusable=UnusableEvents(**follower.unusable) if any(follower.unusable.values()) else None,
