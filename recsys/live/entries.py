@@ -1,6 +1,6 @@
 """Events that came after training, packed so that a user's whole set is one immutable `bytes`.
 
-Ten million events then take 250 MB, and a thread can read a user's events while another replaces them.
+Ten million events then take 260 MB, and a thread can read a user's events while another replaces them.
 """
 
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from recsys.data.events import as_typed as as_typed
 from recsys.model.histories import Histories, timeline
 from recsys.model.rows import row_starts
 
@@ -18,7 +19,15 @@ Mask = NDArray[np.bool_]
 Index = NDArray[np.int64]
 
 ENTRY = np.dtype(
-    [("item", "i4"), ("rating", "f4"), ("time", "f8"), ("weight", "f4"), ("surprise", "f4"), ("use", "u1")]
+    [
+        ("item", "i4"),
+        ("rating", "f4"),
+        ("time", "f8"),
+        ("weight", "f4"),
+        ("surprise", "f4"),
+        ("counted", "?"),  # whether its item's fitted count holds it already
+        ("use", "u1"),
+    ]
 )
 FRESH, ALREADY_FITTED, OFF_SCALE = range(3)  # the values of "use"
 
@@ -81,11 +90,6 @@ def _winners(old_rated: Mask, new_rated: Mask, in_old: Index, in_new: Index) -> 
 
 def rated(ratings: NDArray[Any]) -> Mask:
     return np.asarray(~np.isnan(ratings))
-
-
-def as_typed(ratings: NDArray[Any]) -> NDArray[np.float64]:
-    """Single-precision ratings as they were written: 0.1, not 0.10000000149."""
-    return ratings.astype(str).astype(np.float64)
 
 
 def laid_over(fitted: Histories, owners: Index, entries: Entries) -> Histories:
