@@ -30,11 +30,11 @@ class Settings(BaseModel, frozen=True):
 def worker_app() -> FastAPI:
     """The factory that uvicorn calls in each worker."""
     settings = Settings.model_validate_json(os.environ["RECSYS_SERVE_SETTINGS"])
-    # Torch's imports leave so many objects that each full collection would pause requests for 80 ms.
-    gc.freeze()
     # A small request hands over the GIL at each tensor step, and would wait 5 ms each time for a large one.
     sys.setswitchinterval(0.0005)
     worker = Worker(settings.run, settings.store.get_secret_value(), settings.scratch)
+    # Torch and numba leave so many objects that each full collection would pause requests for 80 ms.
+    gc.freeze()
     worker.checks.append(_stop_if_orphaned)
     guard = Guard(settings.api_key.get_secret_value(), settings.allowed_hosts)
     # FastAPI would look for OpenTelemetry providers on each request: an eighth of a prediction's profile.

@@ -3,6 +3,7 @@
 import logging
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.data.ids import Vocabulary
@@ -17,6 +18,8 @@ from recsys.errors import RecsysError
 
 log = logging.getLogger(__name__)
 
+TOTALS = ("total", "totals", "subtotal", "grand total")
+
 
 def join(table: Table, role: str, dataset: Dataset, options: ReadOptions) -> SideTable:
     """The table of items or of users, with the last row of each id."""
@@ -25,9 +28,9 @@ def join(table: Table, role: str, dataset: Dataset, options: ReadOptions) -> Sid
     position = position_of(table, chosen, flag) if chosen else _find_ids(table, role, dataset)
     cells, bad = to_ids(table, position)
     good, _ = table.good_rows(bad, options.skip_bad_rows)
-    last_id = str(cells[-1])
-    if last_id.lower() in ("total", "totals", "grand total") and ours.row(last_id) == len(ours):
-        good[-1] = False  # a spreadsheet's row of sums
+    # A spreadsheet's row of sums is no item, and each part of a table may end in one.
+    totals = np.flatnonzero(pc.is_in(pc.utf8_lower(cells.cast(pa.string())), pa.array(TOTALS)))
+    good[totals[ours.rows(cells.take(totals).to_pylist()) == len(ours)]] = False
     ids, id_rows = Vocabulary.encode(cells.filter(good))
     if not getattr(options, f"{role}_column"):
         _refuse_a_better_match(table, position, role, dataset, ids)

@@ -9,11 +9,11 @@ import pandas as pd
 import pyarrow as pa
 import torch
 
-from recsys.data.events import Events
+from recsys.data.events import Events, as_typed
 from recsys.data.ids import Id, Vocabulary, canonical_id
 from recsys.errors import RecsysError
 from recsys.live import entries
-from recsys.live.entries import FRESH, OFF_SCALE, Entries, Index, as_typed, pair_keys, rated
+from recsys.live.entries import FRESH, OFF_SCALE, Entries, Index, pair_keys, rated
 from recsys.live.observer import Observer
 from recsys.live.users import GivenEvents, GivenRatings, User, given_events
 from recsys.model.histories import Histories

@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from recsys.data.events import as_typed as as_typed
 from recsys.model.histories import Histories, timeline
 from recsys.model.rows import row_starts
 

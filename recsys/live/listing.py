@@ -11,10 +11,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from recsys.data.events import as_typed
 from recsys.data.ids import Id, canonical_id
 from recsys.errors import RecsysError
 from recsys.live.chooser import Chooser, Chosen
-from recsys.live.entries import Index, as_typed
+from recsys.live.entries import Index
 from recsys.live.list_requests import FILTERS, ORDERING, Listing, ListRequest
 from recsys.live.users import GivenEvents, GivenRatings, User
 from recsys.model.lists.evidence import Evidence

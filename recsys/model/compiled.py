@@ -23,7 +23,7 @@ def compiled(loops: Callable[..., None]) -> Callable[..., None]:
 
     @cache
     def kernel() -> Any:
-        import numba  # this takes 0.3 s, which a model without times or lists never has to spend
+        import numba  # not at the top, as many commands never need it
 
         made = numba.njit(loops, nogil=True, fastmath=FREEDOMS, error_model="numpy")
         with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself

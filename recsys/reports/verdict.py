@@ -10,6 +10,7 @@ from recsys.reports.commands import as_flags
 from recsys.reports.margin import Margin, Measure
 from recsys.runs.record import Record
 from recsys.training.loop import default_weight_decay
+from recsys.training.optimizer import default_rate
 from recsys.training.ranking import WEIGHT_DECAY
 
 Label = Literal["fine", "overfitting", "underfitting", "unstable", "behind", "unknown"]
@@ -98,7 +99,7 @@ def _matters(margin: Margin) -> bool:
 
 
 def _usual_rate(options: dict[str, Any]) -> float:
-    return 0.01 if options.get("optimizer", "adam") == "adam" else 0.1
+    return default_rate(options.get("optimizer", "adam"))
 
 
 def _usual_penalty(record: Record) -> float:

@@ -18,6 +18,10 @@ SCHEDULES: dict[str, Callable[[float], float]] = {
 }
 
 
+def default_rate(optimizer: str) -> float:
+    return 0.01 if optimizer == "adam" else 0.1
+
+
 def trainable(network: nn.Module) -> list[nn.Parameter]:
     """The parameters that gradients train, matrices first."""
     return sorted((p for p in network.parameters() if p.requires_grad), key=lambda p: p.dim() < 2)
@@ -51,7 +55,7 @@ class Optimizer:
         self.parameters = trainable(network)
         self.weights = flatten(network)
         self.penalised = sum(p.numel() for p in self.parameters if p.dim() >= 2)  # biases go free
-        self.peak_rate = config.learning_rate or (0.01 if config.optimizer == "adam" else 0.1)
+        self.peak_rate = config.learning_rate or default_rate(config.optimizer)
         self.moments = torch.zeros_like(self.weights), torch.zeros_like(self.weights)
         self.steps = self.weights.new_zeros(())
 

@@ -281,3 +281,6 @@ def test_changes_alone_make_a_table():
 
 def test_a_row_of_totals_is_no_item(write):
     assert items(write("id,price\n1,2\n2,3\nTotal,5\n")).ids.ids.to_pylist() == ["1", "2"]
+    write("id,price\n1,2\nTotal,2\n", "items/1.csv")
+    folder = write("id,price\n2,3\nTOTAL,3\n", "items/2.csv").parent
+    assert items(folder).ids.ids.to_pylist() == ["1", "2"]

@@ -127,3 +127,14 @@ def test_validation_events_that_fill_the_last_period_leave_some_of_it_to_train_o
     events = random_histories(50, 100, 30)
     _, passes = questions(events, events.times > 0.6, Trends.of(events, 100, LIKING), 500)
     assert 0.1 < torch.cat([asked.validation for asked in passes]).float().mean() < 0.4
+
+
+def test_a_pause_runs_to_the_last_event_before_the_moment():
+    trends = Trends.of(histories([(0, 0, 5, 10), (1, 1, 5, 20), (1, 2, 5, 30)]), 3, LIKING)
+    assert trends.clocks(np.array([5, 20, 21, 99, np.nan])).tolist() == [5, 10, 20, 30, 30]
+
+
+def test_stages_tell_first_picks_from_later_ones():
+    rows = [(user, item, 5, item) for user in range(5) for item in range(3)]
+    first, second, third, new = Links.of(histories(rows), 3, LIKING).stages.tolist()
+    assert first < new == 0 < second < third

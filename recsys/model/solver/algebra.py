@@ -1,6 +1,6 @@
 """Small pieces of linear algebra that the solver shares."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import torch
@@ -9,6 +9,7 @@ from torch import Tensor
 from recsys.model import cluster
 from recsys.model.solver.matrix import Matrix
 
+ROWS_AT_ONCE = 2**15
 TINY = 1e-20  # keeps 0 / 0 at 0, for a system that is already solved
 
 
@@ -32,6 +33,11 @@ def shared_axes(covariance: Tensor, gram: Tensor) -> Axes:
     strengths, rotation = eigen(root.T @ gram.double() @ root)
     inverse = torch.linalg.solve_triangular(root, rotation.T.double(), upper=False, left=False)
     return Axes(root.float() @ rotation, inverse.float(), strengths)
+
+
+def in_blocks(*tables: Tensor) -> Iterator[tuple[Tensor, ...]]:
+    """The same rows of each table, some at a time, so that no temporary is as large as a table."""
+    return zip(*(table.split(ROWS_AT_ONCE) for table in tables), strict=True)
 
 
 def row_dots(left: Tensor, right: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from recsys.model.solver.algebra import TINY, Axes, shared_axes
+from recsys.model.solver.algebra import TINY, Axes, in_blocks, shared_axes
 from recsys.model.solver.profiles import Profiles
 
 # What is believed before the first sweep. Too wide is safer than too narrow, which prunes factors for good.
@@ -52,9 +52,13 @@ class Prior:
         sizes, principal = profiles.principal
         variance = 1 / (sizes[:, None] * mixes.strengths + 1)
         ridge = mixes.inverse.T @ mixes.inverse
-        downhill = over_rows(x.T @ gaps.addcmul(rating_share, shift, value=-1)) - slopes @ ridge
+        pulls = [
+            x.T @ gaps.addcmul(share, shift, value=-1) for x, gaps, share in in_blocks(x, gaps, rating_share)
+        ]
+        downhill = over_rows(torch.stack(pulls).sum(0)) - slopes @ ridge
         direction = principal @ (principal.T @ downhill @ mixes.vectors * variance) @ mixes.vectors.T
-        curvature = over_rows((x @ direction).square_().mul_(rating_share).sum())
+        bends = [(x @ direction).square_().mul_(share).sum() for x, share in in_blocks(x, rating_share)]
+        curvature = over_rows(torch.stack(bends).sum())
         length = (direction * downhill).sum() / (curvature + (direction @ ridge * direction).sum() + TINY)
 
         new_slopes = (slopes + length * direction) @ axes.vectors.T
@@ -80,6 +84,7 @@ class Prior:
         The starting belief counts as one more row.
         """
         over_rows, rated = profiles.ratings.over_rows, (profiles.ratings.counts > 0).float()
-        scatter = over_rows(gaps.T @ (gaps * rated) + (rated.T @ variance)[0].diag())
+        products = [gaps.T @ (gaps * rated) for gaps, rated in in_blocks(gaps, rated)]
+        scatter = over_rows(torch.stack(products).sum(0) + (rated.T @ variance)[0].diag())
         squares = axes.vectors @ scatter @ axes.vectors.T + START_VARIANCE * self.widths.diag()
         return replace(self, covariance=squares / (over_rows(rated.sum()) + 1))

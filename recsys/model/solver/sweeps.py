@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from recsys.model.baseline import Baseline
 from recsys.model.rows import Rows
-from recsys.model.solver.algebra import Axes, row_dots, shared_axes, singular_vectors
+from recsys.model.solver.algebra import Axes, in_blocks, row_dots, shared_axes, singular_vectors
 from recsys.model.solver.matrix import Matrix
 from recsys.model.solver.posterior import Equations, FixedSide, Posterior, Solved, trust_of
 from recsys.model.solver.prior import Prior
@@ -103,7 +103,9 @@ def half_sweep(
 
     # A row follows its prior mean only as far as its ratings let it. The rest of the move changes its gap.
     regressed = side.prior.regressed(profiles, gaps, rating_share, axes)
-    gaps.addcmul_(rating_share, side.prior.moves_to(regressed, profiles.values, axes), value=-1)
+    for some_gaps, shares, some_profiles in in_blocks(gaps, rating_share, profiles.values):
+        some_gaps.addcmul_(shares, side.prior.moves_to(regressed, some_profiles, axes), value=-1)
+    del rating_share, shares  # the means take their memory
     prior = regressed.spread_like(profiles, gaps, variance, axes)
     mean = prior.means(profiles.values).addmm_(gaps, axes.vectors.T)
 
