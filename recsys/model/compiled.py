@@ -18,7 +18,8 @@ def compiled(loops: Callable[..., None]) -> Callable[..., None]:
     """For a function that fills arrays in place. It may be given CPU tensors, and it releases the GIL.
 
     No index is checked unless `NUMBA_BOUNDSCHECK=1` is set, as it is for the tests. The machine code is kept
-    on disk until the function's own file changes, so a loop must read no constant from another file.
+    on disk until the function's own file changes, so a loop must read no constant from another file,
+    and none that a test changes.
     """
 
     @cache

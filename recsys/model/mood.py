@@ -69,7 +69,9 @@ def moods(histories: Histories, residuals: Tensor, owners: Tensor, moments: Tens
     owners_here, moments_here = owners.cpu().long().numpy(), moments.cpu().contiguous().numpy()
     events = (column.cpu() for column in (histories.starts, histories.times, histories.ratings, residuals))
     scale_parts = scale.mean, scale.deviation, (levels[1:] + levels[:-1]) / 2, np.array(scale.shares)
-    _fill(found, owners_here.argsort(kind="stable"), owners_here, moments_here, *events, *scale_parts)
+    _fill(
+        found, owners_here.argsort(kind="stable"), owners_here, moments_here, *events, *scale_parts, DAMPING
+    )
     return torch.from_numpy(found).to(residuals.device)
 
 
@@ -77,7 +79,7 @@ def moods(histories: Histories, residuals: Tensor, owners: Tensor, moments: Tens
 def _fill(
     found: Array, by_owner: Array, owners: Array, moments: Array,
     starts: Array, times: Array, ratings: Array, residuals: Array,
-    mean: float, deviation: float, between_levels: Array, level_shares: Array,
+    mean: float, deviation: float, between_levels: Array, level_shares: Array, damping: float,
 ) -> None:  # fmt: skip
     """Each window's sums are the difference of two running sums along the owner's history."""
     windows, levels = len(WINDOWS), len(level_shares)
@@ -117,7 +119,7 @@ def _fill(
         for window in range(windows):
             first = events_before(moment - WINDOWS[window], 0, count)
             end = events_before(moment + WINDOWS[window] + 1, first, count)
-            damped = end - first + DAMPING
+            damped = end - first + damping
             row[window] = RESIDUAL_GAIN * (running[end, 0] - running[first, 0]) / damped
             row[windows + window] = LOG_GAIN * math.log(1 + end - first)
             if window == 0:
@@ -129,5 +131,5 @@ def _fill(
             if window in HABIT_WINDOWS:
                 for level in range(levels if end > first else 0):
                     votes = (running[end, 2 + level] - running[first, 2 + level]) / level_shares[level]
-                    row[habits + level] = LOG_GAIN * math.log((votes + DAMPING) / damped)
+                    row[habits + level] = LOG_GAIN * math.log((votes + damping) / damped)
                 habits += levels

@@ -9,7 +9,7 @@ from recsys.evaluation.ranking import evaluate_ranking
 from recsys.model.lists import links, neighbours
 from recsys.training import ranking
 
-FLOORS = {"next": 0.1, "missing": 0.304}
+FLOORS = {"next": 0.1, "missing": 0.307}
 BREAKAGES = {
     "order": ("next", neighbours, "ORDERED_WINDOW", 0),
     "ranker": ("missing", ranking, "LEAST_EXAMPLES", 10**9),

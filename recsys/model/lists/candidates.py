@@ -49,7 +49,7 @@ def _inputs(evidence: Evidence, items: Array, cells: Array, clocks: Array) -> li
     audience = _dots(evidence.audience_tastes, links.directions, items)
     standing = evidence.standing.numpy().take(items, 1)
     pause = np.log1p((clocks - views.newest).clip(min=0))
-    usual_popularity = _usual_popularity(evidence)
+    usual_popularity = _usual_popularity(evidence, standing[0])
     return [
         np.log1p(RIDGE_GAIN * ridge.clip(min=0) * (1 + totals)),
         (audience[WHOLE] + audience[RECENT]) / peaks[0],
@@ -69,7 +69,7 @@ def _inputs(evidence: Evidence, items: Array, cells: Array, clocks: Array) -> li
         np.where(np.isnan(pause), LONG_PAUSE, pause)[:, None],
         rows_of(links.stages, items),
         usual_popularity,
-        abs(standing[0] - usual_popularity),
+        abs(standing[0] - usual_popularity) * (totals > 0),
     ]
 
 
@@ -100,9 +100,9 @@ def _ties_in_order(evidence: Evidence, items: Array) -> Array:
     return ties
 
 
-def _usual_popularity(evidence: Evidence) -> Array:
-    """The mean [histories, 1] of the log counts of the recent events' items."""
-    means = np.zeros(len(evidence.views.totals), np.float32)
+def _usual_popularity(evidence: Evidence, of_candidates: Array) -> Array:
+    """The mean [histories, 1] of the log counts of the recent events' items, or else of the candidates."""
+    means: Array = of_candidates.mean(1)
     pulls, log_counts = evidence.views.pulls[RECENT], evidence.standing.numpy()[0]
     loops.fill_means(evidence.starts, evidence.own, pulls, log_counts, means)
     return means[:, None]

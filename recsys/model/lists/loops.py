@@ -25,9 +25,9 @@ def add_tastes(starts: Array, own: Array, pulls: Array, table: Array, tastes: Ar
 
 @compiled
 def fill_means(starts: Array, own: Array, pulls: Array, values: Array, means: Array) -> None:
-    """Each history's mean of its items' `values`, weighted by the pulls."""
+    """Each history's mean of its items' `values`, weighted by the pulls. Without any, its entry stays."""
     for history in range(len(means)):
-        weighted, total = 0.0, 1e-3
+        weighted, total = 1e-3 * means[history], 1e-3
         for event in range(starts[history], starts[history + 1]):
             weighted += pulls[event] * values[min(own[event], len(values) - 1)]
             total += pulls[event]

@@ -55,7 +55,7 @@ class Neighbourhoods:
         """Each user's damped mean [users, anchors] of their residuals [entries] around each anchor."""
         means = torch.zeros(len(rows), anchors)
         tables = self.anchors.cpu(), self.weights.cpu()
-        _fill_means(rows.starts.cpu(), rows.columns.cpu(), residuals.cpu(), *tables, means)
+        _fill_means(rows.starts.cpu(), rows.columns.cpu(), residuals.cpu(), *tables, DAMPING, means)
         return means.to(residuals.device)
 
     def local(self, mean_residuals: Tensor, users: Tensor, items: Tensor) -> Tensor:
@@ -68,11 +68,17 @@ class Neighbourhoods:
 
 @compiled
 def _fill_means(
-    starts: Array, items: Array, residuals: Array, anchors: Array, weights: Array, means: Array
+    starts: Array,
+    items: Array,
+    residuals: Array,
+    anchors: Array,
+    weights: Array,
+    damping: float,
+    means: Array,
 ) -> None:
     totals = np.zeros(means.shape[1], np.float32)
     for user in range(len(means)):
-        totals[:] = DAMPING
+        totals[:] = damping
         for entry in range(starts[user], starts[user + 1]):
             item, residual = items[entry], residuals[entry]
             for place in range(anchors.shape[1]):
