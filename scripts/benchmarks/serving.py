@@ -59,25 +59,26 @@ def _side_by_side(ours: Server, peer: Server, path: str, bodies: list[Row], turn
 
 
 def fresh_batch(bench: Bench) -> Rows:
-    """In each round, every user gets a new rating. One client then asks small questions beside the batch."""
+    """In each round, every user gets a new rating. In every other, small questions run beside the batch."""
     seconds: list[float] = []
     waits: list[float] = []
     with _trained(bench) as (folder, events), _recsys(folder) as server, ThreadPoolExecutor(1) as pool:
         users, random = events["user"].unique()[:FRESH_USERS].tolist(), np.random.default_rng(0)
-        for _ in range(ROUNDS):
+        for number in range(2 * ROUNDS):
             rated, asked = random.choice(events["item"].unique(), (2, len(users))).tolist()
             ratings = [{"user_id": u, "item_id": i, "rating": 4} for u, i in zip(users, rated, strict=True)]
             server.post("/v1/ratings", json.dumps({"ratings": ratings}))
             batch = pool.submit(
                 server.post, "/v1/predict/batch", json.dumps({"user_ids": users, "item_ids": asked})
             )
-            while not batch.done():
+            while number % 2 and not batch.done():
                 waits.append(server.post("/v1/predict", '{"user_id": 1, "item_id": 1}'))
             seconds.append(batch.result())
     yield {
         "users": len(users),
-        "the batch, s": round(median(seconds), 2),
-        "small requests beside it": len(waits),
+        "the batch alone, s": round(median(seconds[::2]), 2),
+        "beside small requests, s": round(median(seconds[1::2]), 2),
+        "small requests": len(waits),
         "their p99, ms": round(1000 * float(np.quantile(waits, 0.99)), 1),
     }
 
