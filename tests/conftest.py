@@ -14,10 +14,6 @@ from recsys.data.synthetic import synthetic
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 
-# Compiled loops check every index, here and in the processes that tests start. That code is cached apart.
-os.environ["NUMBA_BOUNDSCHECK"] = "1"
-os.environ["NUMBA_CACHE_DIR"] = str(Path(__file__).parents[1] / ".pytest_cache" / "numba")
-
 
 @pytest.fixture(scope="session")
 def real_data():

@@ -17,16 +17,16 @@ FREEDOMS = {"reassoc", "contract", "arcp"}
 def compiled(loops: Callable[..., None]) -> Callable[..., None]:
     """For a function that fills arrays in place. It may be given CPU tensors, and it releases the GIL.
 
-    No index is checked unless `NUMBA_BOUNDSCHECK=1` is set, as it is for the tests. The machine code is kept
-    on disk until the function's own file changes, so a loop must read no constant from another file,
-    and none that a test changes.
+    The machine code is kept on disk until the function's own file changes. A loop must therefore read no
+    constant from another file, and none that a test changes.
     """
 
     @cache
     def kernel() -> Any:
         import numba  # not at the top, as many commands never need it
 
-        made = numba.njit(loops, nogil=True, fastmath=FREEDOMS, error_model="numpy")
+        # Checking each index costs a list 4% of its time, and keeps a damaged table from corrupting memory.
+        made = numba.njit(loops, nogil=True, boundscheck=True, fastmath=FREEDOMS, error_model="numpy")
         with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
             made.enable_caching()
         return made

@@ -1,6 +1,6 @@
 """The inner loops of a list. Each takes histories as `starts` and `own`, the rows of their items.
 
-An item that is newer than a table has its last, blank row. An unsigned index skips the check for a negative.
+An item that is newer than a table has its last, blank row. An unsigned index skips the test for a negative.
 """
 
 import numpy as np
