@@ -23,7 +23,7 @@ def compiled(loops: Callable[..., None]) -> Callable[..., None]:
 
     @cache
     def kernel() -> Any:
-        import numba  # not at the top, as many commands never need it
+        import numba  # loading it takes most of a second, which a model of ratings alone never has to spend
 
         # Checking each index costs a list 4% of its time, and keeps a damaged table from corrupting memory.
         made = numba.njit(loops, nogil=True, boundscheck=True, fastmath=FREEDOMS, error_model="numpy")

@@ -4,15 +4,13 @@ Comparing an item with each of a user's ratings would cost a pass over their his
 Instead each item belongs softly to a few anchors, and each user keeps a mean residual for each anchor.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from recsys.model import cluster
-from recsys.model.compiled import Array, compiled
 from recsys.model.rows import BLOCK_ROWS, Rows
 
 ANCHORS_PER_ITEM = 12  # the weights of any further ones would be next to nothing
@@ -53,10 +51,14 @@ class Neighbourhoods:
 
     def mean_residuals(self, rows: Rows, residuals: Tensor, anchors: int) -> Tensor:
         """Each user's damped mean [users, anchors] of their residuals [entries] around each anchor."""
-        means = torch.zeros(len(rows), anchors)
-        tables = self.anchors.cpu(), self.weights.cpu()
-        _fill_means(rows.starts.cpu(), rows.columns.cpu(), residuals.cpu(), *tables, DAMPING, means)
-        return means.to(residuals.device)
+        memberships = self.weights.new_zeros(len(self.weights), anchors).scatter_(
+            1, self.anchors, self.weights
+        )
+
+        def means(_: slice, block: Rows) -> tuple[Tensor]:
+            return (block.sum(memberships, block.values).div_(block.sum(memberships).add_(DAMPING)),)
+
+        return replace(rows, values=residuals).by_blocks(means)[0]
 
     def local(self, mean_residuals: Tensor, users: Tensor, items: Tensor) -> Tensor:
         """For each pair [pairs], the user's mean residual around the item."""
@@ -64,26 +66,3 @@ class Neighbourhoods:
         cells = near.anchors.add_(users[:, None], alpha=mean_residuals.shape[1])
         found = mean_residuals.view(-1).index_select(0, cells.view(-1))
         return torch.linalg.vecdot(found.view_as(cells), near.weights)  # type: ignore[no-any-return]
-
-
-@compiled
-def _fill_means(
-    starts: Array,
-    items: Array,
-    residuals: Array,
-    anchors: Array,
-    weights: Array,
-    damping: float,
-    means: Array,
-) -> None:
-    totals = np.zeros(means.shape[1], np.float32)
-    for user in range(len(means)):
-        totals[:] = damping
-        for entry in range(starts[user], starts[user + 1]):
-            item, residual = items[entry], residuals[entry]
-            for place in range(anchors.shape[1]):
-                anchor, weight = np.uint64(anchors[item, place]), weights[item, place]
-                means[user, anchor] += weight * residual
-                totals[anchor] += weight
-        for anchor in range(len(totals)):
-            means[user, anchor] /= totals[anchor]
