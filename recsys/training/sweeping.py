@@ -69,8 +69,9 @@ class Sweeping:
         if keep is not None:
             solver = self._solver(matrices)
             solution, normaliser = solver.solve_users(solution), solver.users.normaliser
-            for _ in range(sweeps):
-                solution = solver.sweep(solution)
+            for _ in range(sweeps):  # in two steps, so that the last solution is not held beside the next
+                solution = solver.solve_items(solution)
+                solution = solver.solve_users(solution)
             audience = audience_factors(solver, solution) if audience else None
             del solver  # its profiles are as large as the tables
 

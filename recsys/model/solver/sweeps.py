@@ -77,8 +77,13 @@ class Solver:
         return self.solve_users(Solution(users, items, sizes.new_tensor(START_NOISE)))
 
     def sweep(self, solution: Solution) -> Solution:
+        return self.solve_users(self.solve_items(solution))
+
+    def solve_items(self, solution: Solution) -> Solution:
+        """`solve_users` must follow. It starts from the users' means alone, so their variances are let go."""
         items, _ = half_sweep(self.items, solution.items, self.users, solution.users, solution.noise)
-        return self.solve_users(replace(solution, items=items))
+        means_alone = replace(solution.users.posterior, variance=torch.empty(0))
+        return Solution(Side(means_alone, solution.users.prior), items, solution.noise)
 
     def solve_users(self, solution: Solution) -> Solution:
         users, noise = half_sweep(self.users, solution.users, self.items, solution.items, solution.noise)
