@@ -16,6 +16,7 @@ from recsys.evaluation.ranking import evaluate_ranking
 from recsys.evaluation.replay import Replay, replay
 from recsys.live.listing import Lister
 from recsys.metrics import Evaluation, RankingEvaluation
+from recsys.model.scale import Scale
 
 log = logging.getLogger(__name__)
 
@@ -46,8 +47,7 @@ def assess(
     replaying: bool, against: Lister | None, max_mse: float | None, min_ndcg: float | None,
 ) -> Assessment:  # fmt: skip
     """Scores `data`, or else the model's test rows. Neither model is changed."""
-    if model.scale is None and max_mse is not None:
-        raise RecsysError("--max-mse does not apply: there are no ratings. Gate the lists with --min-ndcg")
+    check_max_mse(max_mse, model.scale)
     if data is None:
         model = _as_trained(model)  # it may have observed its test rows since
     events, found = _events(model, data, reading, drop_seen), Assessment()
@@ -71,6 +71,11 @@ def assess(
         mse, ndcg = getattr(found, "mse", None), getattr(found, "ndcg_at_10", None)
     found.objections = list(missed_limits("replay" if replaying else "test", mse, max_mse, ndcg, min_ndcg))
     return found
+
+
+def check_max_mse(max_mse: float | None, scale: Scale | None) -> None:
+    if max_mse is not None and scale is None:
+        raise RecsysError("--max-mse does not apply: there are no ratings. Gate the lists with --min-ndcg")
 
 
 def missed_limits(

@@ -10,7 +10,7 @@ import tomli_w
 
 from recsys.data.dataset import Source
 from recsys.errors import RecsysError, RefusedError
-from recsys.evaluation.assessment import missed_limits
+from recsys.evaluation.assessment import check_max_mse, missed_limits
 from recsys.evaluation.comparison import Comparison
 from recsys.model import cluster
 from recsys.recommender import Recommender, open_version
@@ -59,8 +59,7 @@ def prepare_release(data: Source, run: RunPath, rules: Rules, **options: Any) ->
     if options.get("store") is None:
         options["store"] = _erasures_beside(run)
     job = prepare(data, **options)
-    if rules.max_mse is not None and job.scale is None:
-        raise RecsysError("--max-mse does not apply: there are no ratings. Gate the lists with --min-ndcg")
+    check_max_mse(rules.max_mse, job.scale)
     if rules.min_ndcg is not None and not job.config.lists:
         raise RecsysError("--min-ndcg does not apply: no lists are trained")
     if rules.if_better and job.test is None and cluster.rank() == 0:

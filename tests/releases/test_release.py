@@ -240,6 +240,8 @@ def test_without_ratings_the_gates_go_by_ndcg(data):
         recsys.train(clicks, out="run", min_ndcg=0.99)
     with pytest.raises(RecsysError, match="min_ndcg"):
         recsys.train(clicks, out="run", max_mse=1)
+    with pytest.raises(RecsysError, match="max_mse does not apply"):
+        first.evaluate(max_mse=1)
     assert first.evaluate().ndcg_at_10 == first.record.lists.test.ndcg_at_10
     same = run("evaluate", "run", "--against", first.version)
     assert same["against"]["score"] == pytest.approx(same["ndcg_at_10"]) == first.record.lists.test.ndcg_at_10
