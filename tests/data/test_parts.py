@@ -75,6 +75,19 @@ def test_skipped_rows_of_a_side_table_in_parts_are_counted(write, caplog):
     assert f"Skipped 1 bad row of {folder / '2.csv'}" in caplog.text
 
 
+@pytest.mark.parametrize("role", ["items", "users"])
+def test_a_missing_id_of_a_side_table_is_named_by_its_part(write, role):
+    write("id,title\n10,A\n,\n2,B\n", "side/1.csv")
+    write("title,id\nE,8\n", "side/3.csv")
+    part = write("title,id\n\nC,7\n,\nD,\n", "side/2.csv")
+    messages = []
+    for source in (part, part.parent):
+        with pytest.raises(RecsysError, match=r"2\.csv, line 5, column 'id': the id is missing") as refusal:
+            load_dataset(FRAME, **{role: source})
+        messages.append(str(refusal.value))
+    assert messages[0] == messages[1]
+
+
 def test_partitions_are_columns_of_text(tmp_path, rows):
     FRAME.to_parquet(tmp_path / "events", partition_cols=["user"])
     assert rows(load_dataset(tmp_path / "events").events) == ROWS

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path, PurePath
 from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
 
 from recsys.data.ids import plain
@@ -57,13 +58,22 @@ def one_table(parts: Iterable[Table], skip_bad_rows: bool) -> Table:
     first, *others = whole = [part.whole() for part in parts]
     if not others:
         return first
-    kept = []
+    kept, kept_rows = [], []
     for part in whole:
         columns = _columns_like(first, part)
         good, _ = part.good_rows([], skip_bad_rows)
         kept.append([column.filter(good) for column in columns])
-    origin = f"{first.origin} and {len(others):,} more"
-    return Table(origin, first.names, [joined(pieces) for pieces in zip(*kept, strict=True)])
+        kept_rows.append(np.flatnonzero(good))
+
+    def in_parts(row: int) -> str:
+        for part, rows in zip(whole, kept_rows, strict=True):
+            if row < len(rows):
+                return part.where(int(rows[row]))
+            row -= len(rows)
+        raise IndexError(row)
+
+    columns = [joined(pieces) for pieces in zip(*kept, strict=True)]
+    return Table(f"{first.origin} and {len(others):,} more", first.names, columns, in_parts=in_parts)
 
 
 def joined(pieces: Sequence[pa.Array | pa.ChunkedArray]) -> pa.ChunkedArray:

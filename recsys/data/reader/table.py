@@ -41,6 +41,8 @@ class Table:
     place: Callable[[int], int] = lambda row: row + 1
     unit: str = "row"
     bad: Sequence[BadRows] = ()
+    in_parts: Callable[[int], str] | None = None
+    """For a table that was joined from several files: where each row was in its own."""
 
     def __len__(self) -> int:
         return len(self.columns[0]) if self.columns else 0
@@ -59,6 +61,10 @@ class Table:
         name = self.names[column] if self.names and column < len(self.names) else ""
         return repr(name) if name else str(column + 1)
 
+    def where(self, row: int) -> str:
+        """A row as messages call it: by its file, and its place there."""
+        return self.in_parts(row) if self.in_parts else f"{self.origin}, {self.unit} {self.place(row)}"
+
     def bad_cells(self, rows: Mask, column: int, problem: str) -> BadRows:
         return BadRows(rows, problem, column, self.columns[column])
 
@@ -76,7 +82,7 @@ class Table:
                 log.warning("Skipped %s of %s", counted(len(rows), "bad row"), self.origin)
             return good, len(rows)
         _, problem, column, cells = next(bad for bad in found if bad.rows[rows[0]])
-        place = f"{self.origin}, {self.unit} {self.place(int(rows[0]))}"
+        place = self.where(int(rows[0]))
         if column is not None:
             place += f", column {self.label(column)}"
         if cells is not None and (value := cells[rows[0]].as_py()) is not None:
