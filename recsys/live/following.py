@@ -1,7 +1,6 @@
 """Keeps a model up to date with a store."""
 
 import logging
-import math
 from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -9,7 +8,11 @@ from pathlib import Path
 from threading import Lock
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+
 from recsys.data.ids import Vocabulary
+from recsys.data.times import Seconds
 from recsys.live.biographer import Biographer
 from recsys.runs.folder import version_name
 from recsys.store import Erasures, RatingStore, StoreError, default_store
@@ -137,11 +140,30 @@ def _users(model: Biographer) -> Vocabulary:
 
 def _forget(model: Biographer, erasures: Erasures, roster: Roster) -> None:
     """A version keeps the history of a user who came back. One saved before the erasure cannot have it."""
-    times = {}
-    for digest, user_id in roster.ids(erasures.by_digest).items():
-        erased = datetime.fromtimestamp(erasures.by_digest[digest], UTC)
+    if not (named := roster.ids(erasures.by_digest)):
+        return
+    user_ids, strangers = list(named.values()), []
+    for digest, user_id, earliest in zip(named, user_ids, _earliest_times(model, user_ids), strict=True):
+        erased_at = erasures.by_digest[digest]
         # A version is named for the time of its saving. An event's own time may come from a wrong clock.
-        saved_before = model.version < version_name(erased)
-        times[user_id] = math.inf if saved_before else erased.timestamp()
-    if times:
-        model.forget(list(times), list(times.values()))
+        saved_before = model.version < version_name(datetime.fromtimestamp(erased_at, UTC))
+        came_back = earliest > erased_at
+        if saved_before or not came_back:
+            strangers.append(user_id)
+    if strangers:
+        model.forget(strangers)
+
+
+def _earliest_times(model: Biographer, user_ids: list[str]) -> Seconds:
+    """Over each user's fitted events and test rows. NaN if there are none, or if one has no time."""
+    users = Vocabulary(pa.array(user_ids, pa.string()))
+    fitted = model.fitted.histories.take(model.users.rows(users.ids))
+    owners, times = fitted.owners().numpy(), fitted.times.numpy()
+    if (test := model.test_events) is not None:
+        test_owners = users.rows(test.users.ids)[test.user_rows]
+        theirs = np.flatnonzero(test_owners < len(users))
+        owners = np.append(owners, test_owners[theirs])
+        times = np.append(times, np.full(len(theirs), np.nan) if test.times is None else test.times[theirs])
+    earliest = np.full(len(users), np.inf)
+    np.minimum.at(earliest, owners, np.where(np.isnan(times), -np.inf, times))
+    return np.where(np.isfinite(earliest), earliest, np.nan)

@@ -112,18 +112,14 @@ class Observer:
             self._count(old[~stays], -1)
             self._keep(ids, old_owners[stays], old[stays])
 
-    def forget(self, user_ids: "Ids | Id", times: Iterable[float] | None = None) -> None:
-        """Makes these users strangers. A fitted history stays if all of it is later than its user's time."""
+    def forget(self, user_ids: "Ids | Id") -> None:
+        """Makes these users strangers."""
         ids = canonical_ids([user_ids] if np.isscalar(user_ids) else cast("Ids", user_ids)).to_pylist()
-        histories = self.fitted.histories
         with self._writing:
             self._count(self._entries_of(list(set(ids)))[1], -1)
-            for id, erased_at in zip(ids, [np.inf] * len(ids) if times is None else times, strict=True):
-                row = self.users.row(id)
-                fitted_times = histories.times[histories.starts[row] : histories.starts[row + 1]]
-                if not (len(fitted_times) and fitted_times[0] > erased_at):
-                    self._forgotten.add(id)
-                    self._touched[row] = True
+            for id in ids:
+                self._forgotten.add(id)
+                self._touched[self.users.row(id)] = True
                 self._observed.pop(id, None)
 
     def update_items(self, items: Iterable[Mapping[str, Any]] | pd.DataFrame) -> None:

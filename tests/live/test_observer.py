@@ -107,11 +107,6 @@ def test_a_forgotten_user_is_a_stranger_and_can_start_afresh(live):
     assert returned == pytest.approx(twin)
 
 
-def test_a_user_who_came_back_before_this_training_is_not_forgotten(live):
-    live.forget([1, 2], [0, 2e9])
-    assert live.predict([1, 2], 3)["user_known"].tolist() == [True, False]
-
-
 def test_search_follows_the_catalogue(live):
     assert live.search_items("kettle").empty
     live.update_items(pd.DataFrame({"item_id": ["k", 3], "title": ["Blue Kettle", "Red Kettle"]}))

@@ -4,6 +4,7 @@ import time
 from contextlib import closing
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -175,6 +176,37 @@ def test_a_user_with_only_test_rows_is_erased_too(ratings, tmp_path):
     for erased in model, recsys.load(run), recsys.load(run, store=str(default_store(run))):
         assert len(erased.history("tested")) == 0
         assert "tested" not in erased.user_ids()
+
+
+def test_a_user_is_kept_only_if_every_fitted_and_held_out_event_follows_the_erasure(ratings, ids, tmp_path):
+    old, new, (first, second, _) = 1e9, time.time() + 3600, ids[1]
+    kept = {"fitted": (new, None), "held out": (None, new), "both": (new, new)}
+    erased = {
+        "old fitted": (old, new), "old held out": (new, old), "only old": (None, old),
+        "undated fitted": (np.nan, new), "undated held out": (new, np.nan),
+    }  # fmt: skip
+
+    def rows(part, item):
+        found = [(user, item, 4, at[part]) for user, at in (kept | erased).items() if at[part] is not None]
+        return pd.DataFrame(found, columns=["user_id", "item_id", "rating", "time"])
+
+    data = pd.concat(
+        [ratings[["user_id", "item_id", "rating"]].astype({"user_id": str, "item_id": str}), rows(0, first)]
+    )
+    model, run = recsys.train(data, test=rows(1, second), epochs=0), tmp_path / "run"
+    with closing(RatingStore(default_store(run))) as store:
+        store.create()
+        for user in kept | erased:
+            store.forget(user)
+    model.save(run)
+    for loaded in recsys.load(run), recsys.load(run, store=str(default_store(run))):
+        assert [loaded.history(user)["item_id"].tolist() for user in kept] == [
+            [first],
+            [second],
+            [first, second],
+        ]
+        assert loaded.predict(["both", "old fitted"], second)["user_known"].tolist() == [True, False]
+        assert [user for user in erased if len(loaded.history(user)) or user in loaded.user_ids()] == []
 
 
 @pytest.mark.parametrize("timed", [True, False])
