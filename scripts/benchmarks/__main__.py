@@ -101,8 +101,13 @@ def _cells(values: list[object]) -> list[str]:
     """The floats of a column all get as many decimals as the longest, and at most four."""
     floats = [f"{value:.4f}".rstrip("0") for value in values if isinstance(value, float)]
     decimals = max((len(text.partition(".")[2]) for text in floats), default=0)
-    formats = {float: f",.{decimals}f", int: ","}
-    return [format(v, next((f for kind, f in formats.items() if isinstance(v, kind)), "")) for v in values]
+
+    def cell(value: object) -> str:
+        if isinstance(value, float):
+            return f"{value:,.{decimals}f}"
+        return f"{value:,}" if isinstance(value, int) else str(value)
+
+    return [cell(value) for value in values]
 
 
 if __name__ == "__main__":

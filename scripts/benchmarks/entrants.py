@@ -91,7 +91,9 @@ def list_answer(name: str, bench: Bench, split: Split) -> tuple[Lists, str] | No
         peer._replace(start=peer.start | {"liked_only": only}).answer(bench, split) for only in (True, False)
     ]
     found = [answer for answer in both if answer]
-    return max(found, key=lambda answer: ndcg_at_10(answer[0], split.test)) if found == both else None
+    if len(found) < len(both):
+        return None
+    return max(found, key=lambda answer: ndcg_at_10(answer[0], split.test))
 
 
 def sasrec(bench: Bench, data: str, split: Split) -> tuple[Lists, int] | None:

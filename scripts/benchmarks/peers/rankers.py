@@ -30,9 +30,8 @@ class Seen:
         scores[-1] = self.matrix.getnnz(axis=0)
         scores[self.rows] = -np.inf
         top = np.argpartition(scores, -10)[:, -10:]
-        top = self.items.to_numpy()[
-            np.take_along_axis(top, np.argsort(-np.take_along_axis(scores, top, 1)), 1)
-        ]
+        best_first = np.argsort(-np.take_along_axis(scores, top, 1))
+        top = self.items.to_numpy()[np.take_along_axis(top, best_first, 1)]
 
         def lists(test: pd.DataFrame) -> Lists:
             users = pd.Index(test["user"].unique())
