@@ -146,9 +146,8 @@ class Observer:
             data = pd.DataFrame(data)
         if self.scale is not None and self.scale.low < self.scale.high:  # a few ratings cannot show a scale
             reading = {"scale": (self.scale.low, self.scale.high)} | reading
-        events = load_dataset(
-            cast(Source, data), self.record.like_training(validated(ReadOptions, reading))
-        ).events
+        options = self.record.like_training(validated(ReadOptions, reading))
+        events = load_dataset(cast(Source, data), options).events
         self.check_ratings(as_typed(np.unique(events.ratings[events.rated])))
         return events
 

@@ -22,10 +22,8 @@ class Baseline:
     @classmethod
     def fit(cls, matrix: Matrix) -> "Baseline":
         users = matrix.users.values.new_zeros(len(matrix.users), 1)
-        user_sums, item_sums = (
-            _value_sums(matrix.users, len(matrix.items)),
-            _value_sums(matrix.items, len(users)),
-        )
+        user_sums = _value_sums(matrix.users, len(matrix.items))
+        item_sums = _value_sums(matrix.items, len(matrix.users))
         for _ in range(ROUNDS):
             items = (item_sums - matrix.items.sum(users)) / (matrix.items.counts + DAMPING)
             users = (user_sums - matrix.users.sum(items)) / (matrix.users.counts + DAMPING)

@@ -88,7 +88,9 @@ def gathered(local: Tensor) -> Tensor:
     """On the first process, every process's rows in order. The others keep their own."""
     if not _joined.get():
         return local
-    lengths = total(torch.eye(size(), dtype=torch.int64)[rank()] * len(local)).tolist()
+    own_length = torch.zeros(size(), dtype=torch.int64)
+    own_length[rank()] = len(local)
+    lengths = total(own_length).tolist()
     if rank():
         distributed.send(local.contiguous(), 0)
         return local

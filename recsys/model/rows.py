@@ -82,12 +82,9 @@ class Rows:
     def sorted(self) -> tuple["Rows", Tensor]:
         """The same rows with their columns in order, and the position [entries] that each entry came from."""
         by_column = self.columns.argsort(stable=True)
-        order = by_column.index_select(
-            0, self.row_of_entries().index_select(0, by_column).argsort(stable=True)
-        )
-        return Rows(
-            self.starts, self.columns.index_select(0, order), self.values.index_select(0, order)
-        ), order
+        order = grouped(by_column, self.row_of_entries())
+        columns, values = self.columns.index_select(0, order), self.values.index_select(0, order)
+        return Rows(self.starts, columns, values), order
 
     def minus(self, offsets: Tensor) -> "Rows":
         """The same entries, each less its column's offset."""
@@ -144,6 +141,11 @@ def joined(parts: list[Tensor]) -> Tensor:
     return parts[0] if len(parts) == 1 else torch.cat(parts)
 
 
+def grouped(order: Tensor, rows: Tensor) -> Tensor:
+    """The positions in `order`, sorted by `rows[position]`. Within a row they keep their order."""
+    return order.index_select(0, rows.index_select(0, order).argsort(stable=True))
+
+
 def history_order(users: Tensor, times: Tensor | None) -> Tensor:
     """The order [events] by user, oldest first. Events without a time come first. Ties keep their order."""
     if times is None:
@@ -151,8 +153,7 @@ def history_order(users: Tensor, times: Tensor | None) -> Tensor:
     # Torch sorts integers four times faster. A float's bits are in its order, or in reverse if negative.
     bits = times.nan_to_num(-torch.inf).view(torch.int64)
     bits[bits < 0] ^= torch.iinfo(torch.int64).max
-    by_time = bits.argsort(stable=True)
-    return by_time.index_select(0, users.index_select(0, by_time).argsort(stable=True))
+    return grouped(bits.argsort(stable=True), users)
 
 
 def row_starts(counts: Tensor) -> Tensor:

@@ -71,7 +71,7 @@ def verified_version(run: RunPath, version: str | None = None) -> Path:
             )
         checksums = _Manifest.model_validate_json(manifest).sha256
         changed = [name for name, checksum in checksums.items() if _checksum(folder / name) != checksum]
-        fault = changed and f"{changed[0]} has changed since it was written"
+        fault = f"{changed[0]} has changed since it was written" if changed else None
     except FileNotFoundError as error:
         fault = f"{Path(error.filename).name} is missing"
     except OSError as error:
@@ -143,7 +143,7 @@ def prune(run: RunPath, keep: int) -> list[str]:
     if keep < 1:
         raise RecsysError(f"keep at least 1 version, not {keep}")
     run = Path(run)
-    _pointer(run)
+    _pointer(run)  # before the lock, which would create the folder
     with _locked(run) as staging:
         current = verified_version(run).name  # were it damaged, the others would be needed
         deleted = [name for name in versions(run) if name != current][keep - 1 :]

@@ -6,6 +6,7 @@ from functools import cache, cached_property, lru_cache, partial
 from importlib.metadata import version
 from typing import Protocol
 
+import torch
 from torch import Tensor, nn
 
 from recsys.config import GRADIENT_OPTIONS, Config
@@ -114,7 +115,7 @@ class Experiment:
 
     def default_error(self, config: Config) -> float | None:
         """What the default options reach on these validation rows, to judge other options by."""
-        defaults = Config(**config.model_dump(exclude_unset=True, exclude=MODEL_OPTIONS))
+        defaults = _with_default_model(config)
         if config.options() == defaults.options() or config.epochs == 0 or self.problem.size > LARGE:
             return None
         return self._default_trial.error
@@ -122,7 +123,7 @@ class Experiment:
     def finish(self, trial: Trial) -> Recommender:
         """With `refit`, the validation rows are fitted too. Only the first process gets all of the users."""
         began, job, problem, config = time.perf_counter(), self.job, self.problem, trial.config
-        fitted_events = problem.training | config.refit
+        fitted_events = torch.ones_like(problem.training) if config.refit else problem.training
         fitted = Fitted(self._histories, *self._counts(fitted_events), rater=None)
         record = Record(
             source=job.dataset.name,
@@ -165,7 +166,7 @@ class Experiment:
                 Baseline.fit(problem.matrices(fitted_events).rated) if config.refit else problem.baseline
             )
             rater = self._embeddings(config).rater(trial.network, trial.history, config, baseline)
-        return replace(rater, baseline=Baseline(self.problem.gathered(baseline.users), baseline.items))
+        return replace(rater, baseline=Baseline(problem.gathered(baseline.users), baseline.items))
 
     def _fit_ranker(self, config: Config, on_epoch: EpochCallback | None) -> RankerTrial:
         """The first process trains it alone."""
@@ -174,7 +175,8 @@ class Experiment:
 
     @cached_property
     def _list_training(self) -> ListTraining:
-        validation, features = self.problem.gathered(~self.problem.training), self.problem.item_features[:-1]
+        validation = self.problem.gathered(~self.problem.training)
+        features = self.problem.item_features[:-1]  # without the row for unknown items
         return ListTraining(
             self._histories, validation.cpu(), features.cpu(), self.job.scale, self.job.config.seed
         )
@@ -185,7 +187,7 @@ class Experiment:
 
     @cached_property
     def _default_trial(self) -> Trial:
-        return self.fit(Config(**self.job.config.model_dump(exclude_unset=True, exclude=MODEL_OPTIONS)))
+        return self.fit(_with_default_model(self.job.config))
 
     def _embeddings(self, config: Config) -> Embeddings:
         return self._made(config.embeddings, Sizes.of(self.problem, config), config.sweeps, config.seed)
@@ -195,7 +197,7 @@ class Experiment:
         problem = self.problem
         users = problem.users[events].bincount(minlength=len(problem.histories))
         items = problem.items[events].bincount(minlength=len(problem.item_features))
-        return self.problem.gathered(users.int()), self.problem.total(items.int())
+        return problem.gathered(users.int()), problem.total(items.int())
 
     def _baseline_scores(self) -> Scores | None:
         problem, held = self.problem, validation_ratings(self.problem)
@@ -209,6 +211,10 @@ def _embeddings(
     if mode == "solved":
         return Solved(problem, sizes, sweeps, seed, timed)
     return Learned(problem, sizes.dim, seed, timed)
+
+
+def _with_default_model(config: Config) -> Config:
+    return Config(**config.model_dump(exclude_unset=True, exclude=MODEL_OPTIONS))
 
 
 @cache

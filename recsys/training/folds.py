@@ -39,7 +39,7 @@ def is_timed(problem: Problem) -> bool:
 
 def validation_ratings(problem: Problem) -> Tensor:
     """The positions of the validation ratings that the MLP is scored on: all, or an even sample."""
-    events = problem.validation[problem.rated[problem.validation]]
+    events = problem.rated_validation
     return events[:: problem.count(len(events)) // MOST_VALIDATION + 1]
 
 

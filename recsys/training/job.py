@@ -68,11 +68,11 @@ def prepare(
     if config.split != "random" and dataset.unread_times:
         raise RecsysError(dataset.unread_times)
 
-    stored = store if isinstance(store, Stored) else Stored() if store is None else Stored.read(store)
-    stored = stored.checked(dataset.events, reading)
+    stored = _stored(store).checked(dataset.events, reading)
     log.info("%s", dataset.summary() + stored.summary())
     counts = _counts(dataset, stored)
-    dataset = replace(stored, events=stored.events and shares.own(stored.events)).applied_to(dataset)
+    own_share = replace(stored, events=shares.own(stored.events)) if stored.events else stored
+    dataset = own_share.applied_to(dataset)
     events = dataset.events
     counts.events = cluster.count(len(events))
     shares.check_enough(events)
@@ -98,6 +98,12 @@ def prepare(
     return replace(job, test=None if cluster.rank() else all_tests)
 
 
+def _stored(store: str | Stored | None) -> Stored:
+    if store is None:
+        return Stored()
+    return store if isinstance(store, Stored) else Stored.read(store)
+
+
 def _split(events: Events, config: Config, test_fraction: float) -> Split:
     def boundary(times: Seconds, fraction: float) -> float:
         return cluster.decided(times, lambda each: time_boundary(np.concatenate(each), fraction))
@@ -111,9 +117,8 @@ def _job(
     if (count := cluster.count(int(keep.sum()))) > MOST_EVENTS:
         raise RecsysError(f"a model holds at most {MOST_EVENTS:,} events, and there are {count:,}")
     if not cluster.count(int((keep & ~validating & events.rated).sum())):
-        validating = (
-            validating & ~events.rated
-        )  # the only ratings are the latest events, and are needed to train
+        # The only ratings are the latest events, and are needed to train.
+        validating = validating & ~events.rated
     times = torch.tensor(events.times) if options.config.time and events.times is not None else None
     order = history_order(torch.tensor(events.user_rows), times).numpy()
     order = order[keep[order]]

@@ -25,7 +25,8 @@ class Learned:
 
     def __init__(self, problem: Problem, dim: int, seed: int, timed: bool) -> None:
         assert problem.scale is not None
-        self.problem, self.width, self.seed, self.timed, self.scale = problem, dim, seed, timed, problem.scale
+        self.problem, self.seed, self.timed = problem, seed, timed
+        self.scale, self.width = problem.scale, dim
 
     def fit(self, config: Config, on_epoch: EpochCallback | None) -> tuple[nn.Module, Curves, RatingTask]:
         network, task = self._start(self._train, self._validation, config)
@@ -34,9 +35,8 @@ class Learned:
     def rater(self, network: nn.Module, curves: Curves, config: Config, baseline: Baseline) -> Rater:
         """With `refit`, it trains afresh on the validation rows too, for the epochs that were kept."""
         if config.refit:
-            problem, nothing = self.problem, Examples(*(part[:0] for part in self._validation))
-            held = self._seeing(problem.training, problem.validation[problem.rated[problem.validation]])
-            network, task = self._start(Examples.joined([self._train, held]), nothing, config)
+            held = self._seeing(self.problem.training, self.problem.rated_validation)
+            network, task = self._start(Examples.joined([self._train, held]), held.emptied(), config)
             same_schedule = config.replace(epochs=curves.epochs[-1].planned)
             fit(network, task, same_schedule, stop_after=curves.kept_epoch)
         assert isinstance(network, LearnedNetwork)
@@ -47,19 +47,19 @@ class Learned:
         return Rater(served, self.problem.gathered(residuals), baseline, fold_in=None)
 
     def _start(self, train: Examples, validation: Examples, config: Config) -> tuple[nn.Module, RatingTask]:
-        problem, tables = self.problem, []
-        for rows, features in zip(
-            train.inputs.T, (problem.user_features, problem.item_features), strict=True
-        ):
-            rated = self.problem.total(rows.bincount(minlength=len(features))) > 0
-            tables.append(LearnedEmbedding(rated, features, self.width, config))
-        network = LearnedNetwork(tables[0], tables[1], Head(self.width, self.scale, config, self.timed))
-        return network.to(problem.device), RatingTask(train, validation, self.problem, config.loss)
+        problem = self.problem
+        users = self._table(train.inputs[:, 0], problem.user_features, config)
+        items = self._table(train.inputs[:, 1], problem.item_features, config)
+        network = LearnedNetwork(users, items, Head(self.width, self.scale, config, self.timed))
+        return network.to(problem.device), RatingTask(train, validation, problem, config.loss)
+
+    def _table(self, rated_rows: Tensor, features: Tensor, config: Config) -> LearnedEmbedding:
+        rated = self.problem.total(rated_rows.bincount(minlength=len(features))) > 0
+        return LearnedEmbedding(rated, features, self.width, config)
 
     @cached_property
     def _validation(self) -> Examples:
-        problem = self.problem
-        return self._seeing(problem.training, validation_ratings(problem))
+        return self._seeing(self.problem.training, validation_ratings(self.problem))
 
     @cached_property
     def _train(self) -> Examples:
@@ -76,6 +76,7 @@ class Learned:
         return Examples.joined(examples)
 
     def _seeing(self, visible: Tensor, events: Tensor) -> Examples:
+        """The examples of these events, with moods that come from the ratings under the mask `visible`."""
         histories = self.problem.histories
         histories = replace(histories, ratings=histories.ratings.where(visible, torch.nan))
         return self._examples(histories, self.problem.users[events], events)

@@ -84,7 +84,7 @@ def fit(
     frozen = {id(p): p for p in network.parameters() if not p.requires_grad}
     averaged = copy.deepcopy(network, frozen).eval()
     optimizer, average = Optimizer(network, config), flatten(averaged)
-    history, kept, best_error = Curves(), average.clone(), math.inf
+    curves, kept, best_error = Curves(), average.clone(), math.inf
 
     network.train()
     for epoch in range(epochs if stop_after is None else stop_after):
@@ -99,19 +99,19 @@ def fit(
             train, validation = task.errors(averaged)
         if not (math.isfinite(train + (validation or 0)) and average.isfinite().all()):
             raise DivergedError(f"the loss is not finite in epoch {epoch + 1}: lower the learning rate")
-        history.epochs.append(Epoch(number=epoch + 1, train=train, validation=validation, planned=epochs))
+        curves.epochs.append(Epoch(number=epoch + 1, train=train, validation=validation, planned=epochs))
         if on_epoch:
-            on_epoch(history.epochs[-1])
+            on_epoch(curves.epochs[-1])
 
         if validation is None or not config.early_stopping or validation < best_error:
-            kept, history.kept_epoch = average.clone(), epoch + 1
+            kept, curves.kept_epoch = average.clone(), epoch + 1
             best_error = math.inf if validation is None else validation
-        elif epoch + 1 - history.kept_epoch >= config.patience:
+        elif epoch + 1 - curves.kept_epoch >= config.patience:
             break
 
     optimizer.weights.copy_(kept)
     network.eval()
-    return history
+    return curves
 
 
 def _gradient(network: Network, task: Task[Network], batch: Tensor, optimizer: Optimizer) -> Tensor:

@@ -37,13 +37,15 @@ def conclude(job: Job, experiment: Experiment, trial: Trial) -> Recommender:
         model.test_events = job.test
         return model
 
-    record, answers = model.record, None if job.test is None else scored(model, job.test)
+    first = model.record
+    answers = None if job.test is None else scored(model, job.test)
     experiment = Experiment(job.whole)
     model = experiment.finish(experiment.fit(trial.config.replace(refit=True)))
     # The scores stay those of the first fit, which the test rows could judge.
-    scores = {name: getattr(record, name) for name in _OF_THE_FIRST_FIT}
-    seconds = record.fit_seconds + model.record.fit_seconds
-    model.record, model.scored = model.record.model_copy(update=scores | {"fit_seconds": seconds}), answers
+    scores = {name: getattr(first, name) for name in _OF_THE_FIRST_FIT}
+    seconds = first.fit_seconds + model.record.fit_seconds
+    model.record = model.record.model_copy(update=scores | {"fit_seconds": seconds})
+    model.scored = answers
     return model
 
 

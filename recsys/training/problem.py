@@ -52,6 +52,11 @@ class Problem:
         events = Rows(self.histories.starts, self.items, self.targets)
         return SortedEvents(events, self.users, len(self.item_features))
 
+    @property
+    def rated_validation(self) -> Tensor:
+        """The positions of the validation events that have a rating."""
+        return self.validation[self.rated[self.validation]]
+
     def matrices(self, keep: Tensor) -> Matrices:
         """The events under a mask, and the rated ones among them."""
         seen, all_rated = self.sorted.where(keep), self.rating_count == self.size
@@ -90,10 +95,9 @@ def _histories(job: Job, device: torch.device) -> Histories:
             return missing.to(device).expand(len(known))  # takes no memory
         return torch.from_numpy(values).to(device)
 
+    lengths = torch.from_numpy(known.user_rows).bincount(minlength=own.stop)[own.start :]
     return Histories(
-        starts=row_starts(torch.from_numpy(known.user_rows).bincount(minlength=own.stop)[own.start :]).to(
-            device
-        ),
+        starts=row_starts(lengths).to(device),
         items=torch.from_numpy(known.item_rows).to(device),
         ratings=torch.from_numpy(known.ratings).to(device),
         times=column(known.times if job.config.time else None, torch.tensor(torch.nan, dtype=torch.float64)),

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 
 from recsys.config import Config
 from recsys.errors import RecsysError
@@ -24,12 +25,11 @@ class Sizes:
     def of(cls, problem: Problem, config: Config) -> "Sizes":
         """Each grows with the ratings per row, so that memory stays in proportion to the ratings."""
         users, items = len(problem.user_features), len(problem.item_features)
-        ratings_per_row, events_per_row = (n / (users + items) for n in (problem.rating_count, problem.size))
-        dim, rank = _grown(16, ratings_per_row), _grown(32, events_per_row)
+        rows = users + items
+        dim = LEARNED_DIM if config.embeddings == "learned" else _grown(16, problem.rating_count / rows)
+        rank = _grown(32, problem.size / rows)
         reachable = max(ANCHORS_PER_RATING * problem.rating_count / users, 1)
         anchors = min(2 ** round(math.log2(reachable)), items // ITEMS_PER_ANCHOR, MOST_ANCHORS)
-        if config.embeddings == "learned":
-            dim = LEARNED_DIM
         sizes = cls(config.dim or dim, rank, 1 if config.epochs == 0 else max(anchors, 1))
         sizes.check_memory(problem, config)
         return sizes
@@ -38,7 +38,8 @@ class Sizes:
         """Refuses a fit whose working memory, estimated from measured peaks, is more than is free."""
         rows = len(problem.own_users) + len(problem.item_features)
         floats = 18 * len(problem.targets) + rows * (10 * self.dim + 3 * self.rank + 2 * self.anchors)
-        floats += 8 * sum(a * b for a, b in zip((3 * self.dim, *config.hidden), config.hidden, strict=False))
+        layers = pairwise((3 * self.dim, *config.hidden))
+        floats += 8 * sum(inputs * outputs for inputs, outputs in layers)
         needed, free = 4 * floats, problem.free_memory
         if problem.count(needed > free):
             raise RecsysError(
@@ -48,4 +49,6 @@ class Sizes:
 
 
 def _grown(least: int, per_row: float) -> int:
-    return least if per_row < 4 else 2 * least if per_row < 64 else 4 * least
+    if per_row < 4:
+        return least
+    return 2 * least if per_row < 64 else 4 * least

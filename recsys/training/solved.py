@@ -43,13 +43,13 @@ class Solved:
         trains = config.epochs != 0
         head = Head(self.width, self.scale, config, self.timed).to(self.problem.device)
         head.variance.fill_(self.sweeping.error_variance)
-        train = self._train if trains else Examples(*(part[:0] for part in self._validation))
+        train = self._train if trains else self._validation.emptied()
         task = RatingTask(train, self._validation, self.problem, config.loss)
         curves = fit(head, task, config, on_epoch)
-        stale_moods = config.split == "time"
-        head.blend, head.mood_blend = (
-            task.best_blends(head, stale_moods=stale_moods) if trains else (0.0, 0.0)
-        )
+        if trains:
+            head.blend, head.mood_blend = task.best_blends(head, stale_moods=config.split == "time")
+        else:
+            head.blend = head.mood_blend = 0.0
         return head, curves, task
 
     def rater(self, network: nn.Module, curves: Curves, config: Config, baseline: Baseline) -> Rater:
@@ -57,10 +57,8 @@ class Solved:
             self.__dict__.pop("_train", None)  # the final tables need the memory
         everything = torch.ones_like(self.problem.training) if config.refit else None
         tables, fold_in = self.sweeping.tables(everything, min(REFIT_SWEEPS, self.sweeps))
-        users, mean_residuals = (
-            self.problem.gathered(tables.users),
-            self.problem.gathered(tables.mean_residuals),
-        )
+        users = self.problem.gathered(tables.users)
+        mean_residuals = self.problem.gathered(tables.mean_residuals)
         served = RatingNetwork(
             users, tables.items, mean_residuals, tables.neighbourhoods, head_of(network), self.scale
         )

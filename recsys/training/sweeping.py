@@ -39,7 +39,7 @@ class Sweeping:
     def __init__(self, problem: Problem, sizes: Sizes, sweeps: int | None, seed: int) -> None:
         assert problem.scale is not None
         self.problem, self.sizes, self.scale = problem, sizes, problem.scale
-        held = problem.validation[problem.rated[problem.validation]]
+        held = problem.rated_validation
         self._held_users, self._held_items = problem.users[held], problem.items[held]
         self._held_targets, self._held_count = problem.targets[held], problem.count(len(held))
         matrices = problem.matrices(problem.training)
@@ -58,12 +58,8 @@ class Sweeping:
         solved once, and then each of the `sweeps` solves the items and the users. As the users go last,
         folding one in gives their own row back. Without a mask these are the training rows' tables.
         """
-        problem, solution, normaliser, audience = (
-            self.problem,
-            self.solution,
-            self._normaliser,
-            self._audience,
-        )
+        problem = self.problem
+        solution, normaliser, audience = self.solution, self._normaliser, self._audience
         events = problem.training if keep is None else keep
         matrices = problem.matrices(events)
         if keep is not None:
@@ -110,8 +106,8 @@ class Sweeping:
             return wide
         narrow = self._sweep(solver, NARROW_PRIOR, sweeps)
         luck = (self._held_count + 1) ** -0.5
-        errors = [self._mean(self._squared_errors(s)) for s, _ in (wide, narrow)]
-        return wide if errors[0] < errors[1] * (1 - luck) else narrow
+        wide_error, narrow_error = (self._mean(self._squared_errors(s)) for s, _ in (wide, narrow))
+        return wide if wide_error < narrow_error * (1 - luck) else narrow
 
     def _sweep(self, solver: Solver, prior_width: float, sweeps: int | None) -> tuple[Solution, int]:
         """Sweeps as often as asked or, by default, until validation stops improving."""

@@ -37,6 +37,10 @@ class Examples(NamedTuple):
     def take(self, index: Tensor) -> "Examples":
         return Examples(*(part.index_select(0, index) for part in self))
 
+    def emptied(self) -> "Examples":
+        """No examples, with the same columns."""
+        return Examples(*(part[:0] for part in self))
+
     def through(self, network: nn.Module) -> Output:
         output: Output = network(self.inputs, self.moods if self.moods.shape[1] else None)
         return output
@@ -63,7 +67,8 @@ def head_of(network: nn.Module) -> Head:
 class RatingTask:
     def __init__(self, train: Examples, validation: Examples, problem: Problem, loss: str) -> None:
         assert problem.scale is not None
-        self.train, self.validation, self.problem, self.terms = train, validation, problem, loss.split("+")
+        self.train, self.validation, self.problem = train, validation, problem
+        self.terms = loss.split("+")
         every = len(train.targets) // TRAINING_SAMPLE + 1
         self.sample = Examples(*(part[::every] for part in train))
         self.levels = problem.scale.standard_levels().to(train.targets)

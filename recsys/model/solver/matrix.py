@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from recsys.model import cluster
-from recsys.model.rows import Rows, joined, row_starts
+from recsys.model.rows import Rows, grouped, joined, row_starts
 
 # The vectors of the users behind this many events stay in the cache while the items sum over them.
 BAND = 2**20
@@ -88,7 +88,7 @@ class SortedEvents:
             span = slice(first, first + len(band.columns))
             by_item = band.columns.argsort(stable=True) + first
             self._by_item[span] = by_item
-            self._by_user[span] = by_item.index_select(0, users.index_select(0, by_item).argsort(stable=True))
+            self._by_user[span] = grouped(by_item, users)
             counts.append(band.columns.bincount(minlength=items))
         self._item_starts, self._bands = row_starts(torch.cat(counts)), len(counts)
 

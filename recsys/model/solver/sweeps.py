@@ -40,9 +40,8 @@ class Solution:
     def predict(self, users: Tensor, items: Tensor) -> Tensor:
         """The dot product [pairs] of each user and item."""
         item_side = self.items.posterior
-        return (
-            pair_dots(self.users.posterior.mean, users, item_side.design(), items) + item_side.mean[items, 0]
-        )
+        dots = pair_dots(self.users.posterior.mean, users, item_side.design(), items)
+        return dots + item_side.mean[items, 0]
 
 
 def pair_dots(user_table: Tensor, users: Tensor, item_table: Tensor, items: Tensor) -> Tensor:
@@ -133,9 +132,7 @@ def _solve_rows(profiles: Profiles, side: Side, other: Posterior, axes: Axes, no
 
 def _blank(profiles: Profiles, dim: int, width: float) -> Side:
     """Rows that are certain to be zero."""
-    prior, zeros = (
-        Prior.flat(profiles.values, dim, width),
-        profiles.values.new_zeros(len(profiles.values), dim),
-    )
+    prior = Prior.flat(profiles.values, dim, width)
+    zeros = profiles.values.new_zeros(len(profiles.values), dim)
     trust = torch.ones_like(profiles.ratings.counts)
     return Side(Posterior(zeros, torch.zeros_like(zeros), trust, prior.covariance), prior)
