@@ -43,10 +43,15 @@ def create_app(
     with closing(RatingStore(url)) as ratings:
         ratings.create()
     hosts = [allowed_hosts] if isinstance(allowed_hosts, str) else allowed_hosts
-    return App(worker, Guard(api_key, hosts), dependencies)
+    guard = Guard(api_key, hosts)
+    app = App(worker, guard, dependencies)
+    app.add_middleware(Gateway, worker, guard, app.own_routes, app.is_unchanged)
+    return app
 
 
 class App(FastAPI):
+    """It must stand behind a `Gateway`, which checks the host name and counts the requests."""
+
     def __init__(
         self, worker: Worker, guard: Guard, dependencies: Sequence[params.Depends] = (), **options: Any
     ) -> None:
@@ -66,7 +71,6 @@ class App(FastAPI):
         )
         self._worker, self._mounted = worker, Mounted(super().__call__)
         self.own_routes = self._add_routes([*([Depends(guard)] if guard.key else []), *dependencies])
-        self.add_middleware(Gateway, worker, guard, self.own_routes, self._is_unchanged)
         self._handlers = dict(self.exception_handlers)
         self._dependency_count = int(bool(guard.key)) + 1
 
@@ -98,10 +102,10 @@ class App(FastAPI):
         self.router.routes += [*guarded.routes, *public.routes]
         return [route for route in self.routes if isinstance(route, StrictRoute)]
 
-    def _is_unchanged(self, route: StrictRoute) -> bool:
+    def is_unchanged(self, route: StrictRoute) -> bool:
         """Whether the fast path would skip nothing that a user has added."""
         return (
-            len(self.user_middleware) == 1
+            len(self.user_middleware) <= 1  # the gateway
             and len(route.dependencies) == len(route.dependant.dependencies) == self._dependency_count
             and not (self.router.dependencies or self.dependency_overrides)
             and self.exception_handlers == self._handlers

@@ -8,11 +8,11 @@ import sys
 from pathlib import Path
 
 import httptools
-from fastapi import FastAPI
 from pydantic import BaseModel, SecretStr
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from .app import App
+from .gateway import Gateway
 from .guard import Guard
 from .worker import Worker
 
@@ -27,7 +27,7 @@ class Settings(BaseModel, frozen=True):
     allowed_hosts: tuple[str, ...]
 
 
-def worker_app() -> FastAPI:
+def worker_app() -> Gateway:
     """The factory that uvicorn calls in each worker."""
     settings = Settings.model_validate_json(os.environ["RECSYS_SERVE_SETTINGS"])
     # A small request hands over the GIL at each tensor step, and would wait 5 ms each time for a large one.
@@ -35,10 +35,12 @@ def worker_app() -> FastAPI:
     worker = Worker(settings.run, settings.store.get_secret_value(), settings.scratch)
     # Torch and numba leave so many objects that each full collection would pause requests for 80 ms.
     gc.freeze()
+    gc.set_threshold(20_000)  # with the usual 700, collections take 8% of a busy worker's time
     worker.checks.append(_stop_if_orphaned)
     guard = Guard(settings.api_key.get_secret_value(), settings.allowed_hosts)
-    # FastAPI would look for OpenTelemetry providers on each request: an eighth of a prediction's profile.
-    return App(worker, guard, telemetry={"tracing": False, "metrics": False, "logs": False})
+    app = App(worker, guard, telemetry={"tracing": False, "metrics": False, "logs": False})
+    # Nobody adds middleware here, so the gateway can go before FastAPI's own. That saves a tenth.
+    return Gateway(app, worker, guard, app.own_routes, app.is_unchanged)
 
 
 async def _stop_if_orphaned() -> None:

@@ -21,9 +21,10 @@ from recsys.live.users import GivenEvents, GivenRatings, User
 from recsys.model.lists.evidence import Evidence
 from recsys.model.lists.ranker import Lists
 from recsys.model.lists.vectors import item_vectors, user_vectors
+from recsys.model.threads import side_by_side
 
 RECOMMEND = ("user_id", "n", "ratings", "events", *FILTERS, *ORDERING, "reasons", "distribution")
-ROWS_PER_FRAME = 20_000  # of `recommend_all`
+ROWS_PER_FRAME, FRAMES_AT_ONCE = 5000, 16  # of `recommend_all`
 USERS_PER_PASS = 4096  # of `user_embeddings`
 
 
@@ -79,15 +80,20 @@ class Lister(Chooser):
         """Every user's list, some users at a time, so that memory stays bounded."""
         request = ListRequest.checked(self.user(None), n, options, ("n", *FILTERS, *ORDERING))
         _, *settings = (getattr(request, field.name) for field in fields(request))
-        ids, step = self.user_ids(), max(ROWS_PER_FRAME // n, 16)
-        for first in range(0, len(ids), step):
-            requests = [ListRequest(self.user(id), *settings) for id in ids[first : first + step]]
+
+        def lists_of(ids: list[str]) -> pd.DataFrame:
+            requests = [ListRequest(self.user(id), *settings) for id in ids]
             chosen = self.choose(requests)
             known = np.array([request.user.known for request in requests])[chosen.owners]
             frame = self._items_frame(chosen.items, self._numbers(requests, chosen) | {"user_known": known})
-            frame.insert(0, "user_id", pd.Index(ids[first : first + step], dtype="str").take(chosen.owners))
+            frame.insert(0, "user_id", pd.Index(ids, dtype="str").take(chosen.owners))
             frame.insert(1, "rank", chosen.places + 1)
-            yield frame
+            return frame
+
+        everyone, step = self.user_ids(), max(ROWS_PER_FRAME // n, 16)
+        groups = [everyone[first : first + step] for first in range(0, len(everyone), step)]
+        for first in range(0, len(groups), FRAMES_AT_ONCE):
+            yield from side_by_side(lists_of, groups[first : first + FRAMES_AT_ONCE])
 
     def similar_items(self, item_id: Id, n: int = 10, **filters: Any) -> pd.DataFrame:
         """The items whose vectors are closest to this one's. The filters are those of `recommend`."""

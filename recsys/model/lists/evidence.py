@@ -1,5 +1,7 @@
 """What speaks for each item of the catalogue, and the rough score that adds it up."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -7,9 +9,9 @@ from torch import Tensor
 from recsys.model.compiled import Array
 from recsys.model.histories import Histories
 from recsys.model.lists import loops
-from recsys.model.lists.links import Links
+from recsys.model.lists.links import Links, rows_in
 from recsys.model.lists.trends import Trends
-from recsys.model.lists.views import LONGER, RECENT, WHOLE, Views
+from recsys.model.lists.views import LAST, LONGER, RECENT, WHOLE, Views
 from recsys.model.rows import Rows
 
 # The rough score's weights. They are also the whole ranking of a model without a trained ranker.
@@ -23,6 +25,7 @@ class Evidence:
 
     def __init__(self, links: Links, features: Tensor, trends: Trends, histories: Histories) -> None:
         self.links, self.features, self.standing = links, features, trends.standing
+        self.histories = histories
         self.starts, self.own = histories.starts.numpy(), histories.items.numpy()
         self.views = Views.of(histories, trends.liking)
         self.audience_tastes, self.feature_tastes = self.tastes(links.directions), self.tastes(features)
@@ -75,10 +78,11 @@ class Evidence:
 
     def tastes(self, table: Tensor) -> Array:
         """The items' vectors, summed [histories, 3, width] over the whole, the last and the recent events."""
-        tastes = np.zeros((len(self.starts) - 1, 3, table.shape[1]), np.float32)
         if not table.shape[1]:
-            return tastes
-        loops.add_tastes(self.starts, self.own, self.views.pulls, table, tastes)
+            return np.zeros((len(self.starts) - 1, 3, 0), np.float32)
+        rows = replace(self.histories, items=rows_in(table, self.histories.items)).rows()
+        sums = [rows.sum(table, torch.from_numpy(self.views.pulls[view])) for view in (WHOLE, LAST, RECENT)]
+        tastes = torch.stack(sums, 1).numpy()
         return np.where(self.views.timed[:, None, None], tastes, tastes[:, :1])
 
 

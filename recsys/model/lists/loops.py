@@ -11,19 +11,6 @@ LATELY = 12  # events; the short memories have faded by then
 
 
 @compiled
-def add_tastes(starts: Array, own: Array, pulls: Array, table: Array, tastes: Array) -> None:
-    """Sums the items' vectors under each view's `pulls`, into `tastes` [histories, views, width]."""
-    for history in range(len(tastes)):
-        for event in range(starts[history], starts[history + 1]):
-            row = min(own[event], len(table) - 1)
-            for view in range(tastes.shape[1]):
-                pull = pulls[view, event]
-                if pull > 0:
-                    for column in range(table.shape[1]):
-                        tastes[history, view, column] += pull * table[row, column]
-
-
-@compiled
 def fill_means(starts: Array, own: Array, pulls: Array, values: Array, means: Array) -> None:
     """Each history's mean of its items' `values`, weighted by the pulls. Without any, its entry stays."""
     for history in range(len(means)):
@@ -110,16 +97,17 @@ def follow(
 
 @compiled
 def fill_best(scores: Array, lowest: Array, best: Array) -> None:
-    """The columns [rows, k] that score above their row's `lowest`, and then the first that equal it."""
+    """The columns [rows, k] that score above their row's `lowest`, and the first that equal it."""
+    passed = np.empty(scores.shape[1] + 1, np.int64)
     for row in range(len(scores)):
-        found = 0
+        found, least = np.uint64(0), lowest[row]
         for column in range(scores.shape[1]):
-            if scores[row, column] > lowest[row] and found < best.shape[1]:
-                best[row, found] = column
-                found += 1
-        for column in range(scores.shape[1]):
-            if found == best.shape[1]:
-                break
-            if scores[row, column] == lowest[row]:
-                best[row, found] = column
-                found += 1
+            passed[found] = column
+            found += np.uint64(scores[row, column] >= least)  # an `if` would take twice as long
+        spare, place = int(found) - best.shape[1], best.shape[1]
+        for column in passed[:found][::-1]:
+            if spare > 0 and scores[row, column] == least:
+                spare -= 1
+            else:
+                place -= 1
+                best[row, place] = column

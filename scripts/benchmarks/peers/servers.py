@@ -1,7 +1,7 @@
 """The ordinary set-ups: `python -m scripts.benchmarks.peers.servers implicit|recsys SOURCE PORT`.
 
-Each gets what helps us and is open to anyone: uvloop, httptools, `gc.freeze()`, no access log and, on the
-routes under /batched, one call for all the requests that arrive together. Neither keeps metrics.
+Each gets what helps us and is open to anyone: uvloop, httptools, fewer garbage collections, no access log
+and, under /batched, one call for all the requests that arrive together. Neither keeps metrics.
 """
 
 import asyncio
@@ -98,4 +98,5 @@ if __name__ == "__main__":
     path, load = ("/v1/recommend", top_tens) if kind == "implicit" else ("/v1/predict", predictions)
     served = application(path, load(source))
     gc.freeze()
+    gc.set_threshold(20_000)
     uvicorn.run(served, host="127.0.0.1", port=int(port), log_level="warning", access_log=False)
