@@ -65,6 +65,12 @@ class ServedModel:
         with blame("body", "ratings"):
             return self.model.user(user_id, map(vars, own.ratings or ()), map(vars, own.events or ()))
 
+    async def user_without_blocking(self, user_id: str | None, own: OwnEvents) -> User:
+        """`user`, off the event loop where the request brings many events."""
+        if own.own_size > threads.LARGE:
+            return await threads.bulk(self.user, user_id, own)
+        return self.user(user_id, own)
+
     def is_slow_to_fold_in(self, user: User) -> bool:
         if not user.changed:
             return False

@@ -67,7 +67,8 @@ class Predictor(Biographer):
     def rater(self) -> Rater:
         if self.fitted.rater is None:
             raise RecsysError(
-                "this model was trained without ratings, so it predicts none; ask it to recommend"
+                "this model was trained without ratings, so it predicts none. It can only recommend, "
+                "and its lists can have no distribution and no order by rating"
             )
         return self.fitted.rater
 

@@ -60,16 +60,6 @@ class Histories:
         """The history that each event belongs to."""
         return torch.repeat_interleave(self.lengths, output_size=len(self.items))
 
-    def locate(self, histories: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """What `gather` needs to take these histories or, with `lengths`, so many first events of each."""
-        firsts = self.starts.index_select(0, histories)
-        if lengths is None:
-            lengths = self.starts.index_select(0, histories + 1) - firsts
-        starts = row_starts(lengths)
-        events = (firsts - starts[:-1]).repeat_interleave(lengths)
-        events += torch.arange(len(events), dtype=events.dtype, device=events.device)
-        return starts, events
-
     def take(self, histories: Tensor | Array) -> "Histories":
         """These histories, in this order. For the CPU only: numpy does this in half of torch's time."""
         histories, bounds = np.asarray(histories), self.starts.numpy()

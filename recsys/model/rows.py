@@ -105,11 +105,7 @@ class Rows:
 
     def take(self, rows: Tensor) -> "Rows":
         """These rows, in this order."""
-        firsts = self.starts.index_select(0, rows)
-        lengths = self.starts.index_select(0, rows + 1) - firsts
-        starts = row_starts(lengths)
-        entries = (firsts - starts[:-1]).repeat_interleave(lengths)
-        entries += torch.arange(len(entries), dtype=entries.dtype)
+        starts, entries = locate(self.starts, rows)
         return Rows(starts, self.columns.index_select(0, entries), self.values.index_select(0, entries))
 
     def where(self, keep: Tensor) -> Self:
@@ -139,6 +135,17 @@ class FullRow(Rows):
 def joined(parts: list[Tensor]) -> Tensor:
     """`torch.cat`, without a copy of a single part."""
     return parts[0] if len(parts) == 1 else torch.cat(parts)
+
+
+def locate(starts: Tensor, rows: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """The new starts of these rows, and the positions of their entries: all, or the first `lengths`."""
+    firsts = starts.index_select(0, rows)
+    if lengths is None:
+        lengths = starts.index_select(0, rows + 1) - firsts
+    new_starts = row_starts(lengths)
+    entries = (firsts - new_starts[:-1]).repeat_interleave(lengths)
+    entries += torch.arange(len(entries), dtype=entries.dtype, device=entries.device)
+    return new_starts, entries
 
 
 def grouped(order: Tensor, rows: Tensor) -> Tensor:

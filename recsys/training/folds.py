@@ -8,6 +8,7 @@ from torch import Tensor
 
 from recsys.model import mood
 from recsys.model.histories import Histories
+from recsys.model.rows import locate
 from recsys.model.scale import Scale
 from recsys.training.problem import Problem
 
@@ -78,7 +79,7 @@ def _fold(problem: Problem, held: Tensor, generator: torch.Generator) -> Fold:
     draws = torch.rand(len(events), generator=generator).to(problem.device)
     strangers, replayed = draws < STRANGERS, draws < STRANGERS + chances
 
-    starts, before = histories.locate(users[replayed], lengths.masked_fill(strangers, 0)[replayed])
+    starts, before = locate(histories.starts, users[replayed], lengths.masked_fill(strangers, 0)[replayed])
     earlier = histories.gather(starts, before)
     at_the_same_time = earlier.times == moments[replayed][earlier.owners()]
     return Fold(rest, events[~replayed], events[replayed], earlier.where(rest[before] & ~at_the_same_time))

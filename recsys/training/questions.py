@@ -14,13 +14,11 @@ from torch.nn import functional as F
 from recsys.model.histories import Histories
 from recsys.model.lists.ranker import Lists, pass_size
 from recsys.model.lists.trends import Seen, Trends
-from recsys.model.rows import row_starts
+from recsys.model.rows import locate, row_starts
 
 MOST_MOMENTS, MOST_USERS = 4000, 8000  # the questions to train on, with times and without
-MOST_CELLS, LEAST_QUESTIONS = (
-    600_000_000,
-    2000,
-)  # each question scores the catalogue, so a vast one gets fewer
+# Each question scores the catalogue, so a vast one gets fewer.
+MOST_CELLS, LEAST_QUESTIONS = 600_000_000, 2000
 LATE_SHARE = 0.12  # with times: the part of the events that is replayed
 AHEAD, AHEAD_FADE = 3, 0.7  # the next few events are all right answers, the nearest most of all
 MOMENTS_PER_TREND = 64  # they share the trends of the first
@@ -114,7 +112,8 @@ def _what_comes_next(
         then, _ = next(trends.as_of(histories.times[moments[:1]].numpy()))
         for asked in moments.tensor_split(math.ceil(len(moments) / pass_size(len(trends.counts)))):
             users, scored = torch.searchsorted(histories.starts, asked, right=True) - 1, validation[asked]
-            before = histories.gather(*histories.locate(users, (asked - histories.starts[users]).int()))
+            lengths = (asked - histories.starts[users]).int()
+            before = histories.gather(*locate(histories.starts, users, lengths))
             short = ~scored & (torch.rand(len(asked)) < SHORT_SHARE)
             ends = torch.where(scored, asked + 1, histories.starts[users + 1])
             answers = _next_few(histories, asked, ends, taught)
@@ -145,7 +144,7 @@ def _what_is_missing(
         users, short = torch.cat([users, again]), torch.arange(len(users) + len(again)) >= len(users)
         for first in range(0, len(users), size):
             asked = users[first : first + size]
-            starts, events = histories.locate(asked)
+            starts, events = locate(histories.starts, asked)
             given = histories.gather(starts, events).where(~hidden[events])
             right = answers.take(asked)
             right = replace(right, weights=right.lengths[right.owners()] ** -ANSWER_POWER)

@@ -24,10 +24,7 @@ def add_routes(router: APIRouter, worker: Worker) -> None:
         served = worker.served
         if request.rank_by == "rating" or request.distribution:
             served.require_ratings("body", "distribution" if request.distribution else "rank_by")
-        if request.own_size > threads.LARGE:
-            user = await threads.bulk(served.user, request.user_id, request)
-        else:
-            user = served.user(request.user_id, request)
+        user = await served.user_without_blocking(request.user_id, request)
         asked = _list_request(user, request)
         with blame("body", "tag"):  # the one option that the schema cannot vouch for
             if _size(served, request) > threads.LARGE or served.is_slow_to_fold_in(user):

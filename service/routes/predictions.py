@@ -34,10 +34,7 @@ def add_routes(router: APIRouter, worker: Worker) -> None:
     async def predict_one(request: PredictRequest | PredictQuery, own: OwnEvents) -> Prediction:
         served = worker.served
         served.require_ratings("path")
-        if own.own_size > threads.LARGE:
-            user = await threads.bulk(served.user, request.user_id, own)
-        else:
-            user = served.user(request.user_id, own)
+        user = await served.user_without_blocking(request.user_id, own)
         pair = Pair(
             request.user_id or _ANONYMOUS, request.item_id, request.time, user if user.changed else None
         )

@@ -3,6 +3,7 @@ from contextlib import closing
 from fastapi.testclient import TestClient
 from recsys_service import create_app
 from recsys_service.app import App
+from recsys_service.gateway import Gateway
 from recsys_service.guard import Guard
 from recsys_service.worker import Worker
 
@@ -27,7 +28,9 @@ def test_a_sound_server_is_ready(server, model):
 
 def test_a_worker_is_not_ready_until_it_has_read_the_store(run, tmp_path):
     url = str(tmp_path / "ratings.db")
-    client = TestClient(App(Worker(run, url), Guard(None, ())))
+    worker, guard = Worker(run, url), Guard(None, ())
+    app = App(worker, guard)
+    client = TestClient(Gateway(app, worker, guard, app.own_routes, app.is_unchanged))
     response = client.get("/readyz")
     assert (response.status_code, response.json()["status"]) == (503, "not_ready")
     with closing(RatingStore(url)) as store:
