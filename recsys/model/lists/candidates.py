@@ -16,7 +16,8 @@ from recsys.model.lists.views import LAST, RECENT, WHOLE
 
 CANDIDATES = 100
 LISTED = 10  # the length of a list that is scored
-INPUTS = 26 + STANDING
+BROAD = (16, 48)  # so many leading directions are also an input of their own: they hold the broad tastes
+INPUTS = 26 + STANDING + len(BROAD)
 LONG_PAUSE = 20.0  # the log of the seconds that stand for a history without times
 # These spread each kind of tie over the range in which its logarithm bends.
 RIDGE_GAIN, NEIGHBOUR_GAIN = 30 / RIDGE_SCALE, 1000
@@ -47,6 +48,7 @@ def _inputs(evidence: Evidence, items: Array, cells: Array, clocks: Array) -> li
     )
     near, totals = evidence.near.take(cells), views.totals[:, None]
     audience = _dots(evidence.audience_tastes, links.directions, items)
+    whole = evidence.audience_tastes[:, [WHOLE]]
     standing = evidence.standing.numpy().take(items, 1)
     pause = np.log1p((clocks - views.newest).clip(min=0))
     usual_popularity = _usual_popularity(evidence, standing[0])
@@ -70,6 +72,7 @@ def _inputs(evidence: Evidence, items: Array, cells: Array, clocks: Array) -> li
         rows_of(links.stages, items),
         usual_popularity,
         abs(standing[0] - usual_popularity) * (totals > 0),
+        *(_dots(whole[:, :, :rank].copy(), links.directions, items)[0] for rank in BROAD),
     ]
 
 

@@ -81,9 +81,12 @@ class Evidence:
         if not table.shape[1]:
             return np.zeros((len(self.starts) - 1, 3, 0), np.float32)
         rows = replace(self.histories, items=rows_in(table, self.histories.items)).rows()
-        sums = [rows.sum(table, torch.from_numpy(self.views.pulls[view])) for view in (WHOLE, LAST, RECENT)]
-        tastes = torch.stack(sums, 1).numpy()
-        return np.where(self.views.timed[:, None, None], tastes, tastes[:, :1])
+        timed, pulls = self.views.timed, torch.from_numpy(self.views.pulls)
+        tastes = rows.sum(table, pulls[WHOLE]).numpy()[:, None].repeat(3, 1)
+        if timed.any():  # without times, no event is more recent than another
+            for view in LAST, RECENT:
+                tastes[timed, view] = rows.sum(table, pulls[view]).numpy()[timed]
+        return tastes
 
 
 def rows_of(table: Tensor, items: Array) -> Array:

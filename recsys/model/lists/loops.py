@@ -23,13 +23,13 @@ def fill_means(starts: Array, own: Array, pulls: Array, values: Array, means: Ar
 
 @compiled
 def fill_dots(tastes: Array, table: Array, items: Array, dots: Array) -> None:
-    """The dot products [views, histories, k] of each taste with the vectors of its history's `items`."""
+    """The dot products [views, histories, k] of each taste with as many columns of its history's `items`."""
     for history in range(len(items)):
         for place in range(items.shape[1]):
             row = min(items[history, place], len(table) - 1)
             for view in range(len(dots)):
                 dot = np.float32(0)
-                for column in range(table.shape[1]):
+                for column in range(tastes.shape[2]):
                     dot += tastes[history, view, column] * table[row, column]
                 dots[view, history, place] = dot
 
