@@ -51,9 +51,7 @@ SECTIONS = ACCURACY | TIMED
     "--cache", type=click.Path(resolve_path=True, path_type=Path), default=ROOT / ".benchmarks",
     help="The folder for the peers' environments and answers, and for synthetic files.",
 )  # fmt: skip
-@click.option(
-    "--seeds", type=click.IntRange(1), default=3, show_default=True, help="For our rating accuracy."
-)
+@click.option("--seeds", type=click.IntRange(1), default=3, show_default=True, help="For our accuracy.")
 @click.option("--fit-peers/--no-fit-peers", default=True, help="Fit the peers whose answers are not cached.")
 @click.option("--quick", is_flag=True, help="Check on tiny data that it runs, and leave the page alone.")
 def main(

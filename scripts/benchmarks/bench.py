@@ -14,6 +14,7 @@ from typing import Any
 
 import pandas as pd
 
+import recsys
 from recsys.data.atomic import replacing
 
 from . import datasets
@@ -50,6 +51,10 @@ class Bench:
         """Quick mode scores training rows, so that trying out a change never shows its test score."""
         split = datasets.standard_split(self.data, name)
         return Split.at_random(self._cut(split.train), 0.2) if self.quick else split
+
+    def fits(self, train: pd.DataFrame, **options: Any) -> list[recsys.Recommender]:
+        """Our model, once for each seed."""
+        return [recsys.train(train, test_fraction=0, seed=seed, **options) for seed in range(self.seeds)]
 
     def call(self, function: str, *arguments: object, peer: str | None = None) -> Any:
         """Calls `module:function` of this package in a fresh process: ours, a peer's, or that of "0.1.0"."""

@@ -51,6 +51,11 @@ def ndcg_at_10(lists: Lists, test: pd.DataFrame) -> float:
     return float(np.mean(scores))
 
 
+def over_seeds(scores: Sequence[Any]) -> str:
+    mean = f"{statistics.fmean(scores):.4f}"
+    return f"{mean} ± {statistics.stdev(scores):.4f}" if len(scores) > 1 else mean
+
+
 def timed(call: Callable[[], Result], rounds: int = 1) -> tuple[Result, float]:
     """The last result, and the median seconds."""
     seconds = []

@@ -1,6 +1,6 @@
 """The accuracy of predicted ratings. Nothing here is timed."""
 
-from statistics import fmean, stdev
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from recsys.metrics import Group
 from .bench import Bench
 from .datasets import TIMED
 from .entrants import RATING_PEERS, RELEASED, rating_peer
-from .measuring import NOT_RUN, Row, Rows, rmse
+from .measuring import NOT_RUN, Row, Rows, over_seeds, rmse
 
 RESAMPLES = 2000
 GIVEN = 5  # ratings of each newcomer
@@ -23,7 +23,7 @@ GIVEN = 5  # ratings of each newcomer
 def with_times(bench: Bench) -> Rows:
     for name in bench.some("u1", "ml-latest-small", "MovieTweetings"):
         split = bench.split(name)
-        models = _fits(bench, split.train, lists=False)
+        models = bench.fits(split.train, lists=False)
         today = fmean(
             rmse(model.predict(split.without("time").test)["rating"], split.test) for model in models
         )
@@ -39,21 +39,21 @@ def without_times(bench: Bench) -> Rows:
         peers = {peer: rating_peer(peer, name, split).answer(bench, split) for peer in RATING_PEERS}
         released = RELEASED.answer(bench, split)
         row = {"data": name, "0.1.0": rmse(released[0], split.test) if released else NOT_RUN}
-        yield row | _compared(_fits(bench, split.train, lists=False), peers, split.test)
+        yield row | _compared(bench.fits(split.train, lists=False), peers, split.test)
 
 
 def replays(bench: Bench) -> Rows:
     for name in bench.some(*TIMED):
         events = bench.events(name).sample(frac=1, random_state=0).sort_values("time", kind="stable")
         later = events["time"] > events["time"].quantile(0.8)
-        found = [replay(model, load_dataset(events[later]).events) for model in _fits(bench, events[~later])]
+        found = [replay(model, load_dataset(events[later]).events) for model in bench.fits(events[~later])]
         yield {
             "data": name,
-            "RMSE": _over_seeds([result.rmse for result in found]),
+            "RMSE": over_seeds([result.rmse for result in found]),
             "live biases": found[0].baseline_rmse,
             "`std` ÷ RMSE": round(fmean(r.std / r.rmse for r in found if r.std and r.rmse), 2),
             "groups behind": ", ".join(_behind(found[0].groups)) or "none",
-            "nDCG@10": _over_seeds([result.ndcg_at_10 for result in found]),
+            "nDCG@10": over_seeds([result.ndcg_at_10 for result in found]),
             "live trending": found[0].baseline_ndcg_at_10,
         }
 
@@ -63,20 +63,16 @@ def cold(bench: Bench) -> Rows:
     events, tables = bench.events("ML-100K").sample(frac=1, random_state=0), bench.data / "ml-100k"
     new = {side: events[side].isin(events[side].drop_duplicates().iloc[9::10]) for side in ("item", "user")}
     rest, test = events[~new["item"]], events[new["item"]]
-    yield _calibrated("new items", _fits(bench, rest, lists=False), test)
-    yield _calibrated("new items, with features", _fits(bench, rest, lists=False, items=tables), test)
+    yield _calibrated("new items", bench.fits(rest, lists=False), test)
+    yield _calibrated("new items, with features", bench.fits(rest, lists=False, items=tables), test)
 
     newcomers = events[new["user"]].sort_values("time", kind="stable")
     given = newcomers.groupby("user").cumcount() < GIVEN
-    models = _fits(bench, events[~new["user"]], lists=False)
+    models = bench.fits(events[~new["user"]], lists=False)
     yield _calibrated("new users", models, newcomers[~given])
     for model in models:
         model.observe(newcomers[given])
     yield _calibrated(f"new users, after their first {GIVEN} ratings", models, newcomers[~given])
-
-
-def _fits(bench: Bench, train: pd.DataFrame, **options: Any) -> list[recsys.Recommender]:
-    return [recsys.train(train, test_fraction=0, seed=seed, **options) for seed in range(bench.seeds)]
 
 
 def _behind(groups: list[Group]) -> list[str]:
@@ -84,16 +80,12 @@ def _behind(groups: list[Group]) -> list[str]:
     return [g.label for g in groups if g.count >= 500 and g.rmse - g.baseline_rmse > 2 * (g.noise or 0)]
 
 
-def _over_seeds(scores: list[Any]) -> str:
-    return f"{fmean(scores):.4f}" + (f" ± {stdev(scores):.4f}" if len(scores) > 1 else "")
-
-
 def _calibrated(case: str, models: list[recsys.Recommender], test: pd.DataFrame) -> Row:
     answers = [model.predict(test) for model in models]
     errors = [rmse(answer["rating"], test) for answer in answers]
     return {
         "case": case,
-        "RMSE": _over_seeds(errors),
+        "RMSE": over_seeds(errors),
         "biases alone": models[0].evaluate(test).baseline_rmse,
         "`std` ÷ RMSE": round(
             fmean((answer["std"] ** 2).mean() ** 0.5 for answer in answers) / fmean(errors), 2
@@ -105,7 +97,7 @@ def _compared(
     models: list[recsys.Recommender], peers: dict[str, tuple[Any, str] | None], test: pd.DataFrame
 ) -> Row:
     ours = [model.predict(test)["rating"].to_numpy() for model in models]
-    row: Row = {"recsys": _over_seeds([rmse(ratings, test) for ratings in ours])}
+    row: Row = {"recsys": over_seeds([rmse(ratings, test) for ratings in ours])}
     row |= {name: rmse(answer[0], test) if answer else NOT_RUN for name, answer in peers.items()}
     if answers := [answer for answer in peers.values() if answer]:
         ratings, settings = min(answers, key=lambda answer: rmse(answer[0], test))
