@@ -104,11 +104,12 @@ class Lister(Chooser):
         eligible = self.eligible(request, len(vectors))
         eligible[row] = False
         rows = np.flatnonzero(eligible & bool(vectors[row].any()))
-        scores, best = (vectors @ vectors[row])[rows].topk(min(request.offset + n, len(rows)))
-        shown = slice(request.offset, None)
-        return self._items_frame(
-            rows[best.numpy()[shown]], {"score": scores.double().numpy()[shown].clip(max=1)}
-        )
+        scores, end = (vectors @ vectors[row]).double().numpy(), request.offset + n
+        if end < len(rows):
+            rows = rows[scores[rows] >= np.partition(scores[rows], -end)[-end]]
+        # Equal scores keep their order, or one item could be on two pages.
+        rows = rows[np.argsort(-scores[rows], kind="stable")[request.offset : end]]
+        return self._items_frame(rows, {"score": scores[rows].clip(max=1)})
 
     def item_embeddings(self) -> pd.DataFrame:
         """A vector for each item, indexed by id. Their cosines are the scores of `similar_items`."""

@@ -64,6 +64,14 @@ def test_items_that_tie_are_each_on_one_page(live):
     assert pages["item_id"].tolist() == live.recommend("u1", 500)["item_id"].tolist()
 
 
+def test_similar_items_that_tie_are_each_on_one_page(live):
+    live.update_items([{"item_id": f"twin{number}", "tags": ["Western"]} for number in range(300)])
+    pages = pd.concat(live.similar_items("Western-new1", 25, offset=first) for first in range(0, 500, 25))
+    assert pages["item_id"].tolist() == live.similar_items("Western-new1", 500)["item_id"].tolist()
+    assert pages["item_id"].is_unique
+    assert pages["score"].is_monotonic_decreasing
+
+
 def test_a_request_gets_the_same_answer_alone_and_in_a_shared_pass(trained):
     requests = [
         ListRequest(trained.user("u1"), reasons=2),
