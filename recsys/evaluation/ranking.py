@@ -36,10 +36,11 @@ def evaluate_ranking(model: Chooser, events: Events, most_users: int | None = No
 
     passes = (requests[at : at + REQUESTS_PER_PASS] for at in range(0, len(requests), REQUESTS_PER_PASS))
     popular = np.concatenate([_leading(model, counts, part) for part in passes])
+    offered = model.catalogue.available[popular]  # in a tiny catalogue, any row may fill up a list
     return RankingEvaluation(
         **score(*_listed(model, requests)[:2]).model_dump(),
         ranked_users=len(requests),
-        popularity=score(np.arange(len(popular)).repeat(popular.shape[1]), popular.ravel()),
+        popularity=score(offered.nonzero()[0], popular[offered]),
     )
 
 

@@ -1,6 +1,7 @@
 """The scores of lists, each against a plain count."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import recsys
@@ -54,3 +55,11 @@ def test_a_replay_scores_the_list_of_the_moment_before_each_liked_event(shop):
     replayed = replay(model, model.test_events)
     assert replayed.ndcg_at_10 == pytest.approx(np.mean(gains), abs=0.01)
     assert replayed.baseline_ndcg_at_10 < replayed.ndcg_at_10 / 3
+
+
+def test_the_popular_list_of_a_tiny_catalogue_holds_only_real_items():
+    events = pd.DataFrame({"user": [1, 2, 3], "item": [1, 2, 1]})
+    model = recsys.train(events, test_fraction=0)
+    later = pd.DataFrame({"user": ["ann"], "item": ["never seen"]})
+    popularity = evaluate_ranking(model, model.read(later)).popularity
+    assert (popularity.coverage, popularity.ndcg_at_10) == (1, 0)
