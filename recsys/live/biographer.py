@@ -61,6 +61,7 @@ class Biographer(Observer):
                 pair_keys(given_owners, given["item"]), rated(given["rating"]),
             )  # fmt: skip
             given = given.compress(keep_new)
+            entries.keep_weights(owners, observed, given_owners[keep_new], given)
             given["time"][np.isnan(given["time"])] = undated_at
             owners = np.concatenate([owners[keep_old], given_owners[keep_new]])
             observed = entries.concatenate(observed.compress(keep_old), given)

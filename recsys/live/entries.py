@@ -87,6 +87,12 @@ def _winners(old_rated: Mask, new_rated: Mask, in_old: Index, in_new: Index) -> 
     return keep_old, keep_new
 
 
+def keep_weights(old_owners: Index, old: Entries, new_owners: Index, new: Entries) -> None:
+    """Raises each new weight to its pair's old one, so that one more play does not wipe out the count."""
+    in_old, in_new = same_pairs(pair_keys(old_owners, old["item"]), pair_keys(new_owners, new["item"]))
+    new["weight"][in_new] = np.maximum(new["weight"][in_new], old["weight"][in_old])
+
+
 def rated(ratings: NDArray[Any]) -> Mask:
     return np.asarray(~np.isnan(ratings))
 

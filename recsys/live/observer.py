@@ -88,8 +88,8 @@ class Observer:
         """Takes in events at once: they move their users, their items and the trends. `save` leaves them out.
 
         A DataFrame, a list of dicts or a file is read as for training. Without a time column, the events
-        happen now. The model keeps the last event of each pair, though only a rating replaces a rating.
-        `Events`, as the store gives them, replace their pairs whatever those held.
+        happen now. The model keeps the last event of each pair, though only a rating replaces a rating,
+        and the greater weight stays. `Events`, as the store gives them, replace whatever their pairs held.
         """
         exact = isinstance(events, Events)
         if not isinstance(events, Events):
@@ -181,6 +181,8 @@ class Observer:
         self._judge(new, ids, owners)
 
         old_owners, old = self._entries_of(ids)
+        if not exact:
+            entries.keep_weights(old_owners, old, owners, new)
         keep_old, keep_new = entries.overlay(
             pair_keys(old_owners, old["item"]),
             rated(old["rating"]),

@@ -132,6 +132,13 @@ def test_one_more_play_keeps_the_count_of_the_earlier_ones(moody):
     assert set(model.histories([model.user(1)]).weights.tolist()) == {200}
 
 
+def test_one_more_play_keeps_the_count_of_observed_ones_too(live):
+    live.observe([{"user_id": "new", "item_id": 1, "plays": 50}], weight_column="plays")
+    assert live.histories([live.user("new", events=[1, 2])]).weights.tolist() == [50, 1]
+    live.observe([{"user_id": "new", "item_id": 1}])
+    assert live.histories([live.user("new")]).weights.tolist() == [50]
+
+
 def test_a_change_to_an_item_keeps_what_it_does_not_name(live):
     live.update_items([{"item_id": 7.0, "title": "Kite", "tags": "Toys|Garden", "features": {"price": 1}}])
     live.update_items(
