@@ -75,9 +75,7 @@ def split(
 def k_folds(count: int, folds: int, seed: int) -> list[tuple[Index, Index]]:
     """Each fold's training and held-out positions. Every position is held out once."""
     if not 2 <= folds <= count:
-        raise RecsysError(
-            f"cannot cut {count:,} ratings into {folds} folds; use 2 or more, each with a rating"
-        )
+        raise RecsysError(f"cannot cut {count:,} rows into {folds} folds; use 2 or more, each with a row")
     fold_of = np.random.default_rng(seed).permutation(count) % folds
     return [(np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold)) for fold in range(folds)]
 

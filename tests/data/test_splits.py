@@ -123,5 +123,5 @@ def test_folds_hold_out_each_row_once():
     assert sorted(np.concatenate([held for _, held in folds])) == list(range(10))
     assert sorted(len(held) for _, held in folds) == [2, 2, 3, 3]
     assert all(sorted([*train, *held]) == list(range(10)) for train, held in folds)
-    with pytest.raises(RecsysError, match="3 ratings into 4 folds"):
+    with pytest.raises(RecsysError, match="3 rows into 4 folds"):
         k_folds(3, 4, 0)

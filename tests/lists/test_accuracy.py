@@ -59,3 +59,10 @@ def test_a_few_ratings_show_a_taste():
     assert among(model.recommend(ratings=HORROR), "Horror") >= 7
     assert among(model.recommend(ratings=CARTOONS | dict.fromkeys(HORROR, 0.5)), "Horror") == 0
     assert among(model.similar_items(1), "Animation", "Children") >= 8
+
+
+def test_a_model_without_times_lists_an_item_that_takes_off_for_its_known_users(events):
+    model = recsys.train(events[["user_id", "item_id"]], test_fraction=0)
+    model.observe([{"user_id": f"visitor {n}", "item_id": "new"} for n in range(300)])
+    listed = ["new" in model.recommend(user)["item_id"].tolist() for user in range(1, 51)]
+    assert np.mean(listed) > 0.8

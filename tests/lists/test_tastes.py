@@ -7,6 +7,7 @@ import torch
 
 import recsys
 from recsys import RecsysError
+from recsys.model.lists.candidates import COUNT, LONG_TREND, Candidates
 from recsys.model.lists.evidence import STANDING_WEIGHTS, Evidence
 
 
@@ -60,6 +61,14 @@ def test_reasons_are_the_nearest_things_that_the_user_liked_or_chose(trained):
     ):
         assert answer["reasons"][item][0]["item_id"] == reason
     assert trained.recommend("nobody", 2, reasons=1)["reasons"].tolist() == [[], []]
+
+
+def test_the_named_inputs_are_the_count_and_the_slowest_trend(trained):
+    lists, trends = trained.list_model(), trained.trends()
+    evidence = Evidence(lists.links, lists.features, trends, trained.histories([trained.user("u0")]))
+    found = Candidates.of(evidence, evidence.rough(), np.zeros(1))
+    assert torch.equal(found.inputs[:, :, COUNT], trends.counts.log1p().float()[found.items])
+    assert torch.equal(found.inputs[:, :, LONG_TREND], trends.recent[-1].log1p()[found.items])
 
 
 def test_contributions_add_up_to_the_rough_score(trained):

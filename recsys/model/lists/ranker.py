@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from recsys.config import Config
 from recsys.model.compiled import Array
 from recsys.model.histories import Histories
-from recsys.model.lists.candidates import INPUTS, Candidates, best
+from recsys.model.lists.candidates import COUNT, INPUTS, LONG_TREND, Candidates, best
 from recsys.model.lists.evidence import Evidence
 from recsys.model.lists.links import Links, rows_in
 from recsys.model.lists.trends import Liking, Trends
@@ -45,6 +45,20 @@ class Ranker(nn.Module):
         standard = self.noise((inputs.reshape(-1, INPUTS) - self.centre).mul_(self.scale))
         logits: Tensor = rough + self.mlp(standard).view_as(rough)
         return logits
+
+    def in_service(self, found: Candidates) -> Tensor:
+        """The logits. A ranker that was trained without times has never seen an item take off.
+
+        It would bury an item that got most of its events lately, so such an item keeps its rough place.
+        """
+        logits: Tensor = self(found.rough, found.inputs)
+        if self.scale[LONG_TREND] > 0:
+            return logits
+        trends, counts = found.inputs[:, :, LONG_TREND].expm1(), found.inputs[:, :, COUNT].expm1()
+        if not (taking_off := trends > counts / 2).any():
+            return logits
+        places = found.rough.argsort(dim=1, descending=True, stable=True).argsort(1)
+        return torch.where(taking_off, logits.sort(descending=True).values.gather(1, places), logits)
 
 
 @dataclass(frozen=True)
@@ -86,7 +100,7 @@ class Lists:
         if barred is not None:
             np.copyto(rough, -np.inf, where=barred)
         found = Candidates.of(evidence, rough, clocks)
-        logits = found.rough if self.ranker is None else self.ranker(found.rough, found.inputs)
+        logits = found.rough if self.ranker is None else self.ranker.in_service(found)
         shares = np.where(np.isfinite(found.rough.numpy()), logits.softmax(1).numpy().clip(min=1e-20), 0)
         items, scores = _best_first(found.items.numpy(), shares.astype(np.float64), n)
         more = min(n, rough.shape[1]) - found.items.shape[1]
