@@ -168,7 +168,7 @@ class Encoder(BaseModel, frozen=True):
                 record.setdefault("year", year)
         given = {key for record in records for key in record}
         wanted = [name for group in self.groups for name in group.columns if normal(name) in given]
-        columns = {name: contiguous(to_arrow([r.get(normal(name)) for r in records])) for name in wanted}
+        columns = {name: _column(name, [record.get(normal(name)) for record in records]) for name in wanted}
         after, start = self.transform(len(items), columns, None), 0
         if before is not None:
             for group in self.groups:
@@ -177,6 +177,15 @@ class Encoder(BaseModel, frozen=True):
                 after[silent, start:end] = before[silent, start:end]
                 start = end
         return after
+
+
+def _column(name: str, cells: list[Any]) -> pa.Array:
+    """If some items give a list of labels and others a text, the texts become lists too."""
+    if any(isinstance(cell, list) for cell in cells):
+        texts = pa.array([cell if isinstance(cell, str) else None for cell in cells], pa.string())
+        lists = as_labels(name, texts).to_pylist()
+        cells = [own if isinstance(cell, str) else cell for cell, own in zip(cells, lists, strict=True)]
+    return contiguous(to_arrow(cells))
 
 
 def _years(titles: pa.Array) -> pa.Array:

@@ -284,3 +284,11 @@ def test_a_row_of_totals_is_no_item(write):
     write("id,price\n1,2\nTotal,2\n", "items/1.csv")
     folder = write("id,price\n2,3\nTOTAL,3\n", "items/2.csv").parent
     assert items(folder).ids.ids.to_pylist() == ["1", "2"]
+
+
+def test_an_items_features_do_not_depend_on_how_the_others_in_its_batch_are_written():
+    encoder = items(ITEMS).encoder
+    by_text, by_list = {"features": {encoder.tags_column: "Noir|Drama"}}, {"tags": ["Noir", "Drama"]}
+    alone = encoder.encode_all([by_list])
+    assert alone.any()
+    np.testing.assert_array_equal(encoder.encode_all([by_text, by_list]), alone.repeat(2, 0))
