@@ -101,6 +101,11 @@ def test_the_numbered_header_of_pandas_is_not_a_rating(load):
     assert load("0,1,2\n0,2,4\n").events.ratings.tolist() == [2, 4]
 
 
+@pytest.mark.parametrize("name", ["clicked_at", "Order Date", "purchaseTimestamp"])
+def test_the_time_of_a_click_or_an_order_is_found(load, name):
+    assert load(f"user,item,{name}\n1,2,1970-01-02\n").events.times.tolist() == [86_400]
+
+
 def test_columns_can_be_chosen_by_name_or_position(load, rows):
     named = load("Wer,Was,rating,Note\n1,2,9,3\n", user_column="wer", item_column="Was", rating_column="Note")
     assert rows(named.events) == [("1", "2", 3)]

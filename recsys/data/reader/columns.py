@@ -92,7 +92,7 @@ def _refuse_a_doubtful_rating(table: Table, found: dict[Role, int]) -> None:
         free = [n for n in free if not (table.names and normal(table.names[n]) in INDEX)]
         if numeric := [table.label(n) for n in free if is_numeric(table.columns[n])]:
             raise RecsysError(
-                f"{table.origin} has no known rating column, but has numbers in column "
+                f"{table.origin} has no known rating column, but has numbers or thumbs in column "
                 f"{', '.join(numeric[:12])}. {SAY_WHAT_IT_IS}"
             )
 

@@ -18,6 +18,8 @@ _TIMES = (
     "timestamp tstamp ts unixtimestamp unixreviewtime ratedat datetime ratingdate daterated reviewdate date "
     "time reviewtime eventtime eventtimestamp updatedat createdat"
 )
+_DEEDS = "clicked viewed played watched listened purchased ordered bought visited occurred"
+_OCCASIONS = "click view play purchase order invoice transaction visit event"
 _CODES = ("id", "code", "zip", "isbn", "isbn13", "asin", "sku")
 _ID_WORDS = re.compile(r"\w*(paid|valid|acid|liquid|solid|hybrid|humid|fluid|lipid|android)|[bkl]id|grid")
 
@@ -48,7 +50,7 @@ _NAMES: dict[Role, list[str]] = {
         "score",
         "rate grade vote preference liked thumb thumbs",
     ],
-    "time": _TIMES.split(),
+    "time": [*_TIMES.split(), _suffixed(_DEEDS, "at"), _suffixed(_OCCASIONS, "timestamp", "date")],
     "weight": [],
 }
 TIERS = {role: [tier.split() for tier in tiers] for role, tiers in _NAMES.items()}
