@@ -42,10 +42,15 @@ class Scale:
         values, counts = tally(ratings)
         if not len(values):
             raise RecsysError("there are no ratings to take a scale from")
+        beside_clicks = counts.sum() < len(ratings)
+        if bounds is None and beside_clicks and len(values) == 1 and values[0] in (-1, 0, 1):
+            bounds = min(values[0], 0), 1  # thumbs, of which only one has been given so far
         low, high = _usual_range(values, counts)
         levels = _levels(values, counts, (low, high), bounds or (values[0], values[-1]))
         if liked_from is None:
-            if bounds and _first_in_top_quarter(levels, *bounds) <= high:
+            # The best ratings stand for liking even if they are low, unless they are complaints among clicks.
+            top = _first_in_top_quarter(levels, *(bounds or (low, high)))
+            if bounds and (top <= high or (beside_clicks and values[-1] < top)):
                 low, high = bounds
             elif high in (5, 10):  # stars start at 1, even where nobody gives so few
                 low = min(low, 1)

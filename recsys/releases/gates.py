@@ -76,6 +76,8 @@ def events_of(record: Record) -> int:
 def _alike(ours: Scale | None, theirs: Scale | None) -> bool:
     if ours is None or theirs is None:
         return ours is theirs
+    if theirs.low == theirs.high:  # a single value is no scale yet
+        return ours.low <= theirs.low <= ours.high
     moved = max(abs(ours.low - theirs.low), abs(ours.high - theirs.high))
     return moved <= SCALE_SLACK * (theirs.high - theirs.low)
 

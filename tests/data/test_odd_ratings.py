@@ -114,3 +114,18 @@ def test_a_stated_scale_and_what_is_liked():
     assert (scale.levels, scale.first_liked) == ((1, 2, 3, 4, 5), 2)
     with pytest.raises(RecsysError, match="liked_from=6 is outside"):
         Scale.of(repeated(STARS), liked_from=6)
+
+
+@pytest.mark.parametrize(
+    ("ratings", "bounds", "expected"),
+    [
+        ([0, 0, np.nan], None, (0, 1, 1)),
+        ([1, 1, np.nan], None, (0, 1, 1)),
+        ([-1, np.nan], None, (-1, 1, 1)),
+        ([0, np.nan], (0, 1), (0, 1, 1)),
+        ([1, 2, np.nan], (1, 5), (1, 5, 4)),
+    ],
+)
+def test_complaints_alone_are_not_taken_for_liking(ratings, bounds, expected):
+    scale = Scale.of(np.array(ratings, np.float32), bounds)
+    assert (scale.low, scale.high, scale.liked_from) == expected

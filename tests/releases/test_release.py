@@ -316,3 +316,8 @@ def test_after_a_training_and_a_prune_an_erased_id_is_in_no_file(data, flags):
 def test_forget_refuses_a_mistyped_run():
     assert "not a run folder" in run("forget", "rnu", "--user", 5, status=2)
     assert not Path("rnu.ratings.db").exists()
+
+
+def test_a_scale_may_grow_from_a_single_value(data):
+    first = train(data.assign(rating=5)).version
+    assert train(data).version == current() != first
