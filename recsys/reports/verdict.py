@@ -42,7 +42,7 @@ class Standing(NamedTuple):
     def of(cls, record: Record) -> "Standing | None":
         if (found := record.validation) and record.validation_baseline:
             return cls(Measure.MSE, found.mse, found.count, record.validation_baseline.mse, record.history)
-        if record.scale is None and record.lists and (lists := record.lists.validation):
+        if record.lists and (lists := record.lists.validation):
             popular = lists.popularity.ndcg_at_10
             return cls(Measure.NDCG, lists.ndcg_at_10, lists.ranked_users, popular, record.lists.curves)
         return None
@@ -57,8 +57,9 @@ class Cause(NamedTuple):
 def assess(record: Record) -> Verdict:
     standing = Standing.of(record)
     if standing is None or standing.rows < ENOUGH_VALIDATION:
+        rows = "rows" if record.validation is None else "ratings"
         return Verdict(
-            label="unknown", reason=f"It takes {ENOUGH_VALIDATION} validation rows to judge a fit."
+            label="unknown", reason=f"It takes {ENOUGH_VALIDATION} validation {rows} to judge a fit."
         )
     measure, score, count, baseline, curves = standing
     simple = "biases alone" if measure is Measure.MSE else "the most popular items"

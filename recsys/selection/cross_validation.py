@@ -45,7 +45,13 @@ def random_folds(job: Job, folds: int) -> list[tuple[Index, Index]]:
         log.info(
             "Folds are drawn at random; --split %s picks only the test and validation rows", job.config.split
         )
-    return k_folds(len(job.known), folds, job.config.seed)
+    parts, rated = k_folds(len(job.known), folds, job.config.seed), job.known.rated
+    if job.scale is not None and not all(rated[held_out].any() for _, held_out in parts):
+        raise RecsysError(
+            f"with {rated.sum():,} of the events rated, some of the {folds} folds have no rating to score; "
+            "give --no-ratings to go by nDCG"
+        )
+    return parts
 
 
 def _score_fold(job: Job, rest: Index, held_out: Index) -> Scores | RankingScores:

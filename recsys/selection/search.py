@@ -190,4 +190,8 @@ def _scored(fit: Trial) -> tuple[float, int]:
         return fit.validation.mse, fit.validation.count
     if fit.lists and (lists := fit.lists.validation):
         return Measure.NDCG.error(lists.ndcg_at_10), lists.ranked_users
+    if fit.lists is None:
+        raise RecsysError(
+            "there are too few ratings to hold any out; try --folds, or --no-ratings to go by nDCG"
+        )
     raise RecsysError("there are too few events to hold any out for validation; try --folds")

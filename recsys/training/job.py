@@ -89,6 +89,8 @@ def prepare(
     job = _job(options, dataset, counts, events, ~parts.test, parts.validation)
     if not cluster.count(len(test)):
         return job
+    if job.scale is None and counts.ratings and not config.fit_test:
+        log.warning("Every rating is in the test rows, so the model has none; --fit-test takes them in")
     if config.fit_test:
         log.info("A second fit will follow the first, to take in the test rows")
         events = events if options.test is None else events.overlaid(test)

@@ -127,7 +127,7 @@ def test_a_spent_time_budget_still_gives_the_defaults(frame, quick):
         ({"study": "sqlite://"}, "needs a file's name"),
         ({"stage": True}, "need a run folder"),
         ({"folds": 1}, "use 2 or more"),
-        ({"validation_fraction": 1e-6}, "too few events"),
+        ({"validation_fraction": 1e-6}, "too few ratings"),
     ],
 )
 def test_a_search_that_cannot_work_is_refused(frame, options, message):
