@@ -66,6 +66,12 @@ class Bin(BaseModel):
     count: int
 
 
+SCATTERED = (
+    "These lists are of what comes next, but the test events lie all over each user's past. "
+    "To judge the lists, train with --split time and run evaluate --replay."
+)
+
+
 class RankingScores(BaseModel):
     ndcg_at_10: float
     recall_at_10: float
@@ -77,6 +83,8 @@ class RankingEvaluation(RankingScores):
 
     ranked_users: int
     popularity: RankingScores
+    scattered: bool = False
+    """Whether the test events lie all over their users' histories, while the lists are of what comes next."""
 
 
 class Evaluation(Scores):

@@ -104,12 +104,15 @@ def predict(
 
 
 def ranking_table(ranked: "RankingEvaluation") -> str:
-    return table(
+    from recsys.metrics import SCATTERED
+
+    scores = table(
         [
             {"top 10": name, "nDCG": s.ndcg_at_10, "recall": s.recall_at_10, "coverage": s.coverage}
             for name, s in (("model", ranked), ("popularity", ranked.popularity))
         ]
     )
+    return f"{scores}\n{SCATTERED}" if ranked.scattered else scores
 
 
 def _replay_table(replayed: "Replay") -> str:

@@ -1,5 +1,6 @@
 """Scoring top-10 lists by the liked events that a model was not fitted on."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -37,10 +38,12 @@ def evaluate_ranking(model: Chooser, events: Events, most_users: int | None = No
     passes = (requests[at : at + REQUESTS_PER_PASS] for at in range(0, len(requests), REQUESTS_PER_PASS))
     popular = np.concatenate([_leading(model, counts, part) for part in passes])
     offered = model.catalogue.available[popular]  # in a tiny catalogue, any row may fill up a list
+    timed = events.times is not None and bool(model.fitted.histories.times.isfinite().any())
     return RankingEvaluation(
         **score(*_listed(model, requests)[:2]).model_dump(),
         ranked_users=len(requests),
         popularity=score(offered.nonzero()[0], popular[offered]),
+        scattered=timed and all(math.isnan(request.time) for request in requests),
     )
 
 

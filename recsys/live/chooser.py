@@ -18,6 +18,7 @@ from recsys.model.histories import Histories
 from recsys.model.lists.ranker import Lists, pass_size
 from recsys.model.lists.trends import Liking, Seen, Trends
 from recsys.model.lists.vectors import item_vectors, varied
+from recsys.model.lists.weights import without_ranker
 from recsys.model.threads import side_by_side
 
 WEIGHED, LIKING_POWER = 20, 0.75  # the places that the rating model orders again; more gain nothing
@@ -181,7 +182,7 @@ class Chooser(Predictor):
 
     def _untrained(self) -> Lists:
         features = self.catalogue.features(np.arange(len(self.items)))
-        return Lists.untrained(self.fitted.histories, torch.from_numpy(features), self.liking)
+        return without_ranker(self.fitted.histories, torch.from_numpy(features), self.liking)
 
     def _with_features(self, lists: Lists, rows: Index) -> Lists:
         return lists.with_features(torch.from_numpy(rows), torch.from_numpy(self.catalogue.features(rows)))

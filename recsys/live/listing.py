@@ -26,6 +26,7 @@ from recsys.model.threads import side_by_side
 RECOMMEND = ("user_id", "n", "ratings", "events", *FILTERS, *ORDERING, "reasons", "distribution")
 ROWS_PER_FRAME, FRAMES_AT_ONCE = 5000, 16  # of `recommend_all`
 USERS_PER_PASS = 4096  # of `user_embeddings`
+REASON_SHARE = 0.25  # of the most that any event adds to the item
 
 
 class Lister(Chooser):
@@ -136,8 +137,11 @@ class Lister(Chooser):
     def _reasons(self, request: ListRequest, items: Index) -> list[list[dict[str, Any]]]:
         """For each item, the liked or chosen events that add most to its rough score."""
         lists, history, trends = self.list_model(), self._histories([request]), self.trends()
-        terms = torch.from_numpy(Evidence(lists.links, lists.features, trends, history).contributions(items))
-        terms *= self.liking.likes(history.ratings)[:, None]
+        evidence = Evidence(lists.links, lists.features, trends, history)
+        terms = torch.from_numpy(evidence.contributions(lists.weights, items))
+        # Where a middling rating brought the item, a liked one that added a little is not the reason.
+        strong = terms >= REASON_SHARE * F.pad(terms, (0, 0, 0, 1)).amax(0)
+        terms *= strong & self.liking.likes(history.ratings)[:, None]
         terms, events = terms.T.topk(min(request.reasons, len(terms)))
         owners, places = (terms > 0).nonzero().T
         events = events[owners, places]

@@ -49,6 +49,7 @@ class Given(NamedTuple):
 
 def given_events(ratings: GivenRatings | None, events: GivenEvents | None) -> list[Given]:
     """One for each item, with its time in seconds. The last wins, and a rating wins over an unrated event."""
+    events = events.tolist() if isinstance(events, pd.Series) else events  # ids, whatever their index
     try:
         unrated = [_given(e if isinstance(e, Mapping) else {"item_id": e}, None) for e in _records(events)]
     except (KeyError, TypeError, ValueError) as error:
@@ -79,7 +80,9 @@ def _records(given: Any) -> Iterable[Any]:
 
 def _given(record: Mapping[str, Any], rating: float | None) -> Given:
     weight = 1.0 if record.get("weight") is None else float(record["weight"])
-    if not 0 < weight < 1e38 or (rating is not None and math.isnan(rating)):
-        raise ValueError("a rating must not be NaN, and a weight must be a number above 0")
+    if not 0 <= weight < 1e38:
+        raise ValueError(f"a weight must be a number of 0 or more, not {weight:g}")
+    if rating is not None and math.isnan(rating):
+        raise ValueError("a rating must not be NaN")
     item_id = canonical_id(record["item_id"])
     return Given(item_id, math.nan if rating is None else rating, record.get("time"), weight)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from recsys.config import Config
-from recsys.metrics import Evaluation, Group
+from recsys.metrics import SCATTERED, Evaluation, Group
 from recsys.reports.charts import Chart, Series, learning_curves
 from recsys.reports.commands import as_flags
 from recsys.reports.page import Cell, Page, Section, Tone
@@ -85,9 +85,12 @@ def _lists(lists: ListRecord) -> Section:
     scored = {
         rows: found for rows, found in (("validation", lists.validation), ("test", lists.test)) if found
     }
+    text = (
+        "Beside a list of the most popular items. Coverage is the share of the items that are in some list."
+    )
     return Section(
         "Top-10 lists",
-        "Beside a list of the most popular items. Coverage is the share of the items that are in some list.",
+        f"{text} {SCATTERED}" if lists.test and lists.test.scattered else text,
         [learning_curves("The ranker's error by epoch", lists.curves, "cross-entropy")]
         if lists.curves.epochs
         else [],

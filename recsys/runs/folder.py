@@ -16,7 +16,7 @@ from safetensors import SafetensorError
 from recsys.data.atomic import replacing, writing
 from recsys.errors import RecsysError
 
-FORMAT = 3
+FORMAT = 4
 POINTER, VERSIONS, MANIFEST = "current", "versions", "manifest.json"
 # Work in progress. Only the holder of the lock writes here, so what it finds was left by a killed process.
 STAGING = ".recsys-staging"

@@ -17,13 +17,16 @@ _RENAMED_IN_2 = {
     "user_counts": "user_counts",
     "item_counts": "item_counts",
 }
+_WEIGHTS_UNTIL_3 = (2.0, 1.2, 0.2)  # of every run's rough score
 
 
 def migrated(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
     if "history.starts" in tensors:
         return _from_format_1(tensors)
     if "lists.links.directions" in tensors and "lists.links.sequels" not in tensors:
-        return _from_format_2(tensors)
+        tensors = _from_format_2(tensors)
+    if "lists.features" in tensors and "lists.weights" not in tensors:
+        return tensors | {"lists.weights": torch.tensor(_WEIGHTS_UNTIL_3)}
     return tensors
 
 

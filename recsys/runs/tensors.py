@@ -29,7 +29,7 @@ Part = TypeVar("Part")
 # path through these. They are a released format: rename a field freely, but never a name here.
 SAVED_NAMES: dict[type, str] = {
     Fitted: "histories user_counts item_counts rater lists",
-    Lists: "links features ranker",
+    Lists: "links features weights ranker",
     Links: "directions neighbours head head_rows ridge casual_counts sequels stages",
     Neighbours: "items near after",
     Histories: "starts items ratings times weights",

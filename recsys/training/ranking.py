@@ -16,12 +16,13 @@ from recsys.metrics import Curves, RankingEvaluation, RankingScores, ranking_sco
 from recsys.model.histories import Histories
 from recsys.model.lists.candidates import Candidates, leading
 from recsys.model.lists.evidence import Evidence
+from recsys.model.lists.questions import Questions, Quiz
 from recsys.model.lists.ranker import Lists, Ranker
 from recsys.model.lists.trends import Liking, Trends
+from recsys.model.lists.weights import best_weights
 from recsys.model.scale import Scale
 from recsys.model.threads import side_by_side
 from recsys.training.loop import EpochCallback, fit, seeded
-from recsys.training.questions import Questions, questions
 
 LEAST_EXAMPLES = 100  # fewer would teach the ranker less than the rough score knows
 SCORED, SCORED_BESIDE_RATINGS = 1000, 250  # validation questions; without ratings, selection goes by them
@@ -30,6 +31,7 @@ PASSES_AT_ONCE = 16  # each may hold trends of its own
 EPOCHS, STEPS_PER_EPOCH = 8, 28
 LEARNING_RATE = 0.025
 WEIGHT_DECAY = 2e-3  # for questions from 1,000 users; more for fewer, as one user's questions are much alike
+DECAY_OF_ONE_ANSWER = 10.0  # few right answers among the candidates must not undo the rough score
 PACE = {"epochs", "batch_size", "optimizer", "betas", "learning_rate", "schedule"}
 
 
@@ -45,7 +47,7 @@ class Examples(NamedTuple):
     @classmethod
     def of(cls, lists: Lists, asked: Questions) -> "Examples":
         evidence = Evidence(lists.links, lists.features, asked.trends, asked.histories)
-        items, rough, inputs = Candidates.of(evidence, evidence.rough(), asked.clocks)
+        items, rough, inputs = Candidates.of(evidence, evidence.rough(lists.weights), asked.clocks)
         return cls(items, rough.clamp(min=-1e4), inputs, asked.rightness(items), asked.answers.lengths)
 
     @classmethod
@@ -70,7 +72,7 @@ class RankingTask:
             users.update(*(asked.users[~asked.validation].tolist() for asked in some))
         train, validation, popular = zip(*parts, strict=True)
         self.train, self.validation = Examples.joined(train), Examples.joined(validation)
-        self.users = len(users)
+        self.users, self.weights = len(users), lists.weights
         self.popular, self.popular_targets = map(torch.cat, zip(*popular, strict=True))
         self.sample = self.train.take(torch.arange(0, len(self), len(self) // TRAINING_SAMPLE + 1))
         self.targets_per_example = float(self.train.targets.sum()) / max(len(self), 1)
@@ -153,17 +155,22 @@ class ListTraining:
 
     def finish(self, trial: RankerTrial) -> Lists:
         """Draws the links again, from all of the events."""
-        return replace(Lists.untrained(self.histories, self.item_features, self.liking), ranker=trial.ranker)
+        lists = Lists.untrained(self.histories, self.item_features, self.liking)
+        return (
+            lists if self._task is None else replace(lists, weights=self._task.weights, ranker=trial.ranker)
+        )
 
     def _options(self, config: Config, task: RankingTask) -> Config:
         """The regularisers always apply. The pace is the rating network's, where there is one."""
         if self.beside_ratings:
             config = config.model_copy(update={name: Config.model_fields[name].default for name in PACE})
+        by_users = WEIGHT_DECAY * min(1000 / task.users, 2)
+        by_answers = DECAY_OF_ONE_ANSWER / int(task.train.targets.count_nonzero())
         defaults = {
             "epochs": EPOCHS,
             "batch_size": max(len(task) // STEPS_PER_EPOCH, 16),
             "learning_rate": LEARNING_RATE if config.optimizer == "adam" else None,
-            "weight_decay": WEIGHT_DECAY * min(1000 / task.users, 2),
+            "weight_decay": max(by_users, by_answers),
         }
         return config.model_copy(update={k: v for k, v in defaults.items() if getattr(config, k) is None})
 
@@ -171,9 +178,10 @@ class ListTraining:
     def _task(self) -> RankingTask | None:
         trends = Trends.of(self.histories, len(self.item_features), self.liking)
         most_scored = SCORED_BESIDE_RATINGS if self.beside_ratings else SCORED
+        quiz = Quiz.of(self.histories, self.validation, trends, most_scored, self.seed)
+        passes = quiz.passes()
+        if (first := next(passes, None)) is None:
+            return None
+        lists = Lists.untrained(self.histories, self.item_features, self.liking, ~quiz.hidden)
         with seeded(self.seed):
-            usable, passes = questions(self.histories, self.validation, trends, most_scored)
-            if (first := next(passes, None)) is None:
-                return None
-            lists = Lists.untrained(self.histories, self.item_features, self.liking, usable)
-            return RankingTask(lists, chain([first], passes))
+            return RankingTask(replace(lists, weights=best_weights(lists, quiz)), chain([first], passes))

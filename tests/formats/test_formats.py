@@ -2,7 +2,8 @@
 
 The samples were made with `--dim 4 --hidden 4`: format 1 from `synthetic:ratings=400,users=20,items=30`,
 format 2 from `synthetic:ratings=1500,users=50,items=60`, and format 3 from twice the ratings, of 60 users and
-90 items. The learned one of format 2 has `--no-lists`.
+90 items. The learned one of format 2 has `--no-lists`. Format 4 is from
+`synthetic:ratings=3000,users=1000,items=120`, with `--no-ratings --no-time`.
 """
 
 import json
@@ -16,7 +17,15 @@ import recsys
 from recsys.runs.folder import FORMAT
 
 HERE = Path(__file__).parent
-SAMPLES = [(1, "solved"), (1, "learned"), (2, "solved"), (2, "learned"), (2, "clicks"), (3, "solved")]
+SAMPLES = [
+    (1, "solved"),
+    (1, "learned"),
+    (2, "solved"),
+    (2, "learned"),
+    (2, "clicks"),
+    (3, "solved"),
+    (4, "clicks"),
+]
 
 
 def answers(model):

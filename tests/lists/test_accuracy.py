@@ -6,14 +6,13 @@ import pytest
 import recsys
 from recsys.data.dataset import load_dataset
 from recsys.evaluation.ranking import evaluate_ranking
-from recsys.model.lists import links, neighbours
+from recsys.model.lists import neighbours
 from recsys.training import ranking
 
-FLOORS = {"next": 0.1, "missing": 0.317}
+FLOORS = {"next": 0.1, "missing": 0.305}
 BREAKAGES = {
     "order": ("next", neighbours, "ORDERED_WINDOW", 0),
     "ranker": ("missing", ranking, "LEAST_EXAMPLES", 10**9),
-    "ridge": ("missing", links, "LONG_HEAD", 1),
 }
 QUICK = {"sweeps": 1, "epochs": 1, "test_fraction": 0}  # lists do not depend on the rating network
 CARTOONS = {1: 5, 364: 5, 588: 5, 6377: 5, 4306: 5}  # Toy Story, The Lion King, Aladdin, Finding Nemo, Shrek

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,8 +14,8 @@ from recsys.model.histories import Histories
 from recsys.model.lists import links, neighbours, trends
 from recsys.model.lists.links import Links
 from recsys.model.lists.neighbours import Neighbours
+from recsys.model.lists.questions import Quiz
 from recsys.model.lists.trends import Liking, Trends
-from recsys.training.questions import questions
 
 LIKING = Liking(2.0, 4.0)
 event = st.tuples(
@@ -97,6 +98,22 @@ def test_neighbours_are_the_strongest_pairs(monkeypatch):
     assert not found.near[30].any()
 
 
+def test_the_ridge_is_a_penalised_regression_of_each_item_on_the_others():
+    events = random_histories(60, 12, 5, timed=False)
+    events = replace(events, ratings=torch.full_like(events.ratings, math.nan))
+    found, had = Links.of(events, 12, LIKING), np.zeros((60, 12))
+    had[events.owners(), events.items] = 1
+    had = had[:, found.head]
+    penalties = links.RIDGE_PENALTY + links.RIDGE_PENALTY_PER_EVENT * had.sum(0)
+    for target in range(12):
+        others = np.arange(12) != target
+        inputs = had[:, others]
+        slopes = np.linalg.solve(inputs.T @ inputs + np.diag(penalties[others]), inputs.T @ had[:, target])
+        np.testing.assert_allclose(
+            found.ridge.numpy()[:-1][others, target], links.RIDGE_SCALE * slopes, rtol=0.01
+        )
+
+
 def test_links_of_large_data_come_from_the_users_who_were_active_last(monkeypatch):
     monkeypatch.setattr(links, "MOST_EVENTS", 4)
     rows = [(user, 2 * user + step, 5, 10 * user + step) for user in range(4) for step in range(2)]
@@ -109,11 +126,12 @@ def test_no_answer_is_known_to_its_question_and_validation_is_never_taught(timed
     events = random_histories(50, 2000, 30, timed)
     events = Histories(events.starts, torch.arange(1500).int(), *events.columns[1:])  # an item for each event
     validation = torch.arange(1500) % 7 == 0
-    usable, passes = questions(events, validation, Trends.of(events, 1500, LIKING), 500)
+    quiz = Quiz.of(events, validation, Trends.of(events, 1500, LIKING), 500, seed=0)
+    assert not any(asked.validation.any() or asked.short.any() for asked in quiz.passes(few=True))
     kinds = set()
-    for asked in passes:
+    for asked in (*quiz.passes(), *quiz.passes(few=True)):
         answers = asked.answers.items
-        assert not usable[answers].any()
+        assert quiz.hidden[answers].all()
         assert not asked.trends.counts[answers].any()
         assert (events.ratings[answers] >= LIKING.liked).all()
         assert torch.equal(validation[answers], asked.validation[asked.answers.owners()])
@@ -125,7 +143,7 @@ def test_no_answer_is_known_to_its_question_and_validation_is_never_taught(timed
 
 def test_validation_events_that_fill_the_last_period_leave_some_of_it_to_train_on():
     events = random_histories(50, 100, 30)
-    _, passes = questions(events, events.times > 0.6, Trends.of(events, 100, LIKING), 500)
+    passes = Quiz.of(events, events.times > 0.6, Trends.of(events, 100, LIKING), 500, seed=0).passes()
     assert 0.1 < torch.cat([asked.validation for asked in passes]).float().mean() < 0.4
 
 

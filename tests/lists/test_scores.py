@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import recsys
+from recsys.cli.score import ranking_table
 from recsys.evaluation.ranking import evaluate_ranking, places
 from recsys.evaluation.replay import replay
 
@@ -63,3 +64,12 @@ def test_the_popular_list_of_a_tiny_catalogue_holds_only_real_items():
     later = pd.DataFrame({"user": ["ann"], "item": ["never seen"]})
     popularity = evaluate_ranking(model, model.read(later)).popularity
     assert (popularity.coverage, popularity.ndcg_at_10) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("options", "scattered"), [({}, True), ({"time": False}, False), ({"split": "time"}, False)]
+)
+def test_a_random_split_is_said_not_to_suit_lists_of_what_comes_next(shop, options, scattered):
+    ranked = recsys.train(shop, epochs=0, sweeps=1, **options).record.lists.test
+    assert ranked.scattered == scattered
+    assert ("--split time" in ranking_table(ranked)) == scattered

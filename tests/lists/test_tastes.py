@@ -7,8 +7,7 @@ import torch
 
 import recsys
 from recsys import RecsysError
-from recsys.model.lists.candidates import COUNT, LONG_TREND, Candidates
-from recsys.model.lists.evidence import STANDING_WEIGHTS, Evidence
+from recsys.model.lists.evidence import Evidence
 
 
 def shelves_of(answer):
@@ -47,6 +46,36 @@ def test_a_disliked_item_does_not_pull_in_its_neighbours(trained):
     assert one["item_id"].tolist() == other["item_id"].tolist()
 
 
+def test_two_stars_are_a_dislike_among_half_stars_too(shop):
+    model = recsys.train(shop.replace({"rating": {1: 0.5}}), sweeps=1, epochs=0)
+    worst, poor = (model.recommend(ratings={"Horror-7": stars})["item_id"].tolist() for stars in (0.5, 2))
+    assert poor == worst
+
+
+def test_a_middling_rating_alone_pulls_less_than_a_high_one(shop):
+    model = recsys.train(shop, sweeps=1, epochs=0)
+    middling, high = (model.recommend(ratings={"Horror-7": stars})["score"][0] for stars in (3, 5))
+    assert middling < high / 2
+
+
+def test_a_thumbs_down_among_clicks_is_a_dislike(shop):
+    model = recsys.train(shop.assign(rating=np.where(shop["rating"] > 1, None, "down")), sweeps=1, epochs=0)
+    answer = model.recommend(ratings={"Horror-7": 0}, events=["Western-7"], reasons=2)
+    assert shelves_of(answer) == ["Western"] * 10
+    assert {reason["item_id"] for reasons in answer["reasons"] for reason in reasons} == {"Western-7"}
+
+
+def test_a_liked_item_is_not_named_for_what_a_middling_one_brought(trained):
+    answer = trained.recommend(n=180, ratings={"Horror-7": 3, "Western-40": 4}, reasons=1)
+    near = answer[answer["item_id"].isin([f"Horror-{place}" for place in range(3, 12)])]
+    assert near["reasons"].tolist() == [[]] * 8
+
+
+def test_events_may_be_a_series_of_ids(trained):
+    ids = pd.Series(["Horror-7", "Horror-8"], index=[5, 6])
+    pd.testing.assert_frame_equal(trained.recommend(events=ids), trained.recommend(events=ids.tolist()))
+
+
 def test_reasons_are_the_nearest_things_that_the_user_liked_or_chose(trained):
     ratings = {"Horror-7": 5, "Horror-9": 1, "Horror-10": 3, "Western-40": 4}
     answer = trained.recommend(n=1000, ratings=ratings, events=["Children-20"], reasons=5).set_index(
@@ -63,23 +92,14 @@ def test_reasons_are_the_nearest_things_that_the_user_liked_or_chose(trained):
     assert trained.recommend("nobody", 2, reasons=1)["reasons"].tolist() == [[], []]
 
 
-def test_the_named_inputs_are_the_count_and_the_slowest_trend(trained):
-    lists, trends = trained.list_model(), trained.trends()
-    evidence = Evidence(lists.links, lists.features, trends, trained.histories([trained.user("u0")]))
-    found = Candidates.of(evidence, evidence.rough(), np.zeros(1))
-    assert torch.equal(found.inputs[:, :, COUNT], trends.counts.log1p().float()[found.items])
-    assert torch.equal(found.inputs[:, :, LONG_TREND], trends.recent[-1].log1p()[found.items])
-
-
 def test_contributions_add_up_to_the_rough_score(trained):
     lists, trends = trained.list_model(), trained.trends()
     evidence = Evidence(lists.links, lists.features, trends, trained.histories([trained.user("u0")]))
-    rough = torch.from_numpy(evidence.rough()[0])
-    items = rough.isfinite().nonzero()[:, 0]
-    personal = (rough - STANDING_WEIGHTS @ trends.standing)[items]
-    torch.testing.assert_close(
-        torch.from_numpy(evidence.contributions(items.numpy())).sum(0), personal, atol=0.01, rtol=0
-    )
+    weights = torch.tensor([0.7, 0.3, 1.0])
+    rough, impersonal = evidence.rough(weights)[0], evidence.rough(torch.tensor([0.0, 0.0, 1.0]))[0]
+    items = np.flatnonzero(np.isfinite(rough))
+    terms = evidence.contributions(weights, items)
+    np.testing.assert_allclose(terms.sum(0), rough[items] - impersonal[items], atol=0.005)
 
 
 @pytest.mark.parametrize("shelf", ["Horror", "Children"])
@@ -111,6 +131,22 @@ def test_a_new_item_is_listed_while_it_trends(shop, time):
     assert "hit" not in set(model.recommend("nobody", time=1_610_000_000)["item_id"])
     model.forget(crowd("hit", 100)["user_id"])
     assert "hit" not in set(model.recommend("nobody")["item_id"])
+
+
+@pytest.mark.parametrize("time", [True, False])
+def test_a_ranker_that_never_saw_an_item_take_off_lists_one(ratings, time):
+    model = recsys.train(ratings.drop(columns="rating"), time=time)
+    model.observe(crowd("hit", 30).drop(columns="rating"))
+    assert model.fitted.lists.ranker is not None
+    assert model.recommend("nobody")["item_id"][0] == "hit"
+    assert np.mean(["hit" in set(model.recommend(user)["item_id"]) for user in range(1, 21)]) > 0.8
+    assert model.recommend("nobody", n=100)["score"].sum() == pytest.approx(1, abs=1e-4)
+
+
+def test_an_outcry_is_no_trend(shop):
+    model = recsys.train(shop, epochs=0, sweeps=1)
+    model.observe(crowd("flop", 100).assign(rating=1))
+    assert "flop" not in set(model.recommend("nobody", n=100)["item_id"])
 
 
 def test_diversity_trades_the_order_for_variety(trained):

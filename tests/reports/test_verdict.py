@@ -6,7 +6,7 @@ import recsys
 from recsys.reports.verdict import assess
 
 DATA = "synthetic:ratings=8000"
-CLICKS = "synthetic:ratings=8000,users=1000,items=150"
+CLICKS = "synthetic:ratings=20000,users=1000,items=150"
 LEARNED = {"embeddings": "learned", "batch_size": 512}
 UNREGULARISED = LEARNED | {"weight_decay": 0, "noise": 0}
 

@@ -18,7 +18,6 @@ CANDIDATES = 100
 LISTED = 10  # the length of a list that is scored
 BROAD = (16, 48)  # so many leading directions are also an input of their own: they hold the broad tastes
 INPUTS = 26 + STANDING + len(BROAD)
-COUNT, LONG_TREND = 14, 18  # the places among them of an item's log count, and of its slowest trend
 LONG_PAUSE = 20.0  # the log of the seconds that stand for a history without times
 # These spread each kind of tie over the range in which its logarithm bends.
 RIDGE_GAIN, NEIGHBOUR_GAIN = 30 / RIDGE_SCALE, 1000

@@ -14,10 +14,10 @@ from recsys.model.lists.trends import Trends
 from recsys.model.lists.views import LAST, LONGER, RECENT, WHOLE, Views
 from recsys.model.rows import Rows
 
-# The rough score's weights. They are also the whole ranking of a model without a trained ranker.
-LINK_WEIGHT = 2.0  # of the best item by its audience, of the best by the ridge, and of the best by neighbours
-FEATURE_WEIGHT = 1.2
-STANDING_WEIGHTS = torch.tensor([0.2, 1.0, 0.25, 0.25, 0.25])
+# The rough score's weights for the links, the features and the log of an item's count. The links' weight is
+# what the best item gets by its audience, the best by the ridge, and the best by neighbours.
+USUAL_WEIGHTS = (2.0, 1.2, 0.2)
+FIXED_WEIGHTS = (1.0, 0.25, 0.25, 0.25)  # for the rest of its standing: how well it is liked, and its trends
 
 
 class Evidence:
@@ -33,6 +33,7 @@ class Evidence:
         # Each item's ties to each history. The ridge's have a column for each item of its head.
         pulls, places, neighbours = self.views.pulls, links.places_in_head(self.own), links.neighbours
         self.audience = _all_dots(self.audience_tastes, links.directions)
+        self.likeness = _all_dots(self.feature_tastes, features if features.shape[1] else features[:0])
         whole = torch.from_numpy(pulls[WHOLE]).half()
         in_head = Rows(histories.starts, torch.from_numpy(places), whole)
         self.ridge = in_head.sum(links.ridge, whole).float().numpy()
@@ -46,19 +47,19 @@ class Evidence:
         for peaks, (tie, own) in zip(self.peaks, ties, strict=True):
             loops.fill_own(self.starts, own, 0.0, tie)
             peaks[:] = tie.max(1, initial=0) + 1e-6
+        self.peaks /= self.views.keenest.clip(1e-3, 1)  # or middling ratings alone would pull like the best
 
-    def rough(self) -> Array:
+    def rough(self, weights: Tensor) -> Array:
         """Scores [histories, items], which are minus infinity for the user's own items."""
-        rough, standing = np.empty_like(self.near), STANDING_WEIGHTS @ self.standing
+        by_links, by_features, by_count = weights.tolist()
+        rough, standing = np.empty_like(self.near), torch.tensor([by_count, *FIXED_WEIGHTS]) @ self.standing
         ties = self.audience, self.ridge, self.near
-        loops.add_up(standing, *ties, self.links.head, LINK_WEIGHT / self.peaks, rough)
-        if self.features.shape[1]:
-            likeness = _all_dots(FEATURE_WEIGHT * self.feature_tastes, self.features)
-            rough[:, : likeness.shape[1]] += likeness
+        loops.add_up(standing, *ties, self.links.head, by_links / self.peaks, rough)
+        rough[:, : self.likeness.shape[1]] += by_features * self.likeness
         loops.fill_own(self.starts, self.own, -np.inf, rough)
         return rough
 
-    def contributions(self, items: Array) -> Array:
+    def contributions(self, weights: Tensor, items: Array) -> Array:
         """For a single history, each event's term [events, items] in the rough scores of these items."""
         links, own, pulls = self.links, self.own, self.views.pulls[:, :, None]
         audience, likeness = (
@@ -69,11 +70,12 @@ class Evidence:
         linked = rows_of(links.neighbours.items, own)[:, :, None] == items
         near = (rows_of(links.neighbours.near, own)[:, :, None] * linked).sum(1)
 
-        weights = LINK_WEIGHT / self.peaks[:, 0]
+        by_links, by_features, _ = weights.tolist()
+        by_audience, by_ridge, by_near = by_links / self.peaks[:, 0]
         by_taste = pulls[WHOLE] + pulls[RECENT if self.views.timed[0] else WHOLE]
-        terms: Array = by_taste * (weights[0] * audience + FEATURE_WEIGHT * likeness)
-        terms += weights[1] * pulls[WHOLE] * ridge * (targets < len(links.head))
-        terms += weights[2] * (pulls[RECENT] + pulls[LONGER]) * near
+        terms: Array = by_taste * (by_audience * audience + by_features * likeness)
+        terms += by_ridge * pulls[WHOLE] * ridge * (targets < len(links.head))
+        terms += by_near * (pulls[RECENT] + pulls[LONGER]) * near
         return terms
 
     def tastes(self, table: Tensor) -> Array:

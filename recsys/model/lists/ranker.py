@@ -10,8 +10,8 @@ from torch.nn import functional as F
 from recsys.config import Config
 from recsys.model.compiled import Array
 from recsys.model.histories import Histories
-from recsys.model.lists.candidates import COUNT, INPUTS, LONG_TREND, Candidates, best
-from recsys.model.lists.evidence import Evidence
+from recsys.model.lists.candidates import INPUTS, Candidates, best
+from recsys.model.lists.evidence import USUAL_WEIGHTS, Evidence
 from recsys.model.lists.links import Links, rows_in
 from recsys.model.lists.trends import Liking, Trends
 from recsys.model.mlp import GaussianNoise, mlp
@@ -46,20 +46,6 @@ class Ranker(nn.Module):
         logits: Tensor = rough + self.mlp(standard).view_as(rough)
         return logits
 
-    def in_service(self, found: Candidates) -> Tensor:
-        """The logits. A ranker that was trained without times has never seen an item take off.
-
-        It would bury an item that got most of its events lately, so such an item keeps its rough place.
-        """
-        logits: Tensor = self(found.rough, found.inputs)
-        if self.scale[LONG_TREND] > 0:
-            return logits
-        trends, counts = found.inputs[:, :, LONG_TREND].expm1(), found.inputs[:, :, COUNT].expm1()
-        if not (taking_off := trends > counts / 2).any():
-            return logits
-        places = found.rough.argsort(dim=1, descending=True, stable=True).argsort(1)
-        return torch.where(taking_off, logits.sort(descending=True).values.gather(1, places), logits)
-
 
 @dataclass(frozen=True)
 class Lists:
@@ -67,6 +53,7 @@ class Lists:
 
     links: Links
     features: Tensor  # [items + 1, width]: centred and of length 1, or zero for an item without any
+    weights: Tensor  # the rough score's, for the links, the features and an item's count
     ranker: Ranker | None
 
     @classmethod
@@ -75,7 +62,7 @@ class Lists:
     ) -> "Lists":
         """`item_features` [items, width] are centred. Links come from the `usable` events, or from all."""
         links = Links.of(histories, len(item_features), liking, usable)
-        return cls(links, F.pad(F.normalize(item_features), (0, 0, 0, 1)), None)
+        return cls(links, F.pad(F.normalize(item_features), (0, 0, 0, 1)), torch.tensor(USUAL_WEIGHTS), None)
 
     def with_features(self, items: Tensor, item_features: Tensor) -> "Lists":
         """With these features for these items, which may be new. The table is copied if any differs."""
@@ -96,12 +83,15 @@ class Lists:
         Only the candidates are ranked and the rest follow them, so a longer list starts with a shorter one.
         """
         evidence = Evidence(self.links, self.features, trends, histories)
-        rough = evidence.rough()
+        rough = evidence.rough(self.weights)
         if barred is not None:
             np.copyto(rough, -np.inf, where=barred)
         found = Candidates.of(evidence, rough, clocks)
-        logits = found.rough if self.ranker is None else self.ranker.in_service(found)
-        shares = np.where(np.isfinite(found.rough.numpy()), logits.softmax(1).numpy().clip(min=1e-20), 0)
+        logits = found.rough if self.ranker is None else self.ranker(found.rough, found.inputs)
+        # A ranker that never saw an item take off would bury it, so its share of the traffic is a floor.
+        shares = np.maximum(logits.softmax(1).numpy(), trends.surges.numpy().take(found.items.numpy()))
+        shares = np.where(np.isfinite(found.rough.numpy()), shares.clip(min=1e-20), 0)
+        shares /= shares.sum(1, keepdims=True).clip(min=1)
         items, scores = _best_first(found.items.numpy(), shares.astype(np.float64), n)
         more = min(n, rough.shape[1]) - found.items.shape[1]
         if more <= 0:

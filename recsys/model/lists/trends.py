@@ -17,6 +17,7 @@ from recsys.model.scale import Scale
 MEMORIES = (0.002, 0.015, 0.15)  # how far back each trend reaches, as shares of the span
 SPAN_RANGE = (2_000, 200_000)  # the fitted events, but enough to mean something and few enough to be quick
 REACH = 4  # in memories: an event that is further back counts for nothing
+CHANCE_EVENTS = 3  # so many of the latest events may go to any one item by chance
 STANDING = 2 + len(MEMORIES)
 
 
@@ -30,7 +31,8 @@ class Liking(NamedTuple):
     def of(cls, scale: Scale | None) -> "Liking":
         if scale is None:
             return cls(0.0, 1.0)
-        below = scale.liked_from - scale.low if scale.low < scale.liked_from else 1.0
+        low = 1.0 if scale.low == 0.5 and scale.high >= 4 else scale.low  # half stars leave 2 a dislike
+        below = scale.liked_from - low if low < scale.liked_from else 1.0
         return cls(scale.liked_from - 0.6 * below, scale.liked_from)
 
     def degrees(self, ratings: Tensor) -> Tensor:
@@ -125,17 +127,32 @@ class Trends:
 
     @cached_property
     def recent(self) -> Tensor:
-        """Faded counts [memories, items]. Events at the same time are equally old."""
+        """Faded counts [memories, items]. Events at the same time are equally old.
+
+        An item's dislikes count only as far as its other events balance them: an outcry is no trend.
+        """
         items, times, rows = self.latest.items.numpy(), self.latest.times.numpy(), []
+        welcome = self.liking.degrees(self.latest.ratings).numpy() > 0
         ends = np.append(np.flatnonzero(times[1:] != times[:-1]) + 1, len(times))  # of each run of one time
         ages, ties = (len(times) - ends).astype(np.float32), np.diff(ends, prepend=0)
         for memory in (share * self.span for share in MEMORIES):
             first = np.count_nonzero(ages > REACH * memory)
             weights = np.exp(ages[first:] / -memory).repeat(ties[first:])
-            counts = np.bincount(items[len(items) - len(weights) :], weights, len(self.counts))
+            window = slice(len(items) - len(weights), None)
+            counts = np.bincount(items[window], weights, len(self.counts))
+            if not welcome.all():
+                others = np.bincount(items[window], weights * welcome[window], len(counts))
+                counts = np.minimum(counts, 2 * others + CHANCE_EVENTS)
             # Many events at one time, as with dates, must not count for more than a memory's worth.
             rows.append(torch.from_numpy(counts / max(weights.sum() / memory, 1.0)).float())
         return torch.stack(rows)
+
+    @cached_property
+    def surges(self) -> Tensor:
+        """For each item that got most of its events lately, its share of the latest events. Else 0."""
+        memories = self.span * torch.tensor(MEMORIES)[:, None]
+        shares = ((self.recent - CHANCE_EVENTS) / memories).amax(0).clamp(min=0)
+        return shares * (self.recent[-1] > self.counts / 2)
 
     @cached_property
     def standing(self) -> Tensor:

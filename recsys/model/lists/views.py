@@ -19,6 +19,7 @@ class Views(NamedTuple):
 
     pulls: Array  # [views, events]: as a share of the whole history's, and then faded by each memory
     totals: Array  # [histories]: the sum of the pulls, before they became shares
+    keenest: Array  # [histories]: the strongest of those pulls
     newest: Array  # [histories]: the time of the newest event, or NaN
 
     @classmethod
@@ -27,6 +28,7 @@ class Views(NamedTuple):
         pulls = degrees * np.sqrt(np.log2(1 + histories.weights.numpy()))
         views = cls(
             np.zeros((1 + len(MEMORIES), len(pulls)), np.float32),
+            np.zeros(len(histories), np.float32),
             np.zeros(len(histories), np.float32),
             np.full(len(histories), np.nan),
         )
@@ -40,7 +42,9 @@ class Views(NamedTuple):
 
 
 @compiled
-def _fade(starts: Array, times: Array, pulls: Array, views: Array, totals: Array, newest: Array) -> None:
+def _fade(
+    starts: Array, times: Array, pulls: Array, views: Array, totals: Array, keenest: Array, newest: Array
+) -> None:
     for history in range(len(starts) - 1):
         first, end = starts[history], starts[history + 1]
         if first == end:
@@ -48,6 +52,7 @@ def _fade(starts: Array, times: Array, pulls: Array, views: Array, totals: Array
         newest[history] = times[end - 1]
         for event in range(first, end):
             totals[history] += pulls[event]
+            keenest[history] = max(keenest[history], pulls[event])
         for event in range(first, end):
             views[WHOLE, event] = pulls[event] / (totals[history] + 0.5)
 

@@ -1,0 +1,59 @@
+"""Chooses the rough score's weights. On sparse data most links are chance, and crowd out popular items."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from recsys.model.compiled import Array
+from recsys.model.histories import Histories
+from recsys.model.lists.evidence import Evidence
+from recsys.model.lists.questions import Questions, Quiz
+from recsys.model.lists.ranker import Lists
+from recsys.model.lists.trends import Liking, Trends
+from recsys.model.threads import side_by_side
+
+# The weights for the links and for an item's count, from the most personal pair to the least.
+BALANCES = ((2.0, 0.2), (0.7, 0.2), (2.0, 1.0), (0.7, 1.0), (0.2, 1.0))
+FEATURE_WEIGHTS = (1.2, 0.2)
+LEAST_ANSWERS = 30  # fewer would choose by chance
+# With this many answers a ranker can follow, and it does best on personal candidates. They get a lead.
+MANY_ANSWERS, LEAD = 250, 1.03
+
+
+def best_weights(lists: Lists, quiz: Quiz) -> Tensor:
+    """Those that put the quiz's answers highest. The links of `lists` must not know the answers."""
+    by_features = FEATURE_WEIGHTS if lists.features.shape[1] else FEATURE_WEIGHTS[:1]
+    choices = torch.tensor(
+        [(links, features, count) for links, count in BALANCES for features in by_features]
+    )
+    parts = side_by_side(partial(_places, lists, choices), list(quiz.passes(few=True)))
+    places = np.hstack([np.zeros((len(choices), 0)), *parts])
+    if places.shape[1] < LEAST_ANSWERS:
+        return lists.weights
+    # Unlike nDCG@10, this still tells place 50 from place 500, so that rare hits do not decide alone.
+    merits = ((places + 10) ** -0.5).sum(1)
+    if places.shape[1] >= MANY_ANSWERS:
+        merits[0] *= LEAD
+    return choices[int(merits.argmax())]
+
+
+def without_ranker(histories: Histories, item_features: Tensor, liking: Liking) -> Lists:
+    """The lists of a model that was saved without any. Every process draws the same ones."""
+    no_validation = torch.zeros(len(histories.items), dtype=torch.bool)
+    quiz = Quiz.of(histories, no_validation, Trends.of(histories, len(item_features), liking), 0, seed=0)
+    weights = best_weights(Lists.untrained(histories, item_features, liking, ~quiz.hidden), quiz)
+    return replace(Lists.untrained(histories, item_features, liking), weights=weights)
+
+
+def _places(lists: Lists, choices: Tensor, asked: Questions) -> Array:
+    """Where each choice puts [choices, questions] the first answer of each question."""
+    evidence = Evidence(lists.links, lists.features, asked.trends, asked.histories)
+    answers = asked.answers.items[asked.answers.starts[:-1]].numpy()
+    places = []
+    for weights in choices:
+        rough = evidence.rough(weights)
+        places.append(np.count_nonzero(rough >= np.take_along_axis(rough, answers[:, None], 1), axis=1))
+    return np.array(places)
