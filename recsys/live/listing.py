@@ -27,6 +27,7 @@ RECOMMEND = ("user_id", "n", "ratings", "events", *FILTERS, *ORDERING, "reasons"
 ROWS_PER_FRAME, FRAMES_AT_ONCE = 5000, 16  # of `recommend_all`
 USERS_PER_PASS = 4096  # of `user_embeddings`
 REASON_SHARE = 0.25  # of the most that any event adds to the item
+LEAST_TIE = 0.1  # of what the best item gets from one kind of link
 
 
 class Lister(Chooser):
@@ -141,6 +142,7 @@ class Lister(Chooser):
         terms = torch.from_numpy(evidence.contributions(lists.weights, items))
         # Where a middling rating brought the item, a liked one that added a little is not the reason.
         strong = terms >= REASON_SHARE * F.pad(terms, (0, 0, 0, 1)).amax(0)
+        strong &= terms.sum(0) >= LEAST_TIE * lists.weights[0]  # else its popularity brought it
         terms *= strong & self.liking.likes(history.ratings)[:, None]
         terms, events = terms.T.topk(min(request.reasons, len(terms)))
         owners, places = (terms > 0).nonzero().T

@@ -17,7 +17,7 @@ _RENAMED_IN_2 = {
     "user_counts": "user_counts",
     "item_counts": "item_counts",
 }
-_WEIGHTS_UNTIL_3 = (2.0, 1.2, 0.2)  # of every run's rough score
+_WEIGHTS_UNTIL_3 = (2.0, 1.2, 0.2, 0.0)  # of every run's rough score
 
 
 def migrated(tensors: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -1,6 +1,6 @@
 """Training the ranker of lists, on questions whose answers were hidden from the links."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain, islice
@@ -64,9 +64,8 @@ class Examples(NamedTuple):
 class RankingTask:
     """The loss and the errors are the cross-entropy of the right answers among the candidates."""
 
-    def __init__(self, lists: Lists, passes: Iterable[Questions]) -> None:
+    def __init__(self, lists: Lists, passes: Iterator[Questions]) -> None:
         parts, users = [], set[int]()
-        passes = (asked.shortened(lists) for asked in passes)
         while some := list(islice(passes, PASSES_AT_ONCE)):
             parts += side_by_side(partial(_examples, lists), some)
             users.update(*(asked.users[~asked.validation].tolist() for asked in some))
@@ -183,5 +182,5 @@ class ListTraining:
         if (first := next(passes, None)) is None:
             return None
         lists = Lists.untrained(self.histories, self.item_features, self.liking, ~quiz.hidden)
-        with seeded(self.seed):
-            return RankingTask(replace(lists, weights=best_weights(lists, quiz)), chain([first], passes))
+        lists = replace(lists, weights=best_weights(lists, quiz))
+        return RankingTask(lists, (asked.shortened(lists, quiz.random) for asked in chain([first], passes)))

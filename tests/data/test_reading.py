@@ -106,6 +106,10 @@ def test_the_time_of_a_click_or_an_order_is_found(load, name):
     assert load(f"user,item,{name}\n1,2,1970-01-02\n").events.times.tolist() == [86_400]
 
 
+def test_a_second_time_column_is_not_taken_for_ratings(load):
+    assert load("user,item,viewed_at,purchased_at\n1,2,1700000000,1700000060\n").events.times == [1.7e9]
+
+
 def test_columns_can_be_chosen_by_name_or_position(load, rows):
     named = load("Wer,Was,rating,Note\n1,2,9,3\n", user_column="wer", item_column="Was", rating_column="Note")
     assert rows(named.events) == [("1", "2", 3)]

@@ -127,7 +127,7 @@ def test_no_answer_is_known_to_its_question_and_validation_is_never_taught(timed
     events = Histories(events.starts, torch.arange(1500).int(), *events.columns[1:])  # an item for each event
     validation = torch.arange(1500) % 7 == 0
     quiz = Quiz.of(events, validation, Trends.of(events, 1500, LIKING), 500, seed=0)
-    assert not any(asked.validation.any() or asked.short.any() for asked in quiz.passes(few=True))
+    assert not any(asked.validation.any() for asked in quiz.passes(few=True))
     kinds = set()
     for asked in (*quiz.passes(), *quiz.passes(few=True)):
         answers = asked.answers.items

@@ -49,3 +49,10 @@ def test_the_chosen_weights_are_saved(sparse, tmp_path):
     model = recsys.train(sparse.drop(columns="rating"), time=False, epochs=0)
     model.save(tmp_path)
     pd.testing.assert_frame_equal(recsys.load(tmp_path).recommend(1), model.recommend(1))
+
+
+def test_five_items_of_one_genre_still_show_a_taste():
+    model = recsys.train("synthetic:ratings=40000,users=16000,items=1500", ratings=False, time=False)
+    horror = model.catalogue.describe(model.catalogue.tagged("Horror"))["item_id"]
+    assert model.fitted.lists.weights[2] == 1  # popularity counts for much here
+    assert model.recommend(events=horror[:5])["item_id"].isin(horror).sum() >= 8

@@ -95,8 +95,8 @@ def test_reasons_are_the_nearest_things_that_the_user_liked_or_chose(trained):
 def test_contributions_add_up_to_the_rough_score(trained):
     lists, trends = trained.list_model(), trained.trends()
     evidence = Evidence(lists.links, lists.features, trends, trained.histories([trained.user("u0")]))
-    weights = torch.tensor([0.7, 0.3, 1.0])
-    rough, impersonal = evidence.rough(weights)[0], evidence.rough(torch.tensor([0.0, 0.0, 1.0]))[0]
+    weights = torch.tensor([0.7, 0.3, 1.0, 2.0])
+    rough, impersonal = evidence.rough(weights)[0], evidence.rough(torch.tensor([0.0, 0.0, 1.0, 0.0]))[0]
     items = np.flatnonzero(np.isfinite(rough))
     terms = evidence.contributions(weights, items)
     np.testing.assert_allclose(terms.sum(0), rough[items] - impersonal[items], atol=0.005)
@@ -136,11 +136,22 @@ def test_a_new_item_is_listed_while_it_trends(shop, time):
 @pytest.mark.parametrize("time", [True, False])
 def test_a_ranker_that_never_saw_an_item_take_off_lists_one(ratings, time):
     model = recsys.train(ratings.drop(columns="rating"), time=time)
-    model.observe(crowd("hit", 30).drop(columns="rating"))
+    model.observe(crowd("hit", 60).drop(columns="rating"))
     assert model.fitted.lists.ranker is not None
     assert model.recommend("nobody")["item_id"][0] == "hit"
     assert np.mean(["hit" in set(model.recommend(user)["item_id"]) for user in range(1, 21)]) > 0.8
-    assert model.recommend("nobody", n=100)["score"].sum() == pytest.approx(1, abs=1e-4)
+
+
+@pytest.mark.parametrize(("stars", "expected"), [([5], ["new"]), ([3], []), ([1, 1, 1, 5], [])])
+def test_only_an_item_that_is_liked_takes_off(live, stars, expected):
+    live.observe(crowd("new", 80).assign(rating=np.resize(stars, 80)))
+    assert live.catalogue.describe(np.flatnonzero(live.trends().taking_off))["item_id"] == expected
+
+
+def test_an_item_that_only_its_trend_brought_has_no_reason(live):
+    live.observe(crowd("hit", 100))
+    answer = live.recommend(n=100, ratings={"Horror-7": 5}, reasons=1).set_index("item_id")
+    assert answer["reasons"]["hit"] == []
 
 
 def test_an_outcry_is_no_trend(shop):

@@ -1,5 +1,6 @@
 """Which column holds the users, the items, the ratings, the times and the weights."""
 
+from itertools import chain
 from typing import get_args
 
 import numpy as np
@@ -89,7 +90,8 @@ def _refuse_a_doubtful_rating(table: Table, found: dict[Role, int]) -> None:
                 f"column {found['rating'] + 1}; say which with --rating-column (and --time-column)"
             )
     elif "weight" not in found:
-        free = [n for n in free if not (table.names and normal(table.names[n]) in INDEX)]
+        if names := table.names:
+            free = [n for n in free if normal(names[n]) not in (*INDEX, *chain(*TIERS["time"]))]
         if numeric := [table.label(n) for n in free if is_numeric(table.columns[n])]:
             raise RecsysError(
                 f"{table.origin} has no known rating column, but has numbers or thumbs in column "

@@ -18,6 +18,7 @@ from recsys.model.lists.trends import Seen, Trends
 from recsys.model.rows import locate, row_starts
 
 MOST_MOMENTS, MOST_USERS = 4000, 8000  # the questions to train on, with times and without
+MOST_CLICK_MOMENTS = 12_000  # without ratings, lists are the whole job, and get the time
 # Each question scores the catalogue, so a vast one gets fewer.
 MOST_CELLS, LEAST_QUESTIONS = 600_000_000, 2000
 FEW = 512  # questions, which are enough to choose the rough score's weights
@@ -40,14 +41,14 @@ class Questions(NamedTuple):
     validation: Tensor  # [questions]
     short: Tensor  # [questions]: which are to be shortened
 
-    def shortened(self, lists: Lists) -> "Questions":
+    def shortened(self, lists: Lists, random: torch.Generator) -> "Questions":
         """Cuts the short histories to a few liked items of one taste, as a newcomer would give, or to none.
 
         One of the answers stands for that taste, and items that resemble it are the likeliest to stay.
         """
         histories, answers = self.histories, self.answers
         owners, of_answers = histories.owners(), answers.owners()
-        drawn = answers.starts[:-1] + (torch.rand(len(answers)) * answers.lengths).int()
+        drawn = answers.starts[:-1] + (torch.rand(len(answers), generator=random) * answers.lengths).int()
         events = (self.short[owners] & self.trends.liking.likes(histories.ratings)).nonzero()[:, 0]
         items, users, tastes = histories.items[events], owners[events], answers.items[drawn][owners[events]]
         audience, features = (
@@ -55,10 +56,10 @@ class Questions(NamedTuple):
         )
         rates = torch.exp(BY_AUDIENCE * audience + BY_FEATURES * features)
         # Exponential clocks draw without replacement, in proportion to their rates.
-        order = (torch.empty(len(events)).exponential_() / rates).argsort()
+        order = (torch.empty(len(events)).exponential_(generator=random) / rates).argsort()
         order = order[users[order].argsort(stable=True)]
         places = torch.arange(len(events)) - torch.searchsorted(users, users)
-        sizes = torch.randint(SHORT + 1, (len(histories),))
+        sizes = torch.randint(SHORT + 1, (len(histories),), generator=random)
         keep = (~self.short[owners]).index_fill_(0, events[order[places < sizes[users]]], True)
         narrowed = self.short & (sizes > 0)  # an empty history shows no taste, so all of its answers stand
         weights = torch.where(narrowed[of_answers], 0, answers.weights)
@@ -109,7 +110,7 @@ class Quiz(ABC):
 
     @abstractmethod
     def passes(self, *, few: bool = False) -> Iterator[Questions]:
-        """With `few`, only a sample of the training questions, none of them short."""
+        """With `few`, only a sample of the training questions."""
 
     @property
     def _wanted(self) -> Tensor:
@@ -121,7 +122,8 @@ class _WhatComesNext(Quiz):
 
     def passes(self, *, few: bool = False) -> Iterator[Questions]:
         histories, trends, taught = self.histories, self.trends, self._wanted & ~self.validation
-        events = _sample(taught, _affordable(MOST_MOMENTS, trends), self.random)
+        most = MOST_CLICK_MOMENTS if histories.ratings.isnan().all() else MOST_MOMENTS
+        events = _sample(taught, _affordable(most, trends), self.random)
         if not few:
             events = torch.cat(
                 [events, _sample(self._wanted & self.validation, self.most_scored, self.random)]
@@ -135,9 +137,7 @@ class _WhatComesNext(Quiz):
                 users = torch.searchsorted(histories.starts, asked, right=True) - 1
                 lengths, scored = (asked - histories.starts[users]).int(), self.validation[asked]
                 before = histories.gather(*locate(histories.starts, users, lengths))
-                short = ~scored & (
-                    torch.rand(len(asked), generator=self.random) < (0 if few else SHORT_SHARE)
-                )
+                short = ~scored & (torch.rand(len(asked), generator=self.random) < SHORT_SHARE)
                 ends = torch.where(scored, asked + 1, histories.starts[users + 1])
                 answers = _next_few(histories, asked, ends, taught)
                 clocks = trends.clocks(histories.times[asked].numpy())
@@ -153,7 +153,7 @@ class _WhatIsMissing(Quiz):
             answers = histories.where(self._wanted & (self.validation == scored))
             users = _sample(answers.lengths > 0, most, self.random)
             # A short history is a further question, so that no whole one is lost.
-            again = users[: 0 if scored or few else int(SHORT_SHARE * len(users))]
+            again = users[: 0 if scored else int(SHORT_SHARE * len(users))]
             users, short = torch.cat([users, again]), torch.arange(len(users) + len(again)) >= len(users)
             for first in range(0, len(users), size):
                 asked = users[first : first + size]

@@ -16,6 +16,7 @@ from recsys.model.lists.links import Links, rows_in
 from recsys.model.lists.trends import Liking, Trends
 from recsys.model.mlp import GaussianNoise, mlp
 
+TAKE_OFF_LIFT = 2.0  # in the rough score: as much as one kind of link usually gives its best item
 CELLS_PER_PASS = 2**19  # histories × items that are scored at once: more would not stay in the cache
 
 
@@ -46,6 +47,20 @@ class Ranker(nn.Module):
         logits: Tensor = rough + self.mlp(standard).view_as(rough)
         return logits
 
+    def in_service(self, found: Candidates, taking_off: Tensor) -> Tensor:
+        """The logits, with no item that is taking off below the place of its lifted rough score.
+
+        A ranker that never saw an item take off would bury it.
+        """
+        logits: Tensor = self(found.rough, found.inputs)
+        if not taking_off.any():
+            return logits
+        places = (
+            (found.rough + TAKE_OFF_LIFT * taking_off).argsort(dim=1, descending=True, stable=True).argsort(1)
+        )
+        at_rough_place = logits.sort(descending=True).values.gather(1, places)
+        return torch.where(taking_off, logits.maximum(at_rough_place), logits)
+
 
 @dataclass(frozen=True)
 class Lists:
@@ -53,7 +68,7 @@ class Lists:
 
     links: Links
     features: Tensor  # [items + 1, width]: centred and of length 1, or zero for an item without any
-    weights: Tensor  # the rough score's, for the links, the features and an item's count
+    weights: Tensor  # the rough score's, in the order of USUAL_WEIGHTS
     ranker: Ranker | None
 
     @classmethod
@@ -87,11 +102,10 @@ class Lists:
         if barred is not None:
             np.copyto(rough, -np.inf, where=barred)
         found = Candidates.of(evidence, rough, clocks)
-        logits = found.rough if self.ranker is None else self.ranker(found.rough, found.inputs)
-        # A ranker that never saw an item take off would bury it, so its share of the traffic is a floor.
-        shares = np.maximum(logits.softmax(1).numpy(), trends.surges.numpy().take(found.items.numpy()))
-        shares = np.where(np.isfinite(found.rough.numpy()), shares.clip(min=1e-20), 0)
-        shares /= shares.sum(1, keepdims=True).clip(min=1)
+        logits = found.rough
+        if self.ranker is not None:
+            logits = self.ranker.in_service(found, trends.taking_off[found.items])
+        shares = np.where(np.isfinite(found.rough.numpy()), logits.softmax(1).numpy().clip(min=1e-20), 0)
         items, scores = _best_first(found.items.numpy(), shares.astype(np.float64), n)
         more = min(n, rough.shape[1]) - found.items.shape[1]
         if more <= 0:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
+from recsys.model.compiled import Array, compiled
 from recsys.model.histories import Histories
 from recsys.model.scale import Scale
 
@@ -18,6 +19,7 @@ MEMORIES = (0.002, 0.015, 0.15)  # how far back each trend reaches, as shares of
 SPAN_RANGE = (2_000, 200_000)  # the fitted events, but enough to mean something and few enough to be quick
 REACH = 4  # in memories: an event that is further back counts for nothing
 CHANCE_EVENTS = 3  # so many of the latest events may go to any one item by chance
+TAKE_OFF = 10  # times an item's share of all events
 STANDING = 2 + len(MEMORIES)
 
 
@@ -127,32 +129,35 @@ class Trends:
 
     @cached_property
     def recent(self) -> Tensor:
-        """Faded counts [memories, items]. Events at the same time are equally old.
+        """Faded counts [memories, items].
 
         An item's dislikes count only as far as its other events balance them: an outcry is no trend.
         """
-        items, times, rows = self.latest.items.numpy(), self.latest.times.numpy(), []
-        welcome = self.liking.degrees(self.latest.ratings).numpy() > 0
-        ends = np.append(np.flatnonzero(times[1:] != times[:-1]) + 1, len(times))  # of each run of one time
-        ages, ties = (len(times) - ends).astype(np.float32), np.diff(ends, prepend=0)
-        for memory in (share * self.span for share in MEMORIES):
-            first = np.count_nonzero(ages > REACH * memory)
-            weights = np.exp(ages[first:] / -memory).repeat(ties[first:])
-            window = slice(len(items) - len(weights), None)
-            counts = np.bincount(items[window], weights, len(self.counts))
-            if not welcome.all():
-                others = np.bincount(items[window], weights * welcome[window], len(counts))
-                counts = np.minimum(counts, 2 * others + CHANCE_EVENTS)
-            # Many events at one time, as with dates, must not count for more than a memory's worth.
-            rows.append(torch.from_numpy(counts / max(weights.sum() / memory, 1.0)).float())
-        return torch.stack(rows)
+        events, dislikes, _ = self._faded
+        return torch.minimum(events, 2 * (events - dislikes) + CHANCE_EVENTS)
 
     @cached_property
-    def surges(self) -> Tensor:
-        """For each item that got most of its events lately, its share of the latest events. Else 0."""
-        memories = self.span * torch.tensor(MEMORIES)[:, None]
-        shares = ((self.recent - CHANCE_EVENTS) / memories).amax(0).clamp(min=0)
-        return shares * (self.recent[-1] > self.counts / 2)
+    def taking_off(self) -> Tensor:
+        """A mask of the items whose likes, less their dislikes, have lately outgrown their usual share."""
+        _, dislikes, likes = self._faded
+        shares = (likes - dislikes - CHANCE_EVENTS) / (self.span * torch.tensor(MEMORIES)[:, None])
+        return torch.gt(shares.amax(0), TAKE_OFF * self.counts / self.counts.sum())
+
+    @cached_property
+    def _faded(self) -> Tensor:
+        """The events, the dislikes and the likes [3, memories, items]. Those at one time are equally old."""
+        items, ratings, times = self.latest.items.numpy(), self.latest.ratings, self.latest.times.numpy()
+        ends = np.append(np.flatnonzero(times[1:] != times[:-1]) + 1, len(times))  # of each run of one time
+        ages, ties = (len(times) - ends).astype(np.float32), np.diff(ends, prepend=0)
+        faded = np.zeros((3, len(MEMORIES), len(self.counts)), np.float32)
+        for row, memory in enumerate(share * self.span for share in MEMORIES):
+            first = np.count_nonzero(ages > REACH * memory)
+            weights = np.exp(ages[first:] / -memory).repeat(ties[first:])
+            # Many events at one time, as with dates, must not count for more than a memory's worth.
+            weights /= max(weights.sum() / memory, 1.0)
+            window = slice(len(items) - len(weights), None)
+            _tally(items[window], ratings[window], weights, *self.liking, faded[:, row])
+        return torch.from_numpy(faded)
 
     @cached_property
     def standing(self) -> Tensor:
@@ -176,6 +181,16 @@ class Trends:
         if len(latest.times) > room:
             latest = Seen.of(latest, slice(int(torch.searchsorted(latest.times, latest.times[-room])), None))
         return latest
+
+
+@compiled
+def _tally(items: Array, ratings: Array, weights: Array, disliked: float, liked: float, sums: Array) -> None:
+    """Adds each weight to its item's events, and to its dislikes or its likes, in `sums` [3, items]."""
+    for event in range(len(items)):
+        item, rating = items[event], ratings[event]
+        sums[0, item] += weights[event]
+        sums[1, item] += weights[event] * (rating <= disliked)
+        sums[2, item] += weights[event] * (not rating < liked)
 
 
 def _not_among(held: Seen, gone: Seen) -> Tensor:

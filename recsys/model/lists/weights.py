@@ -19,24 +19,25 @@ from recsys.model.threads import side_by_side
 BALANCES = ((2.0, 0.2), (0.7, 0.2), (2.0, 1.0), (0.7, 1.0), (0.2, 1.0))
 FEATURE_WEIGHTS = (1.2, 0.2)
 LEAST_ANSWERS = 30  # fewer would choose by chance
-# With this many answers a ranker can follow, and it does best on personal candidates. They get a lead.
+# With this many answers a ranker can follow. It does best on personal candidates, as does a newcomer who
+# names a taste, so each usual weight then gets a lead.
 MANY_ANSWERS, LEAD = 250, 1.03
 
 
 def best_weights(lists: Lists, quiz: Quiz) -> Tensor:
     """Those that put the quiz's answers highest. The links of `lists` must not know the answers."""
     by_features = FEATURE_WEIGHTS if lists.features.shape[1] else FEATURE_WEIGHTS[:1]
-    choices = torch.tensor(
-        [(links, features, count) for links, count in BALANCES for features in by_features]
-    )
-    parts = side_by_side(partial(_places, lists, choices), list(quiz.passes(few=True)))
+    tried = [(links, features, count) for links, count in BALANCES for features in by_features]
+    choices = torch.cat([torch.tensor(tried), lists.weights[3:].expand(len(tried), 1)], 1)
+    passes = [asked.shortened(lists, quiz.random) for asked in quiz.passes(few=True)]
+    parts = side_by_side(partial(_places, lists, choices), passes)
     places = np.hstack([np.zeros((len(choices), 0)), *parts])
     if places.shape[1] < LEAST_ANSWERS:
         return lists.weights
     # Unlike nDCG@10, this still tells place 50 from place 500, so that rare hits do not decide alone.
     merits = ((places + 10) ** -0.5).sum(1)
     if places.shape[1] >= MANY_ANSWERS:
-        merits[0] *= LEAD
+        merits *= LEAD ** (choices == lists.weights).sum(1).numpy()
     return choices[int(merits.argmax())]
 
 
@@ -51,7 +52,8 @@ def without_ranker(histories: Histories, item_features: Tensor, liking: Liking) 
 def _places(lists: Lists, choices: Tensor, asked: Questions) -> Array:
     """Where each choice puts [choices, questions] the first answer of each question."""
     evidence = Evidence(lists.links, lists.features, asked.trends, asked.histories)
-    answers = asked.answers.items[asked.answers.starts[:-1]].numpy()
+    right = asked.answers.where(asked.answers.weights > 0)
+    answers = right.items[right.starts[:-1]].numpy()
     places = []
     for weights in choices:
         rough = evidence.rough(weights)
