@@ -9,6 +9,7 @@ from torch import Tensor
 
 from recsys.model.compiled import Array
 from recsys.model.histories import Histories
+from recsys.model.lists.candidates import CANDIDATES
 from recsys.model.lists.evidence import Evidence
 from recsys.model.lists.questions import Questions, Quiz
 from recsys.model.lists.ranker import Lists
@@ -19,9 +20,7 @@ from recsys.model.threads import side_by_side
 BALANCES = ((2.0, 0.2), (0.7, 0.2), (2.0, 1.0), (0.7, 1.0), (0.2, 1.0))
 FEATURE_WEIGHTS = (1.2, 0.2)
 LEAST_ANSWERS = 30  # fewer would choose by chance
-# With this many answers a ranker can follow. It does best on personal candidates, as does a newcomer who
-# names a taste, so each usual weight then gets a lead.
-MANY_ANSWERS, LEAD = 250, 1.03
+MANY_HITS, RARE_HITS = 100, 0.2  # answers among the candidates: a number, and a share
 
 
 def best_weights(lists: Lists, quiz: Quiz) -> Tensor:
@@ -36,8 +35,7 @@ def best_weights(lists: Lists, quiz: Quiz) -> Tensor:
         return lists.weights
     # Unlike nDCG@10, this still tells place 50 from place 500, so that rare hits do not decide alone.
     merits = ((places + 10) ** -0.5).sum(1)
-    if places.shape[1] >= MANY_ANSWERS:
-        merits *= LEAD ** (choices == lists.weights).sum(1).numpy()
+    merits *= np.repeat(_leads(places[0] <= CANDIDATES), len(by_features))
     return choices[int(merits.argmax())]
 
 
@@ -47,6 +45,15 @@ def without_ranker(histories: Histories, item_features: Tensor, liking: Liking) 
     quiz = Quiz.of(histories, no_validation, Trends.of(histories, len(item_features), liking), 0, seed=0)
     weights = best_weights(Lists.untrained(histories, item_features, liking, ~quiz.hidden), quiz)
     return replace(Lists.untrained(histories, item_features, liking), weights=weights)
+
+
+def _leads(hits: Array) -> tuple[float, ...]:
+    """What each balance's merit is multiplied by. `hits` are the answers among the first's candidates."""
+    if hits.sum() >= MANY_HITS:  # a ranker can follow, and it does best on personal candidates
+        return 1.1, 1, 1, 1, 1
+    if hits.mean() < RARE_HITS:  # a lucky link must not decide
+        return 1, 1.02, 1.02, 1.06, 1.1
+    return 1.02, 1, 1, 1, 1
 
 
 def _places(lists: Lists, choices: Tensor, asked: Questions) -> Array:
