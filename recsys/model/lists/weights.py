@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 import numpy as np
 import torch
@@ -19,6 +20,7 @@ from recsys.model.threads import side_by_side
 # The weights for the links and for an item's count, from the most personal pair to the least.
 BALANCES = ((2.0, 0.2), (0.7, 0.2), (2.0, 1.0), (0.7, 1.0), (0.2, 1.0))
 FEATURE_WEIGHTS = (1.2, 0.2)
+PASSES_AT_ONCE = 4  # each may hold trends of its own
 LEAST_ANSWERS = 30  # fewer would choose by chance
 MANY_HITS, RARE_HITS = 100, 0.2  # answers among the candidates: a number, and a share
 
@@ -28,8 +30,9 @@ def best_weights(lists: Lists, quiz: Quiz) -> Tensor:
     by_features = FEATURE_WEIGHTS if lists.features.shape[1] else FEATURE_WEIGHTS[:1]
     tried = [(links, features, count) for links, count in BALANCES for features in by_features]
     choices = torch.cat([torch.tensor(tried), lists.weights[3:].expand(len(tried), 1)], 1)
-    passes = [asked.shortened(lists, quiz.random) for asked in quiz.passes(few=True)]
-    parts = side_by_side(partial(_places, lists, choices), passes)
+    passes, parts = (asked.shortened(lists, quiz.random) for asked in quiz.passes(few=True)), []
+    while some := list(islice(passes, PASSES_AT_ONCE)):
+        parts += side_by_side(partial(_places, lists, choices), some)
     places = np.hstack([np.zeros((len(choices), 0)), *parts])
     if places.shape[1] < LEAST_ANSWERS:
         return lists.weights
