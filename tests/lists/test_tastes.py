@@ -58,6 +58,13 @@ def test_a_middling_rating_alone_pulls_less_than_a_high_one(shop):
     assert middling < high / 2
 
 
+def test_small_weights_are_no_dislike(shop):
+    model = recsys.train(shop, sweeps=1, epochs=0)
+    light, usual = (model.recommend(events=[{"item_id": "Horror-7", "weight": w}]) for w in (0.01, 1))
+    assert light["item_id"][:3].tolist() == usual["item_id"][:3].tolist()
+    assert light["score"][0] == pytest.approx(usual["score"][0], rel=0.1)
+
+
 def test_a_thumbs_down_among_clicks_is_a_dislike(shop):
     model = recsys.train(shop.assign(rating=np.where(shop["rating"] > 1, None, "down")), sweeps=1, epochs=0)
     answer = model.recommend(ratings={"Horror-7": 0}, events=["Western-7"], reasons=2)

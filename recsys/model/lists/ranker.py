@@ -55,9 +55,8 @@ class Ranker(nn.Module):
         logits: Tensor = self(found.rough, found.inputs)
         if not taking_off.any():
             return logits
-        places = (
-            (found.rough + TAKE_OFF_LIFT * taking_off).argsort(dim=1, descending=True, stable=True).argsort(1)
-        )
+        lifted = found.rough + TAKE_OFF_LIFT * taking_off
+        places = lifted.argsort(dim=1, descending=True, stable=True).argsort(1)
         at_rough_place = logits.sort(descending=True).values.gather(1, places)
         return torch.where(taking_off, logits.maximum(at_rough_place), logits)
 

@@ -19,7 +19,7 @@ class Views(NamedTuple):
 
     pulls: Array  # [views, events]: as a share of the whole history's, and then faded by each memory
     totals: Array  # [histories]: the sum of the pulls, before they became shares
-    keenest: Array  # [histories]: the strongest of those pulls
+    keenest: Array  # [histories]: the highest degree of liking
     newest: Array  # [histories]: the time of the newest event, or NaN
 
     @classmethod
@@ -32,7 +32,7 @@ class Views(NamedTuple):
             np.zeros(len(histories), np.float32),
             np.full(len(histories), np.nan),
         )
-        _fade(histories.starts, histories.times.contiguous(), pulls, *views)
+        _fade(histories.starts, histories.times.contiguous(), degrees, pulls, *views)
         return views
 
     @property
@@ -43,8 +43,9 @@ class Views(NamedTuple):
 
 @compiled
 def _fade(
-    starts: Array, times: Array, pulls: Array, views: Array, totals: Array, keenest: Array, newest: Array
-) -> None:
+    starts: Array, times: Array, degrees: Array, pulls: Array,
+    views: Array, totals: Array, keenest: Array, newest: Array,
+) -> None:  # fmt: skip
     for history in range(len(starts) - 1):
         first, end = starts[history], starts[history + 1]
         if first == end:
@@ -52,7 +53,7 @@ def _fade(
         newest[history] = times[end - 1]
         for event in range(first, end):
             totals[history] += pulls[event]
-            keenest[history] = max(keenest[history], pulls[event])
+            keenest[history] = max(keenest[history], degrees[event])
         for event in range(first, end):
             views[WHOLE, event] = pulls[event] / (totals[history] + 0.5)
 
