@@ -18,7 +18,7 @@ from recsys.live.chooser import Chooser, Chosen
 from recsys.live.entries import Index
 from recsys.live.list_requests import FILTERS, ORDERING, Listing, ListRequest
 from recsys.live.users import GivenEvents, GivenRatings, User
-from recsys.model.lists.evidence import Evidence
+from recsys.model.lists.evidence import Evidence, Weights
 from recsys.model.lists.ranker import Lists
 from recsys.model.lists.vectors import item_vectors, user_vectors
 from recsys.model.threads import side_by_side
@@ -142,7 +142,8 @@ class Lister(Chooser):
         terms = torch.from_numpy(evidence.contributions(lists.weights, items))
         # Where a middling rating brought the item, a liked one that added a little is not the reason.
         strong = terms >= REASON_SHARE * F.pad(terms, (0, 0, 0, 1)).amax(0)
-        strong &= terms.sum(0) >= LEAST_TIE * lists.weights[0]  # else its popularity brought it
+        # An item that is hardly tied to the history is listed for its popularity.
+        strong &= terms.sum(0) >= LEAST_TIE * Weights.of(lists.weights).links
         terms *= strong & self.liking.likes(history.ratings)[:, None]
         terms, events = terms.T.topk(min(request.reasons, len(terms)))
         owners, places = (terms > 0).nonzero().T

@@ -1,6 +1,7 @@
 """What speaks for each item of the catalogue, and the rough score that adds it up."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,10 +15,21 @@ from recsys.model.lists.trends import Trends
 from recsys.model.lists.views import LAST, LONGER, RECENT, WHOLE, Views
 from recsys.model.rows import Rows
 
-# The rough score's weights for the links, the features, the log of an item's count, and features that agree.
-# The links' weight is what the best item gets by its audience, the best by the ridge, and the best neighbour.
-USUAL_WEIGHTS = (2.0, 1.2, 0.2, 4.0)
-FIXED_WEIGHTS = (1.0, 0.25, 0.25, 0.25)  # for the rest of its standing: how well it is liked, and its trends
+
+class Weights(NamedTuple):
+    """The rough score's weights, with their usual values. A model holds its own as a tensor."""
+
+    links: float = 2.0  # for the best item by its audience, the best by the ridge, and the best neighbour
+    features: float = 1.2
+    popularity: float = 0.2  # for the log of an item's count
+    agreement: float = 4.0  # added to that of the features, as far as the history's items agree in them
+
+    @classmethod
+    def of(cls, weights: Tensor) -> "Weights":
+        return cls(*weights.tolist())
+
+
+FIXED_WEIGHTS = (1.0, 0.25, 0.25, 0.25)  # for the rest of a standing: how well it is liked, and its trends
 
 
 class Evidence:
@@ -51,12 +63,15 @@ class Evidence:
 
     def rough(self, weights: Tensor) -> Array:
         """Scores [histories, items], which are minus infinity for the user's own items."""
-        by_links, _, by_count, _ = weights.tolist()
-        rough, standing = np.empty_like(self.near), torch.tensor([by_count, *FIXED_WEIGHTS]) @ self.standing
+        by = Weights.of(weights)
+        rough, standing = (
+            np.empty_like(self.near),
+            torch.tensor([by.popularity, *FIXED_WEIGHTS]) @ self.standing,
+        )
         ties = self.audience, self.ridge, self.near
-        loops.add_up(standing, *ties, self.links.head, by_links / self.peaks, rough)
+        loops.add_up(standing, *ties, self.links.head, by.links / self.peaks, rough)
         if self.features.shape[1]:
-            rough[:, : self.likeness.shape[1]] += self._by_features(weights) * self.likeness
+            rough[:, : self.likeness.shape[1]] += self._by_features(by) * self.likeness
         loops.fill_own(self.starts, self.own, -np.inf, rough)
         return rough
 
@@ -71,22 +86,22 @@ class Evidence:
         linked = rows_of(links.neighbours.items, own)[:, :, None] == items
         near = (rows_of(links.neighbours.near, own)[:, :, None] * linked).sum(1)
 
-        by_links, by_features = float(weights[0]), self._by_features(weights)
-        by_audience, by_ridge, by_near = by_links / self.peaks[:, 0]
+        by = Weights.of(weights)
+        by_features = self._by_features(by)
+        by_audience, by_ridge, by_near = by.links / self.peaks[:, 0]
         by_taste = pulls[WHOLE] + pulls[RECENT if self.views.timed[0] else WHOLE]
         terms: Array = by_taste * (by_audience * audience + by_features * likeness)
         terms += by_ridge * pulls[WHOLE] * ridge * (targets < len(links.head))
         terms += by_near * (pulls[RECENT] + pulls[LONGER]) * near
         return terms
 
-    def _by_features(self, weights: Tensor) -> Array:
+    def _by_features(self, by: Weights) -> Array:
         """The features' weight [histories, 1]. It grows where several items agree, which states a taste."""
-        _, by_features, _, by_agreement = weights.tolist()
         pulls, owners = self.views.pulls[WHOLE], self.histories.owners().numpy()
         with_itself = np.bincount(owners, np.square(pulls), len(self.near))
         agreement = (np.square(self.feature_tastes[:, WHOLE]).sum(1) - with_itself).clip(min=0)
         agreement *= np.interp(self.views.totals, (2, 5), (0, 1))  # two items may agree by chance
-        found: Array = by_features + by_agreement * agreement[:, None].astype(np.float32)
+        found: Array = by.features + by.agreement * agreement[:, None].astype(np.float32)
         return found
 
     def tastes(self, table: Tensor) -> Array:

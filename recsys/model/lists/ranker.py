@@ -11,7 +11,7 @@ from recsys.config import Config
 from recsys.model.compiled import Array
 from recsys.model.histories import Histories
 from recsys.model.lists.candidates import INPUTS, Candidates, best
-from recsys.model.lists.evidence import USUAL_WEIGHTS, Evidence
+from recsys.model.lists.evidence import Evidence, Weights
 from recsys.model.lists.links import Links, rows_in
 from recsys.model.lists.trends import Liking, Trends
 from recsys.model.mlp import GaussianNoise, mlp
@@ -67,7 +67,7 @@ class Lists:
 
     links: Links
     features: Tensor  # [items + 1, width]: centred and of length 1, or zero for an item without any
-    weights: Tensor  # the rough score's, in the order of USUAL_WEIGHTS
+    weights: Tensor  # the rough score's, in the order of `Weights`
     ranker: Ranker | None
 
     @classmethod
@@ -76,7 +76,7 @@ class Lists:
     ) -> "Lists":
         """`item_features` [items, width] are centred. Links come from the `usable` events, or from all."""
         links = Links.of(histories, len(item_features), liking, usable)
-        return cls(links, F.pad(F.normalize(item_features), (0, 0, 0, 1)), torch.tensor(USUAL_WEIGHTS), None)
+        return cls(links, F.pad(F.normalize(item_features), (0, 0, 0, 1)), torch.tensor(Weights()), None)
 
     def with_features(self, items: Tensor, item_features: Tensor) -> "Lists":
         """With these features for these items, which may be new. The table is copied if any differs."""

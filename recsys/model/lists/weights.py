@@ -11,13 +11,13 @@ from torch import Tensor
 from recsys.model.compiled import Array
 from recsys.model.histories import Histories
 from recsys.model.lists.candidates import CANDIDATES
-from recsys.model.lists.evidence import Evidence
+from recsys.model.lists.evidence import Evidence, Weights
 from recsys.model.lists.questions import Questions, Quiz
 from recsys.model.lists.ranker import Lists
 from recsys.model.lists.trends import Liking, Trends
 from recsys.model.threads import side_by_side
 
-# The weights for the links and for an item's count, from the most personal pair to the least.
+# The weights for the links and for popularity, from the most personal pair to the least.
 BALANCES = ((2.0, 0.2), (0.7, 0.2), (2.0, 1.0), (0.7, 1.0), (0.2, 1.0))
 FEATURE_WEIGHTS = (1.2, 0.2)
 PASSES_AT_ONCE = 4  # each may hold trends of its own
@@ -28,8 +28,10 @@ MANY_HITS, RARE_HITS = 100, 0.2  # answers among the candidates: a number, and a
 def best_weights(lists: Lists, quiz: Quiz) -> Tensor:
     """Those that put the quiz's answers highest. The links of `lists` must not know the answers."""
     by_features = FEATURE_WEIGHTS if lists.features.shape[1] else FEATURE_WEIGHTS[:1]
-    tried = [(links, features, count) for links, count in BALANCES for features in by_features]
-    choices = torch.cat([torch.tensor(tried), lists.weights[3:].expand(len(tried), 1)], 1)
+    tried = [
+        Weights(links, features, popularity) for links, popularity in BALANCES for features in by_features
+    ]
+    choices = torch.tensor(tried)
     passes, parts = (asked.shortened(lists, quiz.random) for asked in quiz.passes(few=True)), []
     while some := list(islice(passes, PASSES_AT_ONCE)):
         parts += side_by_side(partial(_places, lists, choices), some)
