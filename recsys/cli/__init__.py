@@ -4,7 +4,7 @@ import io
 import logging
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TextIO
 
 import click
@@ -29,6 +29,15 @@ class Notices(logging.StreamHandler[TextIO]):
         return printable(super().format(record))
 
 
+def _drop_unwritable_output() -> None:
+    """Python would try it again as it exits, and then print a second error and change the exit code."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        with suppress(OSError):
+            sys.stdout.close()
+
+
 @contextmanager
 def _ending_in_one_message() -> Iterator[None]:
     before = ON_COMMAND_LINE.set(True)
@@ -37,6 +46,7 @@ def _ending_in_one_message() -> Iterator[None]:
     except BrokenPipeError:
         raise  # click ends quietly on this one
     except (RecsysError, OSError) as error:
+        _drop_unwritable_output()
         raise BadInput(printable(str(error))) from None
     except UnicodeEncodeError as error:  # Arrow and SQLite take no name or id that is not UTF-8
         raise BadInput(printable(f"{error.object[:200]} is not {error.encoding} text")) from None

@@ -48,9 +48,10 @@ def test_messages_name_flags(tmp_path):
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
 @pytest.mark.parametrize("arguments", [["--help"], ["train", "--help"]])
-def test_a_full_disk_is_one_message(arguments):
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_a_full_disk_is_one_message(arguments, unbuffered):
     with Path("/dev/full").open("w") as full:
-        run = recsys(*arguments, stdout=full)
+        run = recsys(*arguments, stdout=full, env=os.environ | {"PYTHONUNBUFFERED": unbuffered})
     assert (run.returncode, run.stderr.count(b"\n")) == (2, 1)
     assert b"No space left" in run.stderr
 
