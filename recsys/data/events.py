@@ -1,4 +1,4 @@
-"""The one kind of row: a user, an item, and perhaps a rating, a time and a weight."""
+"""The one kind of row: a user, an item, and perhaps a kind, a rating, a weight, a time and a session."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -7,13 +7,17 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+from pandas.util import hash_array
 
-from recsys.data.ids import Ids, Vocabulary
+from recsys.data.ids import Ids, Vocabulary, as_arrow, canonical_ids
+from recsys.data.kinds import as_kinds
 from recsys.data.times import seconds
 
+NO_SESSION = 0
 _WORTH_THREADS = 100_000
 
 
@@ -30,25 +34,34 @@ class Events:
     times: NDArray[np.float64] | None = None
     """Unix seconds. NaN for an event without a time."""
     weights: NDArray[np.float32] | None = None
-    """How many, or how long. None if all are 1."""
+    """How many, or how long. None if all are 1. A weight of 0 shows no interest."""
+    kinds: "pd.Categorical | None" = None
+    """What each event was, such as "view", or "" for one without a kind."""
+    sessions: NDArray[np.int64] | None = None
+    """The visit or order, as `session_numbers` gives it."""
 
     @classmethod
     def from_ids(
-        cls, user_ids: Ids, item_ids: Ids, ratings: Any = None, times: Any = None, weights: Any = None
-    ) -> "Events":
-        """`times` may be in any form that `seconds` reads."""
+        cls, user_ids: Ids, item_ids: Ids, ratings: Any = None, times: Any = None, weights: Any = None,
+        kinds: Any = None, session_ids: "Ids | None" = None,
+    ) -> "Events":  # fmt: skip
+        """`times` may be in any form that `seconds` reads. A time, kind or session may be None."""
         with ThreadPoolExecutor() as pool:
             each = map if len(user_ids) < _WORTH_THREADS else pool.map
             (users, user_rows), (items, item_rows) = each(Vocabulary.encode, (user_ids, item_ids))
-        return cls(users, items, user_rows, item_rows, *_values(len(user_rows), ratings, times, weights))
+        values = _values(len(user_rows), ratings, times, weights, kinds)
+        sessions = None if session_ids is None else session_numbers(session_ids)
+        return cls(users, items, user_rows, item_rows, *values, sessions)
 
     @classmethod
     def from_table(cls, table: pa.Table) -> "Events":
         """The inverse of `to_table`. A table with plain id columns is encoded afresh."""
         users, user_rows = _decode(table["user_id"])
         items, item_rows = _decode(table["item_id"])
-        given = (table[name] if name in table.column_names else None for name in ("rating", "time", "weight"))
-        return cls(users, items, user_rows, item_rows, *_values(len(table), *given))
+        names = ("rating", "time", "weight", "kind", "session")
+        *given, sessions = (table[name] if name in table.column_names else None for name in names)
+        values = _values(len(table), *given)
+        return cls(users, items, user_rows, item_rows, *values, sessions and np.array(sessions))
 
     def to_table(self) -> pa.Table:
         columns = {
@@ -57,6 +70,8 @@ class Events:
             "rating": self.ratings,
             "time": self.times,
             "weight": self.weights,
+            "kind": None if self.kinds is None else pa.array(self.kinds),
+            "session": self.sessions,
         }
         return pa.table({name: column for name, column in columns.items() if column is not None})
 
@@ -70,10 +85,10 @@ class Events:
     def take(self, index: NDArray[np.integer[Any]] | NDArray[np.bool_]) -> "Events":
         """The events at an index or a mask, with the same vocabularies."""
         at: NDArray[Any] = np.flatnonzero(index) if index.dtype == bool else index
-        times = None if self.times is None else self.times[at]
-        weights = None if self.weights is None else self.weights[at]
-        rows = self.user_rows[at], self.item_rows[at]
-        return Events(self.users, self.items, *rows, self.ratings[at], times, weights)
+        columns: list[Any] = [self.user_rows, self.item_rows, self.ratings]
+        columns += [self.times, self.weights, self.kinds, self.sessions]
+        taken: list[Any] = [None if column is None else column[at] for column in columns]
+        return Events(self.users, self.items, *taken)
 
     def compact(self) -> "Events":
         """The same events, with the vocabularies cut to the ids that occur."""
@@ -105,7 +120,7 @@ class Events:
         users = reduce(Vocabulary.extended, (part.users for part in parts))
         items = reduce(Vocabulary.extended, (part.items for part in parts))
 
-        def column(name: str, absent: np.floating[Any]) -> Any:
+        def column(name: str, absent: np.number[Any]) -> Any:
             given = [(getattr(part, name), len(part)) for part in parts]
             if all(values is None for values, _ in given):
                 return None
@@ -119,7 +134,46 @@ class Events:
             np.concatenate([part.ratings for part in parts]),
             column("times", np.float64("nan")),
             column("weights", np.float32(1)),
+            _joined_kinds(parts),
+            column("sessions", np.int64(NO_SESSION)),
         )
+
+    def fingerprints(self) -> NDArray[np.uint64]:
+        """A hash of each event's user, item, rating, time and kind, which is the same in any table.
+
+        Events that are alike in all of these are numbered, so that each copy has a hash of its own.
+        """
+        hashes = id_hashes(self.users)[self.user_rows]
+        kinds = as_kinds([""]) if self.kinds is None else self.kinds
+        for part in (
+            id_hashes(self.items)[self.item_rows],
+            hash_array(np.nan_to_num(self.ratings, nan=np.inf)),
+            hash_array(
+                np.nan_to_num(np.round([np.nan] if self.times is None else self.times, 3), nan=np.inf)
+            ),
+            hash_array(kinds.categories.to_numpy(object))[kinds.codes],
+        ):
+            hashes = hash_array(hashes) + part
+        if (repeated := pd.Series(hashes).duplicated(keep=False).to_numpy()).any():
+            hashes[repeated] += (
+                pd.Series(hashes[repeated]).groupby(hashes[repeated]).cumcount().to_numpy("u8")
+            )
+        return hashes
+
+    def is_in(self, other: "Events") -> NDArray[np.bool_]:
+        """Which of these events `other` has too."""
+        shared, found = self.pairs_in(other), np.zeros(len(self), bool)
+        if shared.any():
+            ours, theirs = self.take(shared), other.take(other.pairs_in(self))
+            found[shared] = _is_in(ours.compact().fingerprints(), theirs.compact().fingerprints())
+        return found
+
+    def with_latest_ratings(self) -> "Events":
+        """The same events in the same order, less the ratings that a later one has replaced."""
+        positions = self.repeated()
+        rivals = self.take(positions)
+        replaced = replaced_ratings(rivals._pair_keys(self.users, self.items), rivals.ratings, rivals.times)
+        return self.take(np.delete(np.arange(len(self)), positions[replaced])) if replaced.any() else self
 
     def repeated(self) -> NDArray[np.int64]:
         """The positions of the events whose pair occurs more than once."""
@@ -171,12 +225,46 @@ class Events:
         return keys
 
 
+def replaced_ratings(
+    pairs: NDArray[Any], ratings: NDArray[Any], times: NDArray[Any] | None
+) -> NDArray[np.bool_]:
+    """The one rule for a pair that comes twice: only its latest rating counts. Other events all count.
+
+    The events are in the order of the log. That decides if the times are equal, or if one is missing.
+    """
+    rated, replaced = np.flatnonzero(~np.isnan(ratings)), np.zeros(len(pairs), bool)
+    pairs, times = pairs[rated], np.zeros(len(rated)) if times is None else times[rated]
+    if (undated := np.isnan(times)).any():
+        times = np.where(np.isin(pairs, pairs[undated]), 0, times)
+    order = np.lexsort((times, pairs))
+    replaced[rated[order[:-1]]] = pairs[order[:-1]] == pairs[order[1:]]
+    return replaced
+
+
+def id_hashes(ids: Vocabulary, key: str = "0123456789123456") -> NDArray[np.uint64]:
+    """The SipHash of each id, under a key of 16 characters."""
+    return hash_array(ids.ids.to_numpy(zero_copy_only=False), hash_key=key, categorize=False)
+
+
+def session_numbers(session_ids: Ids) -> NDArray[np.int64]:
+    """Sessions are only ever compared, so a hash stands for each id. A missing or blank id is no session."""
+    column = pa.array(session_ids, from_pandas=True) if isinstance(session_ids, pd.Series) else session_ids
+    if isinstance(column, list | tuple):
+        column = ["" if id is None else id for id in column]
+    ids = as_arrow(column)
+    given, numbers = np.asarray(ids.is_valid()), np.full(len(ids), NO_SESSION, np.int64)
+    names, rows = Vocabulary.encode(canonical_ids(ids.drop_null()))
+    hashes = np.where(np.asarray(pc.equal(names.ids, "")), NO_SESSION, id_hashes(names).view(np.int64))
+    numbers[given] = hashes[rows]
+    return numbers
+
+
 def as_typed(values: NDArray[Any]) -> NDArray[np.float64]:
     """Single-precision numbers as they were written: 0.1, not 0.10000000149."""
     return np.array(pa.array(values).cast(pa.string()).cast(pa.float64()))
 
 
-def _values(count: int, ratings: Any, times: Any, weights: Any) -> tuple[Any, Any, Any]:
+def _values(count: int, ratings: Any, times: Any, weights: Any, kinds: Any) -> tuple[Any, Any, Any, Any]:
     def floats(values: Any) -> NDArray[np.float32]:
         return np.require(values, np.float32, "W")  # torch warns of an array that is read-only
 
@@ -184,7 +272,16 @@ def _values(count: int, ratings: Any, times: Any, weights: Any) -> tuple[Any, An
         np.full(count, np.nan, np.float32) if ratings is None else floats(ratings),
         None if times is None else np.require(seconds(times), requirements="W"),
         None if weights is None else floats(weights),
+        None if kinds is None else as_kinds(kinds),
     )
+
+
+def _joined_kinds(parts: Sequence[Events]) -> "pd.Categorical | None":
+    if all(part.kinds is None for part in parts):
+        return None
+    none = as_kinds([""])
+    each = [none[np.zeros(len(part), np.int8)] if part.kinds is None else part.kinds for part in parts]
+    return pd.api.types.union_categoricals(each)
 
 
 def _translated(rows: NDArray[np.int32], source: Vocabulary, target: Vocabulary) -> NDArray[np.int32]:

@@ -1,11 +1,14 @@
 """How to read a table. The command line derives its flags from here, so this module imports little."""
 
 import codecs
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 DateOrder = Literal["day-first", "month-first"]
+KindNames = Annotated[
+    tuple[str, ...], BeforeValidator(lambda given: given.split(",") if isinstance(given, str) else given)
+]
 
 
 class ReadOptions(BaseModel):
@@ -19,6 +22,18 @@ class ReadOptions(BaseModel):
     time_column: str | None = Field(default=None, description="Name or position of the column of times.")
     weight_column: str | None = Field(
         default=None, description="Name or position of the column that says how many, or how long."
+    )
+    kind_column: str | None = Field(
+        default=None, description="Name or position of the column that says what each event was."
+    )
+    session_column: str | None = Field(
+        default=None, description="Name or position of the column of visits or orders."
+    )
+    goal: KindNames | None = Field(
+        default=None, description="The kinds that lists should bring about; by default, all but the negative."
+    )
+    negative: KindNames | None = Field(
+        default=None, description="Kinds that speak against an item; by default refund, dislike and the like."
     )
     ratings: bool = Field(default=True, description="Read ratings; without, rows are clicks or purchases.")
     scale: tuple[float, float] | None = Field(
