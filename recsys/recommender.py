@@ -17,7 +17,7 @@ from recsys.evaluation.assessment import Assessment, assess
 from recsys.keywords import checked
 from recsys.live.entries import Index
 from recsys.live.listing import Lister
-from recsys.live.search import TitleSearch
+from recsys.data.search import TitleSearch
 from recsys.runs import files as run_files
 from recsys.runs import folder as run_folder
 

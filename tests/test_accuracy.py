@@ -8,9 +8,9 @@ import pytest
 import recsys
 from recsys.data.dataset import load_dataset
 from recsys.evaluation.replay import replay
-from recsys.model import mood
-from recsys.model.solver import neighbourhood
-from recsys.model.solver.prior import Prior
+from recsys.rating import mood
+from recsys.rating.solver import neighbourhood
+from recsys.rating.solver.prior import Prior
 from recsys.training import solved
 
 # By data, embeddings, and whether times are used.

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from recsys.config import Config
 from recsys.metrics import Curves
-from recsys.model.mlp import GaussianNoise, mlp
+from recsys.compute.mlp import GaussianNoise, mlp
 from recsys.training.loop import fit, seeded
 
 Measure = Callable[[Tensor, Tensor], Tensor]

@@ -16,7 +16,7 @@ from recsys.evaluation.ranking import evaluate_ranking
 from recsys.evaluation.replay import Replay, replay
 from recsys.live.listing import Lister
 from recsys.metrics import Evaluation, RankingEvaluation
-from recsys.model.scale import Scale
+from recsys.rating.scale import Scale
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from recsys.errors import RecsysError
 from recsys.live.entries import Mask
 from recsys.live.predictor import Predictor
 from recsys.metrics import Evaluation, Floats, Group, Scores
-from recsys.model.scale import nearest_levels
+from recsys.rating.scale import nearest_levels
 
 log = logging.getLogger(__name__)
 

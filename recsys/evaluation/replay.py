@@ -16,7 +16,7 @@ from recsys.live.entries import Index
 from recsys.live.listing import Lister
 from recsys.live.predictor import Estimates, Questions
 from recsys.metrics import Floats, Group
-from recsys.model.baseline import DAMPING
+from recsys.rating.baseline import DAMPING
 
 QUESTIONS_PER_PASS = 512  # they share a pass, as requests that reach the service together do
 

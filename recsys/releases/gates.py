@@ -8,7 +8,7 @@ import numpy as np
 from recsys.data.events import Events
 from recsys.errors import RecsysError
 from recsys.evaluation.comparison import Comparison, against_their_mean, compare, new_events
-from recsys.model.scale import Scale
+from recsys.rating.scale import Scale
 from recsys.recommender import Recommender
 from recsys.runs import files as run_files
 from recsys.runs.record import Record

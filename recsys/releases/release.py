@@ -12,7 +12,7 @@ from recsys.data.dataset import Source
 from recsys.errors import RecsysError, RefusedError
 from recsys.evaluation.assessment import check_max_mse, missed_limits
 from recsys.evaluation.comparison import Comparison
-from recsys.model import cluster
+from recsys.compute import cluster
 from recsys.recommender import Recommender, open_version
 from recsys.releases import gates
 from recsys.releases.rules import Rules

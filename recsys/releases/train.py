@@ -7,7 +7,7 @@ from typing import Any
 
 from recsys.data.dataset import Source
 from recsys.errors import RecsysError
-from recsys.model import cluster
+from recsys.compute import cluster
 from recsys.recommender import Recommender
 from recsys.releases.release import Release, prepare_release, release
 from recsys.releases.rules import Rules

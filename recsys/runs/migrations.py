@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from recsys.model.lists.candidates import INPUTS
-from recsys.model.network import DIALS
+from recsys.rating.network import DIALS
 
 _RENAMED_IN_2 = {
     "history.starts": "histories.starts",

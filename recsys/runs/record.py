@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from recsys.config import Config
 from recsys.data.options import ReadOptions
 from recsys.metrics import Curves, Evaluation, RankingEvaluation, Scores
-from recsys.model.scale import Scale
+from recsys.rating.scale import Scale
 
 
 class Counts(BaseModel):

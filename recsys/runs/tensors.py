@@ -8,19 +8,19 @@ from typing import Any, TypeVar, get_args, get_type_hints
 import torch
 from torch import Tensor, nn
 
-from recsys.model.baseline import Baseline
+from recsys.rating.baseline import Baseline
 from recsys.model.fitted import Fitted
-from recsys.model.histories import Histories
+from recsys.compute.histories import Histories
 from recsys.model.lists.links import Links
 from recsys.model.lists.neighbours import Neighbours
 from recsys.model.lists.ranker import Lists, Ranker
-from recsys.model.network import Head, RatingNetwork
-from recsys.model.rater import Rater
-from recsys.model.solver.fold_in import FoldIn
-from recsys.model.solver.neighbourhood import Neighbourhoods
-from recsys.model.solver.posterior import Posterior
-from recsys.model.solver.prior import Prior
-from recsys.model.solver.profiles import Normaliser
+from recsys.rating.network import Head, RatingNetwork
+from recsys.rating.rater import Rater
+from recsys.rating.solver.fold_in import FoldIn
+from recsys.rating.solver.neighbourhood import Neighbourhoods
+from recsys.rating.solver.posterior import Posterior
+from recsys.rating.solver.prior import Prior
+from recsys.rating.solver.profiles import Normaliser
 from recsys.runs.record import Record
 
 Part = TypeVar("Part")

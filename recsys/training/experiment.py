@@ -12,14 +12,14 @@ from torch import Tensor, nn
 from recsys.config import GRADIENT_OPTIONS, Config
 from recsys.data.catalogue import Catalogue
 from recsys.metrics import Curves, Scores
-from recsys.model import cluster
-from recsys.model.baseline import Baseline
+from recsys.compute import cluster
+from recsys.rating.baseline import Baseline
 from recsys.model.fitted import Fitted
-from recsys.model.histories import Histories
+from recsys.compute.histories import Histories
 from recsys.model.lists.candidates import INPUTS
-from recsys.model.network import Head
-from recsys.model.rater import Rater
-from recsys.model.scale import Scale
+from recsys.rating.network import Head
+from recsys.rating.rater import Rater
+from recsys.rating.scale import Scale
 from recsys.recommender import Recommender
 from recsys.runs.record import ListRecord, Record
 from recsys.runs.tensors import on_cpu

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from recsys.model import mood
-from recsys.model.histories import Histories
-from recsys.model.rows import locate
-from recsys.model.scale import Scale
+from recsys.rating import mood
+from recsys.compute.histories import Histories
+from recsys.compute.rows import locate
+from recsys.rating.scale import Scale
 from recsys.training.problem import Problem
 
 FOLDS = 5

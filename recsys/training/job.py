@@ -17,9 +17,9 @@ from recsys.data.splits import Index, Mask, Split, split, time_boundary
 from recsys.data.times import Seconds
 from recsys.errors import RecsysError
 from recsys.evaluation.held_out import unseen
-from recsys.model import cluster
-from recsys.model.rows import history_order
-from recsys.model.scale import Scale
+from recsys.compute import cluster
+from recsys.compute.rows import history_order
+from recsys.rating.scale import Scale
 from recsys.runs.record import Counts
 from recsys.training import shares
 from recsys.training.options import ConfigSource, Options

@@ -8,12 +8,12 @@ from torch import Tensor, nn
 
 from recsys.config import Config
 from recsys.metrics import Curves
-from recsys.model.baseline import Baseline
-from recsys.model.histories import Histories
-from recsys.model.learned import LearnedEmbedding, LearnedNetwork, bias_residuals
-from recsys.model.network import Head, RatingNetwork
-from recsys.model.rater import Rater
-from recsys.model.solver.neighbourhood import Neighbourhoods
+from recsys.rating.baseline import Baseline
+from recsys.compute.histories import Histories
+from recsys.rating.learned import LearnedEmbedding, LearnedNetwork, bias_residuals
+from recsys.rating.network import Head, RatingNetwork
+from recsys.rating.rater import Rater
+from recsys.rating.solver.neighbourhood import Neighbourhoods
 from recsys.training.folds import draw_folds, moods_of, validation_ratings
 from recsys.training.loop import EpochCallback, fit
 from recsys.training.problem import Problem

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from recsys.config import Config
 from recsys.errors import DivergedError
 from recsys.metrics import Curves, Epoch
-from recsys.model import cluster
+from recsys.compute import cluster
 from recsys.training.optimizer import Optimizer, flatten
 
 Network = TypeVar("Network", bound=nn.Module, contravariant=True)

@@ -12,11 +12,11 @@ from recsys.data.ids import Vocabulary
 from recsys.data.side import SideTable
 from recsys.errors import RecsysError
 from recsys.limits import free_memory, usable_cores
-from recsys.model import cluster
-from recsys.model.baseline import Baseline
-from recsys.model.histories import Histories
-from recsys.model.rows import Rows, row_starts
-from recsys.model.solver.matrix import Matrices, SortedEvents
+from recsys.compute import cluster
+from recsys.rating.baseline import Baseline
+from recsys.compute.histories import Histories
+from recsys.compute.rows import Rows, row_starts
+from recsys.rating.solver.matrix import Matrices, SortedEvents
 from recsys.training.job import Job
 
 FEATURE_SCALE = 0.5  # brings side features to about the size of the rest of a profile

@@ -13,15 +13,15 @@ from torch.nn import functional as F
 
 from recsys.config import Config
 from recsys.metrics import Curves, RankingEvaluation, RankingScores, ranking_scores
-from recsys.model.histories import Histories
+from recsys.compute.histories import Histories
 from recsys.model.lists.candidates import Candidates, leading
 from recsys.model.lists.evidence import Evidence
 from recsys.model.lists.questions import Questions, Quiz
 from recsys.model.lists.ranker import Lists, Ranker
 from recsys.model.lists.trends import Liking, Trends
 from recsys.model.lists.weights import best_weights
-from recsys.model.scale import Scale
-from recsys.model.threads import side_by_side
+from recsys.rating.scale import Scale
+from recsys.compute.threads import side_by_side
 from recsys.training.loop import EpochCallback, fit, seeded
 
 LEAST_EXAMPLES = 100  # fewer would teach the ranker less than the rough score knows

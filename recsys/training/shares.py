@@ -16,7 +16,7 @@ from recsys.data.ids import Vocabulary
 from recsys.data.side import SideTable
 from recsys.data.splits import Mask
 from recsys.errors import RecsysError
-from recsys.model import cluster
+from recsys.compute import cluster
 from recsys.training.options import Options
 
 log = logging.getLogger(__name__)

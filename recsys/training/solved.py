@@ -8,12 +8,12 @@ from torch import Tensor, nn
 
 from recsys.config import Config
 from recsys.metrics import Curves
-from recsys.model.baseline import Baseline
-from recsys.model.layout import Layout
-from recsys.model.network import Head, RatingNetwork, pair_inputs
-from recsys.model.rater import Rater, Tastes
-from recsys.model.solver.profiles import NEW_ITEM_SHARE
-from recsys.model.solver.tables import Tables
+from recsys.rating.baseline import Baseline
+from recsys.rating.layout import Layout
+from recsys.rating.network import Head, RatingNetwork, pair_inputs
+from recsys.rating.rater import Rater, Tastes
+from recsys.rating.solver.profiles import NEW_ITEM_SHARE
+from recsys.rating.solver.tables import Tables
 from recsys.training.folds import ENOUGH_EXAMPLES, Fold, draw_folds, moods_of, validation_ratings
 from recsys.training.loop import EpochCallback, fit
 from recsys.training.problem import Problem

@@ -14,7 +14,7 @@ from recsys.data.odd_ratings import check_ratings
 from recsys.data.options import ReadOptions
 from recsys.data.reader.table import counted
 from recsys.data.side import with_changes
-from recsys.model import cluster
+from recsys.compute import cluster
 
 if TYPE_CHECKING:
     from recsys.store import Erasures

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from recsys.metrics import ENOUGH_VALIDATION
-from recsys.model.solver.extras import Factors, audience_factors, item_fallback
-from recsys.model.solver.fold_in import FoldIn
-from recsys.model.solver.matrix import Matrices
-from recsys.model.solver.profiles import Spectrum, both_profiles
-from recsys.model.solver.sweeps import Solution, Solver, pair_dots
-from recsys.model.solver.tables import Frame, Tables
+from recsys.rating.solver.extras import Factors, audience_factors, item_fallback
+from recsys.rating.solver.fold_in import FoldIn
+from recsys.rating.solver.matrix import Matrices
+from recsys.rating.solver.profiles import Spectrum, both_profiles
+from recsys.rating.solver.sweeps import Solution, Solver, pair_dots
+from recsys.rating.solver.tables import Frame, Tables
 from recsys.training.loop import seeded
 from recsys.training.problem import Problem
 from recsys.training.sizes import Sizes

@@ -8,9 +8,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from recsys.metrics import ENOUGH_VALIDATION, Scores
-from recsys.model.network import Head, Output
-from recsys.model.rater import PAIRS_PER_PASS
-from recsys.model.scale import interpolate
+from recsys.rating.network import Head, Output
+from recsys.rating.rater import PAIRS_PER_PASS
+from recsys.rating.scale import interpolate
 from recsys.training.problem import Problem
 
 POINT_LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {

@@ -8,7 +8,7 @@ from recsys.data.dataset import load_dataset
 from recsys.data.odd_ratings import check_ratings
 from recsys.data.options import ReadOptions
 from recsys.errors import RecsysError
-from recsys.model.scale import Scale
+from recsys.rating.scale import Scale
 
 RANDOM = np.random.default_rng(0)
 STARS = {1: 60, 2: 110, 3: 270, 4: 340, 5: 220}

@@ -3,7 +3,7 @@
 import pytest
 
 from recsys.diagnostics import regression, spirals, toy
-from recsys.model.mlp import Dropout, GaussianNoise
+from recsys.compute.mlp import Dropout, GaussianNoise
 from recsys.training import optimizer
 
 

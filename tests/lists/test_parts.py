@@ -10,7 +10,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recsys.model.histories import Histories
+from recsys.compute.histories import Histories
 from recsys.model.lists import links, neighbours, trends
 from recsys.model.lists.links import Links
 from recsys.model.lists.neighbours import Neighbours

@@ -6,9 +6,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recsys.model.compiled import compiled
+from recsys.compute.compiled import compiled
 from recsys.model.lists.candidates import best
-from recsys.model.threads import side_by_side
+from recsys.compute.threads import side_by_side
 
 
 def test_a_loop_runs_where_its_code_cannot_be_cached_and_checks_its_indexes():

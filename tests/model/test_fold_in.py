@@ -6,8 +6,8 @@ import pytest
 import torch
 
 import recsys
-from recsys.model.histories import Histories
-from recsys.model.layout import Layout
+from recsys.compute.histories import Histories
+from recsys.rating.layout import Layout
 from recsys.training.job import prepare
 from recsys.training.problem import Problem
 from recsys.training.sizes import Sizes

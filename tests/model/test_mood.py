@@ -6,9 +6,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recsys.model import mood
-from recsys.model.histories import Histories
-from recsys.model.scale import Scale
+from recsys.rating import mood
+from recsys.compute.histories import Histories
+from recsys.rating.scale import Scale
 
 STARS = Scale.of(np.array([1, 2, 3, 3, 4, 4, 5], np.float32))
 times = st.sampled_from([math.nan, -5.0, 0.0, 3.0, 3.5, 40.0, 700.0, 9e4, 3e7, 1e9])

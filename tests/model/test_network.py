@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recsys import Config
-from recsys.model.mlp import Dropout, GaussianNoise
-from recsys.model.network import Head, Output, pair_inputs
-from recsys.model.scale import Scale
+from recsys.compute.mlp import Dropout, GaussianNoise
+from recsys.rating.network import Head, Output, pair_inputs
+from recsys.rating.scale import Scale
 from recsys.training.task import Examples, RatingTask
 
 STARS = Scale.of(np.array([1, 2, 3, 3, 4, 4, 5], np.float32))

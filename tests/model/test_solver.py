@@ -7,13 +7,13 @@ import torch
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from recsys.model.rows import FullRow, Rows, history_order, row_starts
-from recsys.model.solver import sweeps
-from recsys.model.solver.algebra import conjugate_gradients, shared_axes, singular_vectors
-from recsys.model.solver.matrix import SortedEvents
-from recsys.model.solver.posterior import Posterior
-from recsys.model.solver.prior import START_VARIANCE, Prior
-from recsys.model.solver.profiles import Profiles
+from recsys.compute.rows import FullRow, Rows, history_order, row_starts
+from recsys.rating.solver import sweeps
+from recsys.rating.solver.algebra import conjugate_gradients, shared_axes, singular_vectors
+from recsys.rating.solver.matrix import SortedEvents
+from recsys.rating.solver.posterior import Posterior
+from recsys.rating.solver.prior import START_VARIANCE, Prior
+from recsys.rating.solver.profiles import Profiles
 
 from . import dense_solver
 
@@ -71,7 +71,7 @@ def test_bands_and_blocks_change_no_product(seed):
         by_blocks = matrix.users.by_blocks(lambda span, rows: [rows.sum(vectors[1]) * vectors[0][span]])
         return matrix, [*sums, *by_blocks, matrix.items.counts, matrix.items.sum(vectors[0])]
 
-    with mock.patch("recsys.model.solver.matrix.BAND", 50), mock.patch("recsys.model.rows.BLOCK_ENTRIES", 20):
+    with mock.patch("recsys.rating.solver.matrix.BAND", 50), mock.patch("recsys.compute.rows.BLOCK_ENTRIES", 20):
         matrix, banded = products()
         assert min(matrix.items.bands, len(matrix.users.blocks())) > 3
     torch.testing.assert_close(banded, products()[1], atol=1e-3, rtol=1e-4)

@@ -1,0 +1,1 @@
+"""Top-N lists. Start with `pipeline`."""

@@ -1,0 +1,118 @@
+"""What an event says of its item, and what a log's times mean. Training decides both, once."""
+
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel
+
+from recsys.compute.compiled import Array
+from recsys.compute.histories import Histories
+from recsys.data.kinds import Kinds
+from recsys.data.times import YEAR_1980
+from recsys.rating.scale import Scale
+
+Timing = Literal["none", "places", "order", "dates"]
+VISIT_GAP = 1800  # seconds of silence that end a visit, as in web analytics
+LEAST_SHARE = 0.01  # of the events: rarer repeats or baskets are accidents
+# An event's kind as a number. The kinds of the training data follow these three, commonest first.
+OTHER_GOAL, OTHER_EVIDENCE, OTHER_NEGATIVE, FIRST_NAMED = range(4)
+
+
+def kind_code(kinds: Kinds, name: str) -> int:
+    if name in kinds.names:
+        return FIRST_NAMED + kinds.names.index(name)
+    return OTHER_NEGATIVE if kinds.is_negative(name) else OTHER_GOAL if kinds.is_goal(name) else OTHER_EVIDENCE
+
+
+class Feedback(BaseModel, frozen=True):
+    timing: Timing = "none"
+    """Times are `places` in each user's own history (1, 2, 3), an `order` of all events, or `dates`."""
+    repeats: bool = False
+    """Whether lists may hold what the user has had."""
+    baskets: bool = False
+    """Whether several items are chosen in one order or visit."""
+    kinds: Kinds = Kinds()
+    disliked: float = 0.0
+    liked: float = 1.0
+    """Ratings up to `disliked` speak against an item, and those from `liked` count fully for it."""
+
+    @classmethod
+    def of(cls, histories: Histories, scale: Scale | None, kinds: Kinds, repeats: bool) -> "Feedback":
+        found = cls(timing=_timing(histories), repeats=repeats, kinds=kinds)
+        if scale is not None:
+            low = 1.0 if scale.low == 0.5 and scale.high >= 4 else scale.low  # half stars leave 2 a dislike
+            below = scale.liked_from - low if low < scale.liked_from else 1.0
+            bounds = {"disliked": scale.liked_from - 0.6 * below, "liked": scale.liked_from}
+            found = cls(**dict(found) | bounds)
+        # Ratings are given in sittings, but that makes no basket unless the data says so.
+        chosen = (histories.ratings.isnan() | (histories.sessions != 0)).numpy()
+        baskets = chosen.any() and (chosen & ~found.visit_starts(histories)).mean() >= LEAST_SHARE
+        return cls(**dict(found) | {"baskets": bool(baskets)})
+
+    @property
+    def ordered(self) -> bool:
+        return self.timing != "none"
+
+    @property
+    def has_clock(self) -> bool:
+        """Whether the times of different users can be compared, as trends need."""
+        return self.timing in ("order", "dates")
+
+    def on_clock(self, times: Array) -> Array:
+        """Which events can make a trend. Those that come after training always have a date."""
+        found: Array = times > (-np.inf if self.has_clock else YEAR_1980)
+        return found
+
+    def strengths(self, events: Histories) -> Array:
+        """How much each event speaks for its item: 1 for a click or a liked rating, 0 for a rejection."""
+        degrees = (events.ratings.numpy() - np.float32(self.disliked)) / np.float32(self.liked - self.disliked)
+        strengths: Array = np.where(np.isnan(degrees), np.float32(1), degrees.clip(0, 1.5))
+        strengths *= np.sqrt(np.log2(1 + events.weights.numpy()))
+        strengths *= ~self._negative.take(events.kinds.numpy())
+        return strengths
+
+    def rejections(self, events: Histories) -> Array:
+        """Low ratings, and events of a negative kind."""
+        found: Array = (events.ratings.numpy() <= self.disliked) | self._negative.take(events.kinds.numpy())
+        return found
+
+    def encounters(self, events: Histories) -> Array:
+        """The events that show where a user browses. Even a low rating does; a refund or a 0 does not."""
+        found: Array = (events.weights.numpy() > 0) & ~self._negative.take(events.kinds.numpy())
+        return found
+
+    def targets(self, events: Histories) -> Array:
+        """The events that lists should bring about: of a goal kind, and liked if they are rated."""
+        ratings = events.ratings.numpy()
+        of_goal = self._goal.take(events.kinds.numpy()) & (events.weights.numpy() > 0)
+        found: Array = of_goal & ~(ratings < self.liked)
+        return found
+
+    def visit_starts(self, histories: Histories) -> Array:
+        """Which events begin an order or a visit: by their session if they have one, else by their time."""
+        sessions, gaps = histories.sessions.numpy(), np.diff(histories.times.numpy())
+        goes_on = gaps <= (VISIT_GAP if self.timing == "dates" else 0)
+        starts = np.ones(len(sessions) + 1, bool)
+        starts[1:-1] = np.where(sessions[1:] != 0, sessions[1:] != sessions[:-1], ~goes_on)
+        starts[histories.starts.numpy()] = True
+        return starts[:-1]
+
+    @cached_property
+    def _negative(self) -> Array:
+        return np.array([False, False, True, *map(self.kinds.is_negative, self.kinds.names)])
+
+    @cached_property
+    def _goal(self) -> Array:
+        return np.array([True, False, False, *map(self.kinds.is_goal, self.kinds.names)])
+
+
+def _timing(histories: Histories) -> Timing:
+    times, starts = histories.times.numpy(), histories.starts.numpy()
+    if np.isfinite(times).sum() <= len(times) / 2 or np.nanmin(times) == np.nanmax(times):
+        return "none"
+    # Stored events are dated, whatever the file's times are. The earliest times show what the file had.
+    if (earliest := np.nanmin(times)) > YEAR_1980 or (times > YEAR_1980).mean() > 0.5:
+        return "dates"
+    first_times = times[starts[:-1][np.diff(starts) > 0]]
+    return "places" if (first_times == earliest).mean() > 0.5 else "order"

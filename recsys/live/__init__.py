@@ -1,1 +1,0 @@
-"""The model in service: ids in, answers out, and what has arrived since training."""

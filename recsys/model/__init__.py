@@ -1,1 +1,0 @@
-"""Tensors only: nothing here knows of ids or files."""

@@ -1,1 +1,0 @@
-"""Top-N lists and similar items."""

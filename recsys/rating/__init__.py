@@ -1,0 +1,1 @@
+"""The network that predicts ratings, with its scale and its inputs."""

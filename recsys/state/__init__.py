@@ -1,0 +1,1 @@
+"""A model in service: the snapshot that requests read, and how it follows the store."""
