@@ -46,3 +46,11 @@ def mlp(inputs: int, outputs: int, config: Config) -> nn.Sequential:
     for narrow, wide in pairwise(widths):
         layers += [nn.Linear(narrow, wide), ACTIVATIONS[config.activation](), Dropout(config.dropout)]
     return nn.Sequential(*layers, nn.Linear(widths[-1], outputs))
+
+
+def mlp_from_zero(inputs: int, outputs: int, config: Config) -> nn.Sequential:
+    """An MLP that adds nothing until it is trained, so that training starts from a simpler score."""
+    layers = mlp(inputs, outputs, config)
+    for parameter in layers[-1].parameters():
+        nn.init.zeros_(parameter)
+    return layers

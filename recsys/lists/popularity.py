@@ -18,6 +18,8 @@ SPAN_RANGE = (2_000, 200_000)  # the fitted events, but enough to mean something
 REACH = 4  # in memories: an event that is further back counts for nothing
 WINDOW = 240_000  # the latest events, from which the trends of now and of earlier moments are made
 MOST_IN_A_DAY = 300  # of one user's events, so that a crawler cannot push the others out of the trends
+TRENDING = 200  # items, enough to leave some after a filter
+EVENTS_PER_PASS = 2**21
 RISE, CHANCE = 10, 3  # an item takes off at ten times its usual share, beyond three fans that may be chance
 
 
@@ -44,6 +46,13 @@ class Votes(NamedTuple):
         counts |= histories.firsts(counted & rejections).astype(np.uint8) << CRITICS
         counts |= (interested & ~audience).astype(np.uint8) << REPEATS
         return cls(users[owners], histories.items.numpy(), counts, times).take(counts > 0)
+
+    @classmethod
+    def in_parts(cls, histories: Histories, feedback: Feedback, users: Array | None = None) -> Iterator["Votes"]:
+        """Some histories at a time, to bound memory. `users` numbers them, by default from 0."""
+        parts = len(histories.items) // EVENTS_PER_PASS + 1
+        for some in np.array_split(np.arange(len(histories), dtype=np.int32), parts):
+            yield cls.of(histories if parts == 1 else histories.take(some), some if users is None else users[some], feedback)
 
     @classmethod
     def joined(cls, *parts: "Votes") -> "Votes":
@@ -76,6 +85,7 @@ class Popularity:
     """An event fades with the number of later events, not with the clock, so a quiet service keeps its trends."""
 
     totals: Array  # int32 [items, COUNTS]
+    ranks: Array  # [items]: breaks ties. The rows of new items would not do, as they differ between workers
     span: int
     window: int
     held: Votes
@@ -83,19 +93,19 @@ class Popularity:
     held_from: float
 
     @classmethod
-    def of(cls, votes: Iterable[Votes], items: int, fitted: int, window: int = WINDOW) -> "Popularity":
+    def of(cls, votes: Iterable[Votes], ranks: Array, fitted: int, window: int = WINDOW) -> "Popularity":
         """From all of the votes, in parts. `fitted` is the number of events that the model was fitted on."""
         none = Votes(*(np.zeros(0, kind) for kind in (np.int32, np.int32, np.uint8, np.float64)))
-        totals, span = np.zeros((items, len(COUNTS)), np.int32), int(np.clip(fitted, *SPAN_RANGE))
-        found = cls(totals, span, window, none, -np.inf)
+        totals, span = np.zeros((len(ranks), len(COUNTS)), np.int32), int(np.clip(fitted, *SPAN_RANGE))
+        found = cls(totals, ranks, span, window, none, -np.inf)
         for part in votes:
             _tally(part.items, part.counts, 1, totals)
             found = found._holding(Votes.joined(found.held, part.take(part.times >= found.held_from)).in_order())
         return found
 
-    def changed(self, before: Votes, after: Votes, since: float, items: int) -> "Popularity":
+    def changed(self, before: Votes, after: Votes, since: float, ranks: Array) -> "Popularity":
         """With some users' votes replaced. Those before `since` are the same, unless there are fewer."""
-        totals = np.zeros((items, len(COUNTS)), np.int32)
+        totals = np.zeros((len(ranks), len(COUNTS)), np.int32)
         totals[: len(self.totals)] = self.totals
         _tally(before.items, before.counts, -1, totals)
         _tally(after.items, after.counts, 1, totals)
@@ -106,7 +116,7 @@ class Popularity:
         later = self.held.take(slice(first, None))
         later = Votes.joined(later.take(~np.isin(later.users, before.users)), after.take(after.times >= since))
         held = Votes.joined(self.held.take(slice(first)), later.in_order())
-        return replace(self, totals=totals)._holding(held)
+        return replace(self, totals=totals, ranks=ranks)._holding(held)
 
     @property
     def is_short(self) -> bool:
@@ -148,6 +158,14 @@ class Popularity:
         shares, fans = ((approval - CHANCE) / memories.astype(np.float32)).max(1), self.totals[:, FANS]
         shares[1:] *= shares[1:] > RISE * fans[items] / max(fans.sum(), 1)
         return Trends(rows, items, newcomers, shares.clip(min=0))
+
+    @cached_property
+    def trending(self) -> tuple[Array, Array]:
+        """The items with the strongest trends, after any that are taking off, and a score for each."""
+        _, items, newcomers, surges = self.trends
+        scores = newcomers[1:] @ np.reciprocal(MEMORIES, dtype=np.float32) + np.float32(1e9) * surges[1:]
+        best = np.lexsort((self.ranks[items], -scores))[:TRENDING]
+        return items[best].astype(np.int32), scores[best]
 
     def _holding(self, held: Votes) -> "Popularity":
         kept = held.latest(2 * self.window)

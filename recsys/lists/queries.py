@@ -65,6 +65,10 @@ class Queries:
     def __len__(self) -> int:
         return len(self.totals)
 
+    def take(self, query: int) -> "Queries":
+        one = np.array([query])
+        return self.of(self.histories.take(one), self.feedback, self.popularity, self.clocks[one], self.current[one])
+
     def mix(self, *names: str) -> Array:
         """Ones [names] at those of these ways of weighing that the log allows, or else at the whole history."""
         chosen = np.array([name in names for name in self.names], np.float32)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from recsys.config import Config
 from recsys.rating import mood
 from recsys.rating.layout import Layout
-from recsys.compute.mlp import GaussianNoise, mlp
+from recsys.compute.mlp import GaussianNoise, mlp_from_zero
 from recsys.rating.mood import Moods
 from recsys.rating.scale import Scale
 from recsys.rating.solver.neighbourhood import Neighbourhoods
@@ -65,11 +65,11 @@ class Head(nn.Module):
         self.inputs = 2 * self.row_inputs + visible + 2
         # Learned rows get their noise at the lookup, where it reaches the dot product as well.
         self.noise = GaussianNoise(config.noise if self.layout.habits else 0.0)
-        self.mlp = _starting_at_zero(self.inputs, outputs, config)
+        self.mlp = mlp_from_zero(self.inputs, outputs, config)
         self.mood_mlp = None
         if timed:
             with_habits = outputs + len(mood.HABIT_WINDOWS)
-            self.mood_mlp = _starting_at_zero(self.inputs + mood.INPUTS, with_habits, config)
+            self.mood_mlp = mlp_from_zero(self.inputs + mood.INPUTS, with_habits, config)
         self.gains = nn.Parameter(torch.ones(3))
         self.blend = self.mood_blend = 1.0
         self.ends = scale.standard_levels()[[0, -1]].tolist()
@@ -163,14 +163,6 @@ class RatingNetwork(nn.Module):
 def _visible(layout: Layout, width: int) -> int:
     factors = width - layout.habits - 1
     return min(factors, VISIBLE_FACTORS) if layout.habits else factors
-
-
-def _starting_at_zero(inputs: int, outputs: int, config: Config) -> nn.Sequential:
-    """An MLP that changes nothing until it is trained, so that training starts from the dot product."""
-    layers = mlp(inputs, outputs, config)
-    for parameter in layers[-1].parameters():
-        nn.init.zeros_(parameter)
-    return layers
 
 
 def _nudge(probabilities: Tensor, levels: Tensor, wanted: Tensor) -> None:

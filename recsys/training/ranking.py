@@ -1,9 +1,9 @@
-"""Training the ranker of lists, on questions whose answers were hidden from the links."""
+"""Training the lists: the retrievers from some events, and the ranker on queries about the others."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import chain, islice
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -11,44 +11,42 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from recsys.config import Config
-from recsys.metrics import Curves, RankingEvaluation, RankingScores, ranking_scores
+from recsys.compute.compiled import Array
 from recsys.compute.histories import Histories
-from recsys.model.lists.candidates import Candidates, leading
-from recsys.model.lists.evidence import Evidence
-from recsys.model.lists.questions import Questions, Quiz
-from recsys.model.lists.ranker import Lists, Ranker
-from recsys.model.lists.trends import Liking, Trends
-from recsys.model.lists.weights import best_weights
-from recsys.rating.scale import Scale
 from recsys.compute.threads import side_by_side
+from recsys.config import Config
+from recsys.lists.candidates import Eligible
+from recsys.lists.feedback import Feedback
+from recsys.lists.pipeline import Pipeline, stacked
+from recsys.lists.popularity import Popularity, Votes
+from recsys.lists.queries import Queries
+from recsys.lists.ranker import Ranker
+from recsys.lists.retrievers.base import END, Retriever, rows_of
+from recsys.lists.retrievers.factors import Factors, unit
+from recsys.lists.retrievers.sources import Descriptions, fit_retrievers
+from recsys.metrics import Curves
+from recsys.training.list_queries import BY_AUDIENCE, BY_FEATURES, Asked, HiddenEvents, as_newcomers
 from recsys.training.loop import EpochCallback, fit, seeded
 
-LEAST_EXAMPLES = 100  # fewer would teach the ranker less than the rough score knows
-SCORED, SCORED_BESIDE_RATINGS = 1000, 250  # validation questions; without ratings, selection goes by them
-TRAINING_SAMPLE = 300  # enough to draw the training curve
+QUERIES, QUERIES_BESIDE_RATINGS = 20_000, 6_000  # without ratings, lists are the whole job, and get the time
+SCORED, SCORED_BESIDE_RATINGS = 2000, 500  # validation queries
+NEW_ITEM_SHARE = 0.1
+LEAST_QUERIES = 30  # with a target among the candidates. Fewer would teach less than the usual weights know
+ENOUGH_TO_STOP = 100
+TRAINING_SAMPLE = 500  # enough to draw the training curve
 PASSES_AT_ONCE = 16  # each may hold trends of its own
-EPOCHS, STEPS_PER_EPOCH = 8, 28
-LEARNING_RATE = 0.025
-WEIGHT_DECAY = 2e-3  # for questions from 1,000 users; more for fewer, as one user's questions are much alike
-DECAY_OF_ONE_ANSWER = 10.0  # few right answers among the candidates must not undo the rough score
+EPOCHS, STEPS_PER_EPOCH, LARGEST_BATCH = 8, 40, 128
+LEARNING_RATE = 0.02
+DECAY = 2.0
 PACE = {"epochs", "batch_size", "optimizer", "betas", "learning_rate", "schedule"}
 
 
 class Examples(NamedTuple):
-    """For each question, its candidates [questions, candidates] and how much each is a right answer."""
+    """For each query, its candidates' features [queries, candidates, names], and how right each is."""
 
-    items: Tensor
-    rough: Tensor
-    inputs: Tensor
+    features: Tensor  # in half precision, which saves a large training 300 MB
+    padding: Tensor
     targets: Tensor
-    answers: Tensor  # [questions]: how many right answers there are, among the candidates or not
-
-    @classmethod
-    def of(cls, lists: Lists, asked: Questions) -> "Examples":
-        evidence = Evidence(lists.links, lists.features, asked.trends, asked.histories)
-        items, rough, inputs = Candidates.of(evidence, evidence.rough(lists.weights), asked.clocks)
-        return cls(items, rough.clamp(min=-1e4), inputs, asked.rightness(items), asked.answers.lengths)
 
     @classmethod
     def joined(cls, parts: Sequence["Examples"]) -> "Examples":
@@ -57,130 +55,103 @@ class Examples(NamedTuple):
     def take(self, index: Tensor) -> "Examples":
         return Examples(*(part.index_select(0, index) for part in self))
 
-    def where(self, keep: Tensor) -> "Examples":
-        return self.take(keep.nonzero()[:, 0])
+    def loss(self, ranker: Ranker) -> Tensor:
+        """The summed cross-entropy of the targets among the candidates."""
+        logits = ranker(self.features.flatten(0, 1).float()).view_as(self.targets)
+        return F.cross_entropy(logits.masked_fill(self.padding, -1e4), self.targets, reduction="sum")
 
 
 class RankingTask:
-    """The loss and the errors are the cross-entropy of the right answers among the candidates."""
-
-    def __init__(self, lists: Lists, passes: Iterator[Questions]) -> None:
-        parts, users = [], set[int]()
-        while some := list(islice(passes, PASSES_AT_ONCE)):
-            parts += side_by_side(partial(_examples, lists), some)
-            users.update(*(asked.users[~asked.validation].tolist() for asked in some))
-        train, validation, popular = zip(*parts, strict=True)
-        self.train, self.validation = Examples.joined(train), Examples.joined(validation)
-        self.users, self.weights = len(users), lists.weights
-        self.popular, self.popular_targets = map(torch.cat, zip(*popular, strict=True))
-        self.sample = self.train.take(torch.arange(0, len(self), len(self) // TRAINING_SAMPLE + 1))
-        self.targets_per_example = float(self.train.targets.sum()) / max(len(self), 1)
+    def __init__(self, train: Examples, validation: Examples) -> None:
+        self.train, self.validation = train, validation
+        self.sample = train.take(torch.arange(0, len(self), len(self) // TRAINING_SAMPLE + 1))
+        self.targets_per_query = float(train.targets.sum()) / max(len(self), 1)
 
     def __len__(self) -> int:
         return len(self.train.targets)
 
     def loss(self, network: Ranker, examples: Tensor) -> Tensor:
-        batch = self.train.take(examples)
-        return F.cross_entropy(network(batch.rough, batch.inputs), batch.targets) / self.targets_per_example
+        return self.train.take(examples).loss(network) / (len(examples) * self.targets_per_query)
 
     def errors(self, network: Ranker) -> tuple[float, float | None]:
-        enough = self.validation.targets.any(1).sum() >= LEAST_EXAMPLES
-        return _error(network, self.sample), _error(network, self.validation) if enough else None
-
-    def evaluate(self, ranker: Ranker | None, catalogue: int) -> RankingEvaluation | None:
-        """The top 10 of each validation question, beside the most popular items."""
-        asked = self.validation
-        if not len(asked.answers):
-            return None
-        logits = asked.rough if ranker is None else ranker(asked.rough, asked.inputs)
-        top = logits.topk(self.popular.shape[1]).indices
-
-        def scores(items: Tensor, targets: Tensor) -> RankingScores:
-            owners = np.arange(len(items)).repeat(items.shape[1])
-            hits = targets.numpy().ravel() > 0
-            return ranking_scores(owners, items.numpy().ravel(), hits, asked.answers.numpy(), catalogue)
-
-        return RankingEvaluation(
-            **scores(asked.items.gather(1, top), asked.targets.gather(1, top)).model_dump(),
-            ranked_users=len(asked.answers),
-            popularity=scores(self.popular, self.popular_targets),
-        )
-
-
-def _examples(lists: Lists, asked: Questions) -> tuple[Examples, Examples, tuple[Tensor, Tensor]]:
-    """Those to train on and to score, and for the latter the most popular items with their rightness."""
-    examples, scored = Examples.of(lists, asked), asked.validation
-    items = leading(asked.trends.counts, asked.histories)
-    popular = items[scored], asked.rightness(items)[scored]
-    return examples.where(~scored & examples.targets.any(1)), examples.where(scored), popular
-
-
-def _error(network: Ranker, examples: Examples) -> float:
-    logits = network(examples.rough, examples.inputs)
-    return float(F.cross_entropy(logits, examples.targets, reduction="sum") / examples.targets.sum())
-
-
-@dataclass(frozen=True)
-class RankerTrial:
-    """There is no ranker where the data is too small to train one, and no score without validation events."""
-
-    ranker: Ranker | None
-    curves: Curves
-    validation: RankingEvaluation | None
+        train, validation = (float(part.loss(network) / part.targets.sum()) for part in (self.sample, self.validation))
+        return train, validation if len(self.validation.targets) >= ENOUGH_TO_STOP else None
 
 
 class ListTraining:
-    """Prepares the examples once, for any number of fits. All tensors are on the CPU."""
+    """Prepares the queries once, for any number of fits. All tensors are on the CPU."""
 
-    def __init__(
-        self, histories: Histories, validation: Tensor, item_features: Tensor, scale: Scale | None, seed: int
-    ) -> None:
-        """`validation` masks the events that may be scored. `item_features` is [items, width]."""
-        self.histories, self.item_features, self.liking = histories, item_features, Liking.of(scale)
-        self.beside_ratings = scale is not None
-        self.validation, self.seed = validation, seed
+    def __init__(self, histories: Histories, feedback: Feedback, described: Descriptions, rated: bool, config: Config) -> None:
+        self.histories, self.feedback, self.described, self.rated, self.config = histories, feedback, described, rated, config
+        sizes = (QUERIES_BESIDE_RATINGS, SCORED_BESIDE_RATINGS) if rated else (QUERIES, SCORED)
+        self.hidden = HiddenEvents.of(histories, feedback, *sizes, config.validation_fraction, config.seed)
+        items = len(described.texts)
+        self.random = np.random.default_rng(config.seed)
+        new = self.random.random(items) < NEW_ITEM_SHARE * any(described.texts.to_pylist()[:1000])
+        known = ~new[histories.items.numpy()]
+        self.retrievers = fit_retrievers(histories.where(~self.hidden.hidden & known), feedback, described)
+        counted = histories.where(known & (feedback.has_clock | ~self.hidden.hidden))
+        order = self.retrievers["popular"].order
+        self.eligible = Eligible(np.ones(items, bool), order, order.argsort().astype(np.int32))
+        self.popularity = Popularity.of(Votes.in_parts(counted, feedback), self.eligible.ranks, len(histories.items))
+        self.pipeline = Pipeline(feedback, self.retrievers, Ranker([], config))
 
-    def fit(self, config: Config, on_epoch: EpochCallback | None = None) -> RankerTrial:
-        task, ranker, curves = self._task, None, Curves()
-        if task is None:
-            return RankerTrial(ranker, curves, None)
-        if len(task) >= LEAST_EXAMPLES and config.epochs != 0:
-            with seeded(config.seed):
-                ranker = Ranker(config)
-                ranker.standardise(task.sample.inputs)
+    def fit(self, config: Config, on_epoch: EpochCallback | None = None) -> tuple[Ranker, Curves]:
+        task, curves = self._task, Curves()
+        with seeded(config.seed):
+            ranker = Ranker(self.names, config)
+            if len(task) >= LEAST_QUERIES:
+                ranker.standardise(task.sample.features[~task.sample.padding].float())
                 curves = fit(ranker, task, self._options(config, task), on_epoch)
-            ranker.requires_grad_(False)
-        return RankerTrial(ranker, curves, task.evaluate(ranker, len(self.item_features)))
-
-    def finish(self, trial: RankerTrial) -> Lists:
-        """Draws the links again, from all of the events."""
-        lists = Lists.untrained(self.histories, self.item_features, self.liking)
-        return (
-            lists if self._task is None else replace(lists, weights=self._task.weights, ranker=trial.ranker)
-        )
+        return ranker.eval().requires_grad_(False), curves
 
     def _options(self, config: Config, task: RankingTask) -> Config:
         """The regularisers always apply. The pace is the rating network's, where there is one."""
-        if self.beside_ratings:
+        if self.rated or config.epochs == 0:
             config = config.model_copy(update={name: Config.model_fields[name].default for name in PACE})
-        by_users = WEIGHT_DECAY * min(1000 / task.users, 2)
-        by_answers = DECAY_OF_ONE_ANSWER / int(task.train.targets.count_nonzero())
+        batch = int(np.clip(len(task) // STEPS_PER_EPOCH, 16, LARGEST_BATCH))
+        users = min(len(self.hidden.histories), len(task))
         defaults = {
-            "epochs": EPOCHS,
-            "batch_size": max(len(task) // STEPS_PER_EPOCH, 16),
+            "epochs": max(min(EPOCHS, 500 * batch // len(task)), 3),
+            "batch_size": batch,
             "learning_rate": LEARNING_RATE if config.optimizer == "adam" else None,
-            "weight_decay": max(by_users, by_answers),
+            "weight_decay": DECAY / users + (20 / int(task.train.targets.count_nonzero())) ** 2,
         }
         return config.model_copy(update={k: v for k, v in defaults.items() if getattr(config, k) is None})
 
     @cached_property
-    def _task(self) -> RankingTask | None:
-        trends = Trends.of(self.histories, len(self.item_features), self.liking)
-        most_scored = SCORED_BESIDE_RATINGS if self.beside_ratings else SCORED
-        quiz = Quiz.of(self.histories, self.validation, trends, most_scored, self.seed)
-        passes = quiz.passes()
-        if (first := next(passes, None)) is None:
-            return None
-        lists = Lists.untrained(self.histories, self.item_features, self.liking, ~quiz.hidden)
-        lists = replace(lists, weights=best_weights(lists, quiz))
-        return RankingTask(lists, (asked.shortened(lists, quiz.random) for asked in chain([first], passes)))
+    def _task(self) -> RankingTask:
+        def with_newcomers() -> Iterator[Asked]:
+            for asked in self.hidden.passes(self.hidden.training, self.random):
+                yield asked
+                if len((extra := as_newcomers(asked, self.feedback, self._likeness, self.random)).histories):
+                    yield extra
+
+        parts = []
+        for passes in with_newcomers(), self.hidden.passes(self.hidden.validation):
+            found, queries = [], self._queries(passes)
+            while some := list(islice(queries, PASSES_AT_ONCE)):
+                found += side_by_side(lambda pair: self._examples(*pair), some)
+            parts.append(Examples.joined(found))
+        return RankingTask(*parts)
+
+    def _queries(self, passes: Iterator[Asked]) -> Iterator[tuple[Asked, Queries]]:
+        for asked in passes:
+            then, _ = next(self.popularity.at(asked.moments.min(keepdims=True)))
+            yield asked, Queries.of(asked.histories, self.feedback, then, self.popularity.clocks(asked.moments), asked.current)
+
+    def _examples(self, asked: Asked, queries: Queries) -> Examples:
+        pipeline = self.pipeline
+        found = pipeline.retrieve(queries)
+        items = pipeline.candidates(queries, found, pipeline.excluded(queries, None), self.eligible)
+        features, targets = pipeline.features(queries, found, items), asked.rightness(items)
+        self.names, hit = tuple(features), targets.any(1)
+        planes = torch.from_numpy(stacked(features, self.names, items.shape)[:, hit])
+        return Examples(planes.half().permute(1, 2, 0), torch.from_numpy(items[hit] == END), torch.from_numpy(targets[hit]))
+
+    def _likeness(self, items: Array, targets: Array) -> Array:
+        total = np.zeros(len(items))
+        for name, weight in (("audiences", BY_AUDIENCE), ("features", BY_FEATURES)):
+            if isinstance(factors := self.retrievers.get(name), Factors):
+                total += weight * (unit(factors.vectors[items]) * unit(factors.vectors[targets])).sum(1)
+        return total

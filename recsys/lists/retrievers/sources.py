@@ -30,23 +30,24 @@ SEQUEL_RANK = 32
 class Source(NamedTuple):
     kind: type
     quota: int  # its share of the candidates
-    weight: float  # of its score in the retrieval score, until training has a better one
+    weights: dict[str, float]  # of its features in the retrieval score, until training finds better ones
 
 
 # In this order they take their turns.
 SOURCES = {
-    "own": Source(Own, 100, 2.0),
-    "together": Source(Together, 10, 2.0),
-    "neighbours": Source(Neighbours, 45, 2.0),
-    "sequence": Source(Sequence, 20, 0.5),
-    "ease": Source(Ease, 25, 2.0),
-    "audiences": Source(Factors, 15, 2.0),
-    "sequels": Source(Factors, 0, 0.5),
-    "words": Source(Words, 20, 1.5),
-    "features": Source(Factors, 10, 1.0),
-    "vectors": Source(Factors, 10, 1.0),
-    "popular": Source(Popular, 15, 0.3),
+    "own": Source(Own, 100, {"score": 2.0}),
+    "together": Source(Together, 10, {"score": 2.0}),
+    "neighbours": Source(Neighbours, 45, {"score": 2.0}),
+    "sequence": Source(Sequence, 20, {"score": 0.5}),
+    "ease": Source(Ease, 25, {"score": 2.0}),
+    "audiences": Source(Factors, 15, {"score": 2.0}),
+    "sequels": Source(Factors, 0, {"score": 0.5}),
+    "words": Source(Words, 20, {"score": 1.5}),
+    "features": Source(Factors, 10, {"score": 1.0, "agreement": 4.0}),
+    "vectors": Source(Factors, 10, {"score": 1.0}),
+    "popular": Source(Popular, 15, {"score": 0.3, "rejection": -2.0, "trend 1": 0.5}),
 }
+DESCRIBING = ("features", "vectors", "words")  # these need no events of an item
 
 
 class Descriptions(NamedTuple):
@@ -95,7 +96,7 @@ def with_descriptions(
 ) -> dict[str, Retriever]:
     """The same retrievers after these items were added or changed."""
     changed = dict(retrievers)
-    for name, values in zip(("features", "vectors", "words"), described, strict=True):
+    for name, values in zip(DESCRIBING, described, strict=True):
         if isinstance(retriever := retrievers.get(name), Factors | Words):
             changed[name] = retriever.with_items(items, values)
     return changed

@@ -1,0 +1,177 @@
+"""The queries that the ranker learns from: a history at some moment, and the targets that were hidden from it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from recsys.compute.compiled import Array
+from recsys.compute.histories import Histories
+from recsys.lists.feedback import Feedback
+from recsys.lists.popularity import WINDOW
+
+Likeness = Callable[[Array, Array], Array]
+HIDDEN_SHARE = 0.12  # of the events
+AHEAD, AHEAD_FADE = 3, 0.7  # where users are few, the next few baskets are all targets, the nearest most of all
+VISIT_SHARE = 0.2  # of the queries give a part of an order or a visit, as a cart does, and ask for more of it
+NEWCOMER_SHARE, NEWCOMER_EVENTS = 0.15, 5  # further queries give only a few items, of one taste
+BY_AUDIENCE, BY_FEATURES = 2.0, 5.0  # how strongly those items resemble the target. More costs accuracy
+MOMENTS = 128  # queries that are close in time share the trends of the first
+QUERIES_PER_PASS = 128
+
+
+class Asked(NamedTuple):
+    """Some queries. Target `n` belongs to query `owners[n]`, and is as right as `weights[n]`."""
+
+    histories: Histories
+    moments: Array
+    current: Array
+    owners: Array
+    targets: Array
+    weights: Array
+
+    def rightness(self, items: Array) -> Array:
+        """How right each of the items [queries, candidates] is as an answer."""
+        right = np.zeros(items.shape, np.float32)
+        targets, places = np.nonzero(items[self.owners] == self.targets[:, None])
+        np.maximum.at(right, (self.owners[targets], places), self.weights[targets])
+        return right
+
+
+@dataclass(frozen=True)
+class HiddenEvents:
+    """Each history ends in its hidden events, which no retriever may learn from. A query asks for one basket."""
+
+    histories: Histories
+    feedback: Feedback
+    hidden: Array  # [events]
+    targets: Array  # [events]
+    baskets: Array  # [baskets + 1]: where each starts. Its events have one time, and a random order
+    training: Array
+    validation: Array
+    """The baskets that are asked for."""
+
+    @classmethod
+    def of(
+        cls, histories: Histories, feedback: Feedback, most: int, most_scored: int, validation_share: float, seed: int
+    ) -> "HiddenEvents":
+        random = np.random.default_rng(seed)
+        hide = _latest if feedback.has_clock else _last_of_each_user if feedback.ordered else _at_random
+        hidden = hide(histories, feedback, most + most_scored, random)
+        # Only users with hidden events are asked about, which on large data saves most of the memory.
+        owners = histories.owners().numpy()
+        events = np.flatnonzero(np.isin(owners, owners[hidden], kind="table"))
+        moments = histories.times.numpy()[events] if feedback.ordered else hidden[events].astype(float)
+        moments = np.where(np.isnan(moments), -np.inf, moments)
+        if feedback.baskets and not feedback.ordered:
+            moments *= feedback.visit_starts(histories).cumsum()[events]
+        order = np.lexsort((random.random(len(events)), moments, owners[events]))
+        events, moments = events[order], moments[order]
+        is_first, is_owners_first = _changes(owners[events]) | _changes(moments), _changes(owners[events])
+        starts = torch.from_numpy(np.append(np.flatnonzero(is_owners_first), len(events))).int()
+        asked, baskets = histories.gather(starts, torch.from_numpy(events)), is_first.cumsum() - 1
+
+        targets = feedback.targets(asked) & hidden[events]
+        if not feedback.repeats:
+            targets &= asked.firsts(np.ones(len(events), bool))
+        askable = random.permutation(np.unique(baskets[targets]))
+        scored = askable[: min(most_scored, int(validation_share * len(askable)))]
+        taught = askable[~np.isin(askable, scored)][:most]
+        bounds = np.append(np.flatnonzero(is_first), len(events))
+        return cls(asked, feedback, hidden, targets, bounds, taught, scored)
+
+    def passes(self, baskets: Array, random: np.random.Generator | None = None) -> Iterator[Asked]:
+        """The latest first. With `random`, the queries are to train on, and some of them are of visits."""
+        times = self.histories.times.numpy()[self.baskets[baskets]]
+        baskets = baskets[np.argsort(-times, kind="stable")] if self.feedback.has_clock else baskets
+        size = int(np.clip(len(baskets) // MOMENTS, 32, QUERIES_PER_PASS))
+        for first in range(0, len(baskets), size):
+            yield self._asked(baskets[first : first + size], random)
+
+    def _asked(self, baskets: Array, random: np.random.Generator | None) -> Asked:
+        starts, firsts, ends = self.histories.starts.numpy(), self.baskets[baskets], self.baskets[baskets + 1]
+        users, current = starts.searchsorted(firsts, "right") - 1, np.zeros(len(baskets), np.int64)
+        moments = self.histories.times.numpy()[firsts] if self.feedback.has_clock else np.full(len(users), np.nan)
+        if random and self.feedback.baskets:
+            cuts = np.where(random.random(len(users)) < VISIT_SHARE, random.integers(firsts, ends), -1)
+            visits = self._visit_starts
+            current = np.where(cuts < 0, 0, cuts - visits[visits.searchsorted(firsts, "right") - 1])
+            firsts = np.maximum(firsts, cuts)
+        if random and self._looks_ahead:
+            ends = np.minimum(self.baskets.take(baskets + AHEAD, mode="clip"), starts[users + 1])
+        owners = np.arange(len(users)).repeat(ends - firsts)
+        events = np.arange(len(owners)) - owners.searchsorted(owners) + firsts[owners]
+        of_baskets = self.baskets.searchsorted(events, "right") - 1
+        right = self.targets[events] & (np.isin(of_baskets, self.validation) == (random is None))
+        owners, events, steps = owners[right], events[right], (of_baskets - baskets[owners])[right]
+        sizes = np.bincount(owners[steps == 0], minlength=len(users)).clip(min=1)  # a basket counts by its root
+        weights = AHEAD_FADE**steps / np.sqrt(sizes[owners])
+        before = self.histories.take(users, firsts - starts[users])
+        return Asked(before, moments, current, owners, self.histories.items.numpy()[events], weights)
+
+    @cached_property
+    def _visit_starts(self) -> Array:
+        is_start = self.feedback.visit_starts(self.histories)[self.baskets[:-1]]
+        return self.baskets[:-1][is_start | (not self.feedback.ordered)]
+
+    @cached_property
+    def _looks_ahead(self) -> bool:
+        return self.feedback.has_clock and len(self.histories) < LOOK_USERS and len(self.baskets) > 0.2 * len(self.targets)
+
+
+LOOK_USERS = 5000
+
+
+def as_newcomers(asked: Asked, feedback: Feedback, likeness: Likeness, random: np.random.Generator) -> Asked:
+    """Some of the queries again, each with one target and only a few liked items that resemble it."""
+    chosen = random.permutation(len(asked.owners))
+    chosen = chosen[np.unique(asked.owners[chosen], return_index=True)[1]]  # one target of each query
+    chosen = chosen[random.random(len(chosen)) < NEWCOMER_SHARE]
+    queries, targets = asked.owners[chosen], asked.targets[chosen]
+    histories = asked.histories.take(queries)
+    histories = histories.where(feedback.targets(histories))
+    owners, items = histories.owners().numpy(), histories.items.numpy()
+    # Exponential clocks draw without replacement, in proportion to their rates.
+    order = np.lexsort((random.exponential(size=len(items)) / np.exp(likeness(items, targets[owners])), owners))
+    places = np.arange(len(order)) - owners.searchsorted(owners)
+    kept = np.zeros(len(order), bool)
+    kept[order] = places < random.integers(NEWCOMER_EVENTS + 1, size=len(queries))[owners]
+    each = np.arange(len(queries))
+    return Asked(histories.where(kept), asked.moments[queries], 0 * each, each, targets, np.ones(len(each)))
+
+
+def _changes(values: Array) -> Array:
+    return np.append(True, values[1:] != values[:-1])[: len(values)]
+
+
+def _latest(histories: Histories, feedback: Feedback, most: int, random: np.random.Generator) -> Array:
+    times = np.nan_to_num(histories.times.numpy(), nan=-np.inf)
+    count = max(min(int(HIDDEN_SHARE * len(times)), WINDOW // 2), 1)
+    hidden: Array = times >= np.partition(times, -count)[-count]
+    return hidden if hidden.mean() < 0.5 else times > times[hidden].min()
+
+
+def _last_of_each_user(
+    histories: Histories, feedback: Feedback, most: int, random: np.random.Generator
+) -> Array:
+    """Where times are only places in each history, the latest of all are the tails of a few long ones."""
+    owners, starts = histories.owners().numpy(), histories.starts.numpy()
+    baskets = (_changes(owners) | _changes(histories.times.numpy())).cumsum()
+    firsts, lasts = baskets[starts[owners]], baskets[starts[owners + 1] - 1]
+    each = np.clip(HIDDEN_SHARE * (lasts - firsts + 1), 1, max(most // len(histories), 1))
+    hidden: Array = (baskets > lasts - each.astype(int)) & (baskets > firsts)
+    return hidden & _some_users(owners, hidden, most, random)
+
+
+def _at_random(histories: Histories, feedback: Feedback, most: int, random: np.random.Generator) -> Array:
+    visits = feedback.visit_starts(histories).cumsum()
+    hidden: Array = (random.random(len(visits) + 1)[visits] < HIDDEN_SHARE) & feedback.targets(histories)
+    return hidden & _some_users(histories.owners().numpy(), hidden, most, random)
+
+
+def _some_users(owners: Array, hidden: Array, most: int, random: np.random.Generator) -> Array:
+    """What is hidden makes the retrievers poorer than the final ones, so no more is than will be asked for."""
+    return np.isin(owners, random.permutation(np.unique(owners[hidden]))[:most], kind="table")
