@@ -1,3 +1,6 @@
+import errno
+import os
+import runpy
 import threading
 
 import numpy as np
@@ -5,10 +8,69 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from numba.core import event
 
 from recsys.model.compiled import compiled
 from recsys.model.lists.candidates import best
 from recsys.model.threads import side_by_side
+
+LOOPS = """
+from recsys.model.compiled import compiled
+
+@compiled
+def square(value):
+    return value * value
+
+@compiled
+def ends(row):
+    return square(row[0]), square(row[-1])
+"""
+
+
+@pytest.fixture
+def source(tmp_path, monkeypatch):
+    monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
+    (tmp_path / "loops.py").write_text(LOOPS)
+    return tmp_path / "loops.py"
+
+
+def compiles(source, expected=(4, 9)):
+    """Whether a fresh import of the file has to compile."""
+    with event.install_recorder("numba:compile") as recorder:
+        assert runpy.run_path(str(source))["ends"](torch.tensor([2, 5, 3])) == expected
+    return bool(recorder.buffer)
+
+
+def test_loops_call_each_other_and_are_compiled_once_for_each_state_of_their_file(source):
+    assert compiles(source)
+    assert not compiles(source)
+    source.write_text(LOOPS.replace("value * value", "value + value"))
+    assert compiles(source, (4, 6))
+
+
+@pytest.mark.parametrize("damage", [lambda _: b"", lambda code: code[:900] + bytes(9) + code[909:]])
+def test_a_damaged_cache_is_replaced(source, damage):
+    compiles(source)
+    for file in source.parent.rglob("*.nbz"):
+        file.write_bytes(damage(file.read_bytes()))
+    assert compiles(source)
+    assert not compiles(source)
+
+
+def test_a_full_disk_costs_only_the_time_to_compile(source, monkeypatch):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, "full")
+
+    monkeypatch.setattr(os, "fsync", full)
+    assert compiles(source)
+    assert [file for file in source.parent.rglob("*") if file.is_file()] == [source]
+
+
+def test_the_users_own_cache_stands_in_for_a_folder_that_cannot_be_written(source):
+    (source.parent / "__pycache__").write_text("in the way")
+    assert compiles(source)
+    assert not compiles(source)
 
 
 def test_a_loop_runs_where_its_code_cannot_be_cached_and_checks_its_indexes():
