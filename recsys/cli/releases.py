@@ -71,12 +71,7 @@ def versions(run: Path, as_json: bool) -> None:
     """List the versions of RUN, newest first."""
     found = upkeep.versions(run)
     rows = [
-        {
-            "version": v["version"],
-            "": "current" if v["current"] else "",
-            "users": v["users"],
-            "events": v["events"],
-        }
+        {name: v[name] for name in ("version", "status", "users", "events")}
         | {"test MSE": v["test_mse"], "test nDCG": v["test_ndcg_at_10"], "data": v["fault"] or v["source"]}
         for v in found
     ]
@@ -107,7 +102,11 @@ def rollback(run: Path, as_json: bool) -> None:
 )
 @json_option
 def prune(run: Path, keep: int, as_json: bool) -> None:
-    """Delete the oldest versions of RUN. The current one always stays."""
+    """Delete all but N versions of RUN.
+
+    It keeps, in this order: the current one, the one served before it, a freshly staged one, the others
+    that were served, and the newest of the rest.
+    """
     deleted, kept = run_folder.prune(run, keep), run_folder.versions(run)
     emit(
         {"deleted": deleted, "kept": kept},
@@ -123,13 +122,14 @@ def prune(run: Path, keep: int, as_json: bool) -> None:
 @json_option
 def forget(run: Path, user: str, store: str | None, as_json: bool) -> None:
     """Erase a user: from the store and the service now, and from every later training."""
-    name = upkeep.forget(run, user, store=store)
+    erased = upkeep.forget(run, user, store=store)
     text = (
-        f"Erased the user in {name}. Servers that use it treat them as a stranger.\n"
+        f"Erased user {user!r} and {erased['events']:,} stored event(s) from {erased['store']}. "
+        "Servers that use it treat them as a stranger.\n"
         f"Saved versions still hold their events. To remove those, train with that --store, then run "
         f"`recsys prune {run} --keep 1`."
     )
-    emit({"user_id": user, "store": name}, text, as_json)
+    emit({"user_id": user} | erased, text, as_json)
 
 
 def _say_current(version: str, as_json: bool) -> None:

@@ -3,6 +3,8 @@
 The command line imports this module as it starts, so the slow imports wait inside the functions.
 """
 
+import logging
+import os
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -11,24 +13,33 @@ from recsys.errors import RecsysError
 from recsys.runs import folder as run_folder
 from recsys.runs.folder import RunPath
 
+log = logging.getLogger(__name__)
+
 
 def versions(run: RunPath) -> list[dict[str, Any]]:
-    """Each version's name, size and test scores, newest first. `fault` says why one cannot be loaded."""
-    current = run_folder.live_version(run)
+    """Each version's name, status, size and test scores, newest first. `fault` says why one cannot load."""
     return [
-        {"version": name, "current": name == current} | _facts(run, name) for name in run_folder.versions(run)
+        {"version": name, "current": status == "current", "status": status} | _facts(run, name)
+        for name, status in run_folder.statuses(run).items()
     ]
 
 
-def forget(run: RunPath, user: str | int, *, store: str | None = None) -> str:
-    """Erases a user in the store, by default the one beside the run, and returns the store's name."""
+def forget(run: RunPath, user: str | int, *, store: str | None = None) -> dict[str, Any]:
+    """Erases a user in `store`, or in RECSYS_STORE, or else in the store beside the run.
+
+    Returns the name of that `store`, and how many `events` of theirs it held.
+    """
     from recsys.store import RatingStore, default_store
 
     run_folder.versions(run)  # a mistyped run would get a store of its own, and nobody would be erased
-    with closing(RatingStore(store or default_store(Path(run)))) as opened:
-        opened.create()
-        opened.forget(user)
-    return opened.name
+    if store is None:
+        store = os.environ.get("RECSYS_STORE") or None
+    with closing(RatingStore(default_store(Path(run)) if store is None else store)) as opened:
+        if store is None:  # a named store must exist, for the same reason
+            if not Path(opened.name).exists():
+                log.warning("%s had no store beside it. If its servers use another, name that one.", run)
+            opened.create()
+        return {"store": opened.name, "events": opened.forget(user)}
 
 
 def _facts(run: RunPath, version: str) -> dict[str, Any]:

@@ -18,6 +18,8 @@ from recsys.errors import RecsysError
 
 FORMAT = 4
 POINTER, VERSIONS, MANIFEST = "current", "versions", "manifest.json"
+# In a version that was saved but never served. It says why that was refused, and is empty if it was staged.
+HELD = "held.txt"
 # Work in progress. Only the holder of the lock writes here, so what it finds was left by a killed process.
 STAGING = ".recsys-staging"
 _VERSION_NAME = re.compile(r"\d{8}-\d{6}-[0-9a-f]{6}")
@@ -58,6 +60,20 @@ def versions(run: RunPath) -> list[str]:
     return names
 
 
+def statuses(run: RunPath) -> dict[str, str]:
+    """Whether each version is current, served (before that one), staged, refused or unused, newest first."""
+    served = _served(Path(run))
+
+    def status(name: str) -> str:
+        if name in served:
+            return "current" if name == served[0] else "served"
+        if (held := Path(run, VERSIONS, name, HELD)).exists():
+            return "refused" if held.stat().st_size else "staged"
+        return "unused"
+
+    return {name: status(name) for name in versions(run)}
+
+
 def verified_version(run: RunPath, version: str | None = None) -> Path:
     """The folder of a version, by default the current one, once its format and checksums are right."""
     if version and version not in versions(run):
@@ -80,7 +96,7 @@ def verified_version(run: RunPath, version: str | None = None) -> Path:
         fault = f"{MANIFEST} cannot be read"
     if fault:
         raise DamagedError(f"{folder} is damaged ({fault}): train again, or use `recsys rollback`")
-    return folder
+    return folder.absolute()  # Arrow takes a relative path with a colon for a URL
 
 
 def check_destination(run: RunPath) -> None:
@@ -88,7 +104,8 @@ def check_destination(run: RunPath) -> None:
     run = Path(run)
     if str(run).encode(errors="replace").decode() != str(run):
         raise RecsysError(f"cannot write the run {str(run)!a}: its path must be UTF-8")
-    existing = next(path for path in (run / VERSIONS, run, *run.absolute().parents) if path.exists())
+    with writing(run):
+        existing = next(path for path in (run / VERSIONS, run, *run.absolute().parents) if path.exists())
     if not (existing.is_dir() and os.access(existing, os.W_OK)):
         raise RecsysError(f"cannot write the run {run}: {existing} is not a folder that can be written to")
     if (run / POINTER).exists() and not (_versions(run) and (run / POINTER).is_file()):
@@ -100,6 +117,8 @@ def new_version(run: RunPath, extras: Mapping[str, str], stage: bool = False) ->
     """Yields a folder to fill, and its name once the block ends. Unless it is staged, it becomes current."""
     check_destination(run)
     run = Path(run)
+    if stage:
+        extras = {HELD: "", **extras}
     with _locked(run) as staging:
         folder = run / VERSIONS / version_name(datetime.now(UTC))
         with replacing(folder, staging) as draft:
@@ -123,6 +142,7 @@ def promote(run: RunPath, version: str) -> str:
     with _locked(run) as staging:
         version = verified_version(run, version).name
         _point(run, staging, [version, *(name for name in _served(run) if name != version)])
+        (run / VERSIONS / version / HELD).unlink(missing_ok=True)
     return version
 
 
@@ -139,15 +159,21 @@ def rollback(run: RunPath) -> str:
 
 
 def prune(run: RunPath, keep: int) -> list[str]:
-    """Leaves `keep` versions: the current one, and the newest of the others. Returns the deleted names."""
+    """Leaves `keep` versions: the current one, and the most useful others. Returns the deleted names."""
     if keep < 1:
         raise RecsysError(f"keep at least 1 version, not {keep}")
     run = Path(run)
     _pointer(run)  # before the lock, which would create the folder
     with _locked(run) as staging:
-        current = verified_version(run).name  # were it damaged, the others would be needed
-        deleted = [name for name in versions(run) if name != current][keep - 1 :]
-        _point(run, staging, [name for name in _pointer(run) if name not in deleted])
+        verified_version(run)  # were it damaged, the others would be needed
+        found = statuses(run)
+        served = [name for name in _pointer(run) if name in found]
+        # A version that awaits its review must outlast a nightly prune, but not for ever.
+        staged = [name for name in list(found)[:keep] if found[name] == "staged"]
+        by_use = dict.fromkeys([*served[:2], *staged[:1], *served, *found])
+        kept = list(by_use)[:keep]
+        deleted = [name for name in found if name not in kept]
+        _point(run, staging, [name for name in served if name in kept])
         for name in deleted:  # moved first, so that a kill leaves no half of a version
             (run / VERSIONS / name).rename(staging / name)
     return deleted

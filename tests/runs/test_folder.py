@@ -1,8 +1,10 @@
+import errno
 import json
 import os
 import resource
 import shutil
 import signal
+import stat
 
 import pandas as pd
 import pytest
@@ -181,8 +183,8 @@ def test_a_disk_without_room_gives_one_message_and_leaves_the_run_whole(run, sol
     assert sorted(run.rglob("*")) == before
 
 
-def stage(source, run):
-    with run_folder.new_version(run, {}, stage=True) as (draft, folder):
+def stage(source, run, objection=""):
+    with run_folder.new_version(run, {run_folder.HELD: objection}, stage=True) as (draft, folder):
         shutil.copytree(source, draft, dirs_exist_ok=True, ignore=shutil.ignore_patterns("manifest.json"))
     return folder.name
 
@@ -211,13 +213,46 @@ def test_only_a_whole_version_of_this_run_is_promoted(run):
     assert run_folder.current_version(run) == first
 
 
-def test_prune_keeps_the_current_version_and_the_newest_others(run):
-    names = [run_folder.current_version(run), *(stage(current(run), run) for _ in range(4))]
-    run_folder.promote(run, names[1])
-    assert run_folder.prune(run, 2) == [names[3], names[2], names[0]]
-    assert run_folder.prune(run, 1) == [names[4]]
+def nights(run, outcomes):
+    """Adds a version for each letter: good, staged or refused. Returns every name, oldest first."""
+    for outcome in outcomes:
+        name = stage(current(run), run, "worse" if outcome == "r" else "")
+        if outcome == "g":
+            run_folder.promote(run, name)
+    return run_folder.versions(run)[::-1]
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "keep", "kept"),
+    [
+        ("rrrrrrg", 7, [0, 2, 3, 4, 5, 6, 7]),
+        ("ggrrr", 3, [0, 1, 2]),
+        ("gggsg", 3, [3, 4, 5]),  # the staged one outlasts the night
+        ("gsggg", 3, [3, 4, 5]),  # but not every night
+        ("ggsss", 4, [0, 1, 2, 5]),
+        ("gs", 2, [0, 1]),
+    ],
+)
+def test_prune_keeps_what_was_served_and_a_freshly_staged_version(run, outcomes, keep, kept):
+    names = nights(run, outcomes)
+    earlier = (run / "current").read_text().split()[1]
+    deleted = run_folder.prune(run, keep)
+    assert run_folder.versions(run)[::-1] == [names[number] for number in kept]
+    assert sorted(deleted + run_folder.versions(run)) == names
+    assert run_folder.rollback(run) == earlier
+
+
+def test_prune_can_leave_the_current_version_alone(run):
+    names = nights(run, "gsr")
+    run_folder.prune(run, 1)
     assert [path.name for path in (run / "versions").iterdir() if path.is_dir()] == [names[1]]
     assert (run / "current").read_text().split() == [names[1]]
+
+
+def test_each_version_has_a_status(run):
+    nights(run, "ggrs")
+    run_folder.rollback(run)
+    assert list(run_folder.statuses(run).values()) == ["staged", "refused", "unused", "current", "served"]
 
 
 def test_prune_deletes_nothing_while_the_current_version_is_damaged(run, solved):
@@ -230,3 +265,22 @@ def test_prune_deletes_nothing_while_the_current_version_is_damaged(run, solved)
 def test_a_path_that_is_not_utf_8_is_refused_before_training(tmp_path):
     with pytest.raises(RecsysError, match="must be UTF-8"):
         recsys.train("missing.csv", out=tmp_path / os.fsdecode(b"caf\xe9"))
+
+
+def test_a_mount_without_modes_or_flushing_of_folders_takes_a_run(run, solved, monkeypatch):
+    def refuse(*arguments, **keywords):
+        raise OSError(errno.EINVAL, "refused")
+
+    monkeypatch.setattr(os, "chmod", refuse)
+    monkeypatch.setattr(os, "fsync", lambda file: stat.S_ISDIR(os.fstat(file).st_mode) and refuse())
+    saved = solved.save(run).name
+    assert recsys.load(run).version == saved
+    monkeypatch.setattr(os, "fsync", refuse)  # a file that is not on the disk is still a failure
+    with pytest.raises(RecsysError, match="cannot write"):
+        solved.save(run)
+    assert run_folder.current_version(run) == saved
+
+
+def test_a_colon_in_a_name_makes_no_url(solved, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert solved.save("shop:v1").name == recsys.load("shop:v1").version
