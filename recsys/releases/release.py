@@ -86,7 +86,8 @@ def release(model: Recommender, job: Job, run: RunPath, rules: Rules, files: Map
             objections.insert(0, f"{'; '.join(changes)}. If that is meant, give --replace")
 
     serve = not (rules.stage or objections)
-    folder = model.save(run, {**files, CONFIG_FILE: _config_file(model, job)}, stage=not serve)
+    refusal = {run_folder.HELD: "\n".join(objections)} if objections else {}
+    folder = model.save(run, {**files, **refusal, CONFIG_FILE: _config_file(model, job)}, stage=not serve)
     return Release(model, run, folder, serve, objections, comparison)
 
 
