@@ -33,28 +33,36 @@ class RatingRegressor(RegressorMixin, BaseEstimator, _Parameters):  # type: igno
     """
 
     def fit(self, X: pd.DataFrame | ArrayLike, y: ArrayLike) -> Self:
-        events, ratings = _pairs(X), column_or_1d(y, dtype=np.float64)
-        check_consistent_length(events, ratings)
+        frame, ratings = pd.DataFrame(X), pd.Series(column_or_1d(y, dtype=np.float64))
+        check_consistent_length(frame, ratings)
+        roles = _roles(frame, {})
         options = {name: value for name, value in self.get_params(deep=False).items() if value is not None}
-        self.model_ = train(events.assign(rating=ratings), **options, **_FIXED)
-        self.n_features_in_ = events.shape[1]
+        if ratings.min() < ratings.max():  # every target is meant, even if it would be odd as a rating
+            options.setdefault("scale", (ratings.min(), ratings.max()))
+        self.model_ = train(_named(frame, roles).assign(rating=ratings.to_numpy()), **options, **_FIXED)
+        self.roles_ = dict(zip(frame.columns, roles, strict=True))
+        self.n_features_in_ = len(roles)
         return self
 
     def predict(self, X: pd.DataFrame | ArrayLike) -> NDArray[np.float64]:
         check_is_fitted(self)
-        return self.model_.predict(_pairs(X))["rating"].to_numpy(np.float64)
+        frame = pd.DataFrame(X)
+        return self.model_.predict(_named(frame, _roles(frame, self.roles_)))["rating"].to_numpy(np.float64)
 
 
-def _pairs(X: Any) -> pd.DataFrame:
-    """A column with a usual name, such as `movieId`, has that role. The others go by their order."""
-    frame = pd.DataFrame(X).infer_objects()
+def _roles(frame: pd.DataFrame, fitted: dict[str, Role]) -> list[Role]:
+    """A column goes by the name that it had in `fit`, by a usual one such as `movieId`, or else by order."""
     if frame.shape[1] not in (2, 3):
         raise RecsysError(f"X has {frame.shape[1]} column(s); it needs user, item and optionally time")
-    named = [ROLE_OF.get(normal(str(column))) for column in frame.columns]
+    named = [fitted.get(column) or ROLE_OF.get(normal(str(column))) for column in frame.columns]
     if "rating" in named:
         raise RecsysError("X holds the ratings, which belong in y")
-    free = (role for role in _COLUMNS if role not in named)
+    free = (role for role in dict.fromkeys([*fitted.values(), *_COLUMNS]) if role not in named)
     roles = [role or next(free) for role in named]
     if set(roles) != set(list(_COLUMNS)[: len(roles)]):
         raise RecsysError(f"X needs user, item and optionally time, but its columns are {', '.join(roles)}")
-    return frame.set_axis([_COLUMNS[role] for role in roles], axis="columns")
+    return roles
+
+
+def _named(frame: pd.DataFrame, roles: list[Role]) -> pd.DataFrame:
+    return frame.infer_objects().set_axis([_COLUMNS[role] for role in roles], axis="columns")

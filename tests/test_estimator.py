@@ -61,6 +61,28 @@ def test_columns_go_by_a_usual_name_or_else_by_order(fitted, data):
         np.testing.assert_array_equal(fitted.predict(X), expected)
 
 
+def test_columns_keep_the_roles_that_they_had_in_fit(fitted, data):
+    X, y = data
+    expected = fitted.predict(X)
+    odd = X.set_axis(["who", "what"], axis="columns")
+    np.testing.assert_array_equal(
+        RatingRegressor(**QUICK).fit(odd, y).predict(odd[["what", "who"]]), expected
+    )
+    turned = X[["item_id", "user_id"]]
+    np.testing.assert_array_equal(
+        RatingRegressor(**QUICK).fit(turned, y).predict(turned.to_numpy()), expected
+    )
+
+
+def test_standardised_targets_are_taken(data):
+    X, y = data
+    y = y.where((y > 2) | (y.index % 50 == 0), 5).replace(2, 1)  # a few complaints, far below the rest
+    standard = (y - y.mean()) / y.std()
+    plain = RatingRegressor(**QUICK).fit(X, y).predict(X)
+    found = RatingRegressor(**QUICK).fit(X, standard).predict(X)
+    assert found * y.std() + y.mean() == pytest.approx(plain, abs=0.01)
+
+
 def test_a_third_column_is_the_time():
     """Each user has one good day and one bad one, which nothing but the time tells apart."""
     random = np.random.default_rng(0)
