@@ -1,20 +1,23 @@
+import re
+from pathlib import Path
+
 import onnxruntime
 import pytest
-import torch
+
+PAGE = (Path(__file__).parents[1] / "docs/python.md").read_text("utf-8")
+(RECIPE,) = re.findall(r"```python\n(import onnxruntime.*?)```", PAGE, re.DOTALL)
 
 
 @pytest.mark.parametrize("mode", ["solved", "learned"])
-def test_onnxruntime_gives_the_models_ratings_in_any_batch_size(mode, request, ratings, tmp_path):
+def test_the_recipes_one_file_gives_the_ratings_in_any_batch_size(
+    mode, request, ratings, tmp_path, monkeypatch
+):
     model = request.getfixturevalue(mode)
-    torch.onnx.export(
-        model.module(),
-        (torch.tensor([0, 1]), torch.tensor([0, 1])),
-        tmp_path / "model.onnx",
-        input_names=["users", "items"],
-        dynamic_shapes=({0: "batch"}, {0: torch.export.Dim.DYNAMIC}),
-        verbose=False,
-    )
-    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    monkeypatch.chdir(tmp_path)
+    model.save("run")
+    exec(RECIPE, {})
+    assert {path.name for path in tmp_path.iterdir()} == {"run", "model.onnx"}
+    session = onnxruntime.InferenceSession(Path("model.onnx").read_bytes())
 
     users = ["stranger", "1", "stranger", *ratings["user_id"].sample(200, random_state=0)]
     items = ["1", "unrated", "unknown", *ratings["item_id"].sample(200, random_state=1)]
