@@ -28,10 +28,11 @@ def free_memory() -> int:
         used = _words(group, "memory.current", "memory.usage_in_bytes")
         if limit and used and limit[0].isdigit():
             words = _words(group, "memory.stat")
-            cached = (  # the kernel drops cached files before it kills a process
-                int(size) for name, size in zip(words[::2], words[1::2], strict=True)
-                if name in ("active_file", "inactive_file")
-            )  # fmt: skip
+            stat = dict(zip(words[::2], map(int, words[1::2]), strict=True))
+            # The kernel drops cached files before it kills. In version 1, only `total_*` counts subgroups.
+            cached = (
+                stat.get(f"total_{name}", stat.get(name, 0)) for name in ("active_file", "inactive_file")
+            )
             free.append(max(int(limit[0]) - int(used[0]) + sum(cached), 0))
     return min(free)
 

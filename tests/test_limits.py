@@ -18,7 +18,7 @@ VERSION_1 = {
     "cpu/cpu.cfs_period_us": 100000,
     "memory/memory.limit_in_bytes": 100 * MIB,
     "memory/memory.usage_in_bytes": 60 * MIB,
-    "memory/memory.stat": STAT,
+    "memory/memory.stat": "active_file 0\ninactive_file 4096\n" + STAT.replace("\n", "\ntotal_", 2),
 }
 
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import Context, ContextVar
+from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
@@ -13,6 +14,10 @@ from recsys.errors import RecsysError
 
 Value = TypeVar("Value")
 Decision = TypeVar("Decision")
+
+# The others wait while the first process trains and scores lists, which can outlast torch's 30 minutes.
+# A process that dies is still noticed at once, since its connections close.
+LONGEST_WAIT = timedelta(days=7)
 
 # Our own flag, since a caller may have set up torch.distributed for some other purpose.
 _joined = ContextVar("joined", default=False)
@@ -113,7 +118,7 @@ def joined(device: str) -> Iterator[None]:
         raise RecsysError("under torchrun, use --device cuda, with a GPU for each process of a host")
     if on_gpu:
         torch.cuda.set_device(local_rank)
-    distributed.init_process_group("cpu:gloo,cuda:nccl" if on_gpu else "gloo")
+    distributed.init_process_group("cpu:gloo,cuda:nccl" if on_gpu else "gloo", timeout=LONGEST_WAIT)
     token = _joined.set(True)
     try:
         yield
