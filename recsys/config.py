@@ -1,6 +1,7 @@
 """Every training option, declared once. The flags, the TOML keys and the reference page derive from it."""
 
 from collections.abc import Mapping
+from enum import Enum
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -9,6 +10,19 @@ from recsys.errors import RecsysError
 from recsys.keywords import suggestion
 
 Model = TypeVar("Model", bound=BaseModel)
+
+
+class Heading(Enum):
+    """The groups of flags in `--help`, in order. One on a field also holds for the fields after it."""
+
+    REGULARISERS = "Regularisers"
+    RELEASE = "Checking and saving"
+    MODEL = "Model"
+    TRAINING = "Training"
+    LISTS = "Lists"
+    SPLIT = "Test and validation rows"
+    READING = "Reading the data"
+    OTHER = "Other options"
 
 
 def _as_sequence(value: object) -> object:
@@ -62,7 +76,7 @@ class Config(BaseModel):
         default="relu", description="Activation of the hidden layers."
     )
 
-    weight_decay: float | None = Field(
+    weight_decay: Annotated[float | None, Heading.REGULARISERS] = Field(
         default=None,
         ge=0,
         le=1e6,
@@ -84,7 +98,7 @@ class Config(BaseModel):
     )
     patience: int = Field(default=5, ge=1, description="Epochs without improvement before stopping.")
 
-    epochs: int | None = Field(
+    epochs: Annotated[int | None, Heading.TRAINING] = Field(
         default=None, ge=0, description="Most passes over the data; by default, chosen from its size."
     )
     batch_size: int | None = Field(
@@ -109,15 +123,17 @@ class Config(BaseModel):
         default=0.98, ge=0, lt=1, description="Per-step decay of the weights' moving average; 0 turns it off."
     )
     refit: bool = Field(default=True, description="Once validation has been used, also fit its rows.")
-
     time: bool = Field(default=True, description="Let the model use the events' times, not only the split.")
-    lists: bool = Field(default=True, description="Train the ranker of top-N lists.")
+
+    lists: Annotated[bool, Heading.LISTS] = Field(
+        default=True, description="Train the ranker of top-N lists."
+    )
     liked_from: float | None = Field(
         default=None,
         description="The least liked rating; by default, from the scale's top quarter.",
     )
 
-    split: Literal["random", "user", "time"] = Field(
+    split: Annotated[Literal["random", "user", "time"], Heading.SPLIT] = Field(
         default="random", description="Hold out random rows, each user's latest, or the latest of all."
     )
     validation_fraction: float = Field(
@@ -126,7 +142,10 @@ class Config(BaseModel):
     test_fraction: float = Field(default=0.1, ge=0, lt=1, description="Share of all rows kept for the test.")
     split_seed: int = Field(default=0, ge=0, lt=2**32, description="The one seed that decides the test rows.")
     fit_test: bool = Field(default=False, description="Score the test rows, then fit them too.")
-    seed: int = Field(default=0, ge=0, lt=2**32, description="The same seed gives the same model.")
+
+    seed: Annotated[int, Heading.TRAINING] = Field(
+        default=0, ge=0, lt=2**32, description="The same seed gives the same model."
+    )
     device: str = Field(default="cpu", pattern=r"^(cpu|cuda(:\d+)?)$", description="cpu, cuda or cuda:N.")
 
     def __init__(self, **options: Any) -> None:

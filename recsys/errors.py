@@ -10,7 +10,7 @@ _FLAG = re.compile(
     rf"{_KEPT}|(?<![^\s(])--(?P<name>[a-z]+(?:-[a-z]+)*)"
     r"(?: (?P<number>-?\d(?:[\d.e+,-]*\d)?)\b| (?P<word>[a-z][\w-]*))?"
 )
-_CHOICES = re.compile(r"random|user|time|solved|learned|cuda|cpu|\w+-first|cp\d+|(utf|latin)-\d+")
+_CHOICES = re.compile(r"random|user|time|last|solved|learned|cuda|cpu|\w+-first|cp\d+|(utf|latin)-\d+")
 
 
 class RecsysError(ValueError):

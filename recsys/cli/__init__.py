@@ -3,13 +3,15 @@
 import io
 import logging
 import sys
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, TextIO
+from typing import Any, NoReturn, TextIO
 
 import click
 
 from recsys.cli.export import export
+from recsys.cli.options import grouped
 from recsys.cli.output import printable
 from recsys.cli.recommend import recommend, similar
 from recsys.cli.releases import forget, promote, prune, rollback, versions
@@ -19,9 +21,8 @@ from recsys.cli.serve import serve
 from recsys.cli.train import train
 from recsys.errors import ON_COMMAND_LINE, RecsysError
 
-
-class BadInput(click.ClickException):
-    exit_code = 2
+# Exit statuses. 1 is kept for a failed check, so none of these endings may be left to click or Python.
+BAD_INPUT, CRASH, INTERRUPTED, BROKEN_PIPE = 2, 3, 130, 141
 
 
 class Notices(logging.StreamHandler[TextIO]):
@@ -29,13 +30,14 @@ class Notices(logging.StreamHandler[TextIO]):
         return printable(super().format(record))
 
 
-def _drop_unwritable_output() -> None:
-    """Python would try it again as it exits, and then print a second error and change the exit code."""
-    try:
-        sys.stdout.flush()
-    except OSError:
-        with suppress(OSError):
-            sys.stdout.close()
+def _end(status: int, message: str = "") -> NoReturn:
+    for stream, text in (sys.stdout, ""), (sys.stderr, printable(message)):
+        try:
+            click.echo(text, stream, nl=bool(text))
+        except OSError:  # Python would try again as it exits, and then change the status
+            with suppress(OSError):
+                stream.close()
+    raise click.exceptions.Exit(status)
 
 
 @contextmanager
@@ -43,13 +45,21 @@ def _ending_in_one_message() -> Iterator[None]:
     before = ON_COMMAND_LINE.set(True)
     try:
         yield
+    except click.exceptions.Exit:
+        raise
+    except click.ClickException as error:
+        error.show(usage := io.StringIO())
+        _end(BAD_INPUT, usage.getvalue().rstrip())
+    except KeyboardInterrupt:
+        _end(INTERRUPTED, "\nInterrupted")
     except BrokenPipeError:
-        raise  # click ends quietly on this one
+        _end(BROKEN_PIPE)
     except (RecsysError, OSError) as error:
-        _drop_unwritable_output()
-        raise BadInput(printable(str(error))) from None
+        _end(BAD_INPUT, f"Error: {error}")
     except UnicodeEncodeError as error:  # Arrow and SQLite take no name or id that is not UTF-8
-        raise BadInput(printable(f"{error.object[:200]} is not {error.encoding} text")) from None
+        _end(BAD_INPUT, f"Error: {error.object[:200]} is not {error.encoding} text")
+    except Exception:
+        _end(CRASH, traceback.format_exc())
     finally:
         ON_COMMAND_LINE.reset(before)
 
@@ -72,9 +82,9 @@ class Commands(click.Group):
 @click.group(
     cls=Commands,
     commands=[
-        *(train, evaluate, predict, recommend, similar, export, serve),
+        *(grouped(train), evaluate, predict, recommend, similar, export, serve),
         *(versions, promote, rollback, prune, forget),
-        *(cv, tune, ablate, diagnose),
+        *(grouped(cv), grouped(tune), grouped(ablate), diagnose),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
@@ -83,7 +93,7 @@ class Commands(click.Group):
 def main(context: click.Context) -> None:
     """Train, check and serve a rating-prediction recommender.
 
-    The exit status is 0 when done, 1 when a requested check fails, and 2 for bad input or usage.
+    The exit status is 0 when done, 1 when a check fails, 2 for bad input or usage, and 3 for a crash.
     """
     notices, log = Notices(), logging.getLogger("recsys")
     log.setLevel(logging.INFO)

@@ -1,7 +1,7 @@
 """Flags that several commands share. Those for training and reading derive from their declarations."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
@@ -9,19 +9,38 @@ import click
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from recsys.config import Config, validated
+from recsys.config import Config, Heading, validated
 from recsys.data.options import ReadOptions
-from recsys.training.options import NAMES, given_options
+from recsys.releases.rules import Rules
+from recsys.training.options import FILES, NAMES, given_options
 
 Command = Callable[..., None]
 Decorator = Callable[[Command], Command]
 
-SOURCES = {
-    "test": "Test ratings, in place of a share of DATA.",
-    "items": "A table of the items' titles and side features.",
-    "users": "A table of the users' side features.",
-}
 
+class GroupedOption(click.Option):
+    def __init__(self, *names: Any, heading: Heading, **settings: Any) -> None:
+        super().__init__(*names, **settings)
+        self.heading = heading
+
+
+class GroupedCommand(click.Command):
+    """Lists its flags under their headings."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        options = [option for option in self.get_params(ctx) if isinstance(option, click.Option)]
+        for heading in Heading:
+            group = [option for option in options if getattr(option, "heading", Heading.OTHER) is heading]
+            if rows := [row for option in group if (row := option.get_help_record(ctx))]:
+                with formatter.section(heading.value):
+                    formatter.write_dl(rows)
+
+
+def grouped(command: click.Command) -> click.Command:
+    return GroupedCommand(command.name, callback=command.callback, params=command.params, help=command.help)
+
+
+grouped_option = partial(click.option, cls=GroupedOption)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 run_argument = click.argument("run", type=click.Path(path_type=Path))
 distribution_option = click.option(
@@ -34,8 +53,12 @@ store_option = click.option(
     show_envvar=True,
     help="The service's store: a SQLite file or a PostgreSQL URL. By default RUN.ratings.db, beside RUN.",
 )
-drop_seen_option = click.option(
-    "--drop-seen", is_flag=True, default=None, help="Leave out test pairs that were trained on."
+drop_seen_option = grouped_option(
+    "--drop-seen",
+    heading=Heading.SPLIT,
+    is_flag=True,
+    default=None,
+    help="Leave out test pairs that were trained on.",
 )
 
 
@@ -64,7 +87,7 @@ def reading_options(command: Command) -> Command:
     def with_reading(**arguments: Any) -> None:
         command(reading=validated(ReadOptions, pop_given(arguments, ReadOptions.model_fields)), **arguments)
 
-    return decorated(with_reading, *_flags(ReadOptions))
+    return decorated(with_reading, *flags_of(ReadOptions, Heading.READING))
 
 
 def training_options(command: Command) -> Command:
@@ -73,31 +96,35 @@ def training_options(command: Command) -> Command:
     @wraps(command)
     def with_options(config: Path | None, **arguments: Any) -> None:
         flags = pop_given(arguments, NAMES)
-        command(**arguments, **given_options(config, flags))
+        command(**given_options(config, flags, Rules.model_fields) | arguments)
 
+    file_option = partial(grouped_option, metavar="FILE", heading=Heading.READING)
     return decorated(
         with_options,
-        *(click.option(flag(name), metavar="FILE", help=text) for name, text in SOURCES.items()),
+        *(file_option(flag(name), help=text) for name, text in FILES.items()),
         drop_seen_option,
         click.option(
             "--config", type=click.Path(dir_okay=False, path_type=Path), help="Options in TOML; flags win."
         ),
-        *_flags(Config),
-        *_flags(ReadOptions),
+        *flags_of(Config, Heading.MODEL),
+        *flags_of(ReadOptions, Heading.READING),
     )
 
 
-def _flags(model: type[BaseModel]) -> Iterator[Decorator]:
+def flags_of(model: type[BaseModel], heading: Heading) -> Iterator[Decorator]:
+    """A flag for each field, under `heading` until a field names another."""
     for name, field in model.model_fields.items():
+        heading = next((mark for mark in field.metadata if isinstance(mark, Heading)), heading)
         kinds = [field.annotation, *get_args(field.annotation)]
         shown = default_text(field)
         text = f"{field.description}  [default: {shown}]" if shown else field.description
+        option = partial(grouped_option, help=text, heading=heading)
         if field.annotation is bool:
-            yield click.option(f"{flag(name)}/{flag('no_' + name)}", default=None, help=text)
+            yield option(f"{flag(name)}/{flag('no_' + name)}", default=None)
         elif choices := next((get_args(kind) for kind in kinds if get_origin(kind) is Literal), None):
-            yield click.option(flag(name), type=click.Choice(choices, case_sensitive=False), help=text)
+            yield option(flag(name), type=click.Choice(choices, case_sensitive=False))
         else:
-            yield click.option(flag(name), type=next((k for k in (int, float) if k in kinds), str), help=text)
+            yield option(flag(name), type=next((kind for kind in (int, float) if kind in kinds), str))
 
 
 def decorated(command: Command, *decorators: Decorator) -> Command:

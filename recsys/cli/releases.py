@@ -7,8 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from recsys.cli.options import Command, decorated, flag, json_option, pop_given, run_argument, store_option
+from recsys.cli.options import (
+    Command,
+    decorated,
+    flags_of,
+    grouped_option,
+    json_option,
+    pop_given,
+    run_argument,
+    store_option,
+)
 from recsys.cli.output import emit, table
+from recsys.config import Heading
 from recsys.releases import upkeep
 from recsys.releases.rules import Rules
 from recsys.runs import folder as run_folder
@@ -20,22 +30,23 @@ log = logging.getLogger(__name__)
 
 
 def release_options(command: Command) -> Command:
-    """Passes the command `out`, `store`, and `rules`, which holds those of the `Rules` that were given."""
+    """Passes the command `out`, `store`, and those of the `Rules` that were given."""
 
     @wraps(command)
     def with_rules(**arguments: Any) -> None:
         rules = pop_given(arguments, Rules.model_fields)
-        command(**arguments, rules=rules)
+        command(**arguments, **rules)
 
-    flags = []
-    for name, field in Rules.model_fields.items():
-        kind: dict[str, Any] = {"is_flag": True} if field.annotation is bool else {"type": float}
-        flags.append(click.option(flag(name), default=None, help=field.description, **kind))
-    store = click.option("--store", metavar="URL", help="Also train on what was posted to the service.")
-    out = click.option(
-        "--out", type=click.Path(path_type=Path), required=True, metavar="RUN", help="The run folder."
+    out = grouped_option(
+        "--out", type=Path, required=True, metavar="RUN", help="The run folder.", heading=Heading.RELEASE
     )
-    return decorated(with_rules, out, store, *flags)
+    store = grouped_option(
+        "--store",
+        metavar="URL",
+        help="Also train on what was posted to the service.",
+        heading=Heading.READING,
+    )
+    return decorated(with_rules, out, store, *flags_of(Rules, Heading.RELEASE))
 
 
 def announce(release: "Release", result: dict[str, Any], lines: list[str], as_json: bool) -> None:

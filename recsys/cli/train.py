@@ -53,14 +53,14 @@ def train(data: str, out: Path, as_json: bool, **options: Any) -> None:
 @contextmanager
 def _progress(job: "Job") -> Iterator["EpochCallback"]:
     """A bar that appears with the first epoch."""
-    from tqdm import tqdm
+    from recsys.data.progress import progress_bar
 
     bars: list[Any] = []
     loss = "MSE" if job.scale else "loss"
 
     def advance(epoch: "Epoch") -> None:
         if not bars:
-            bars.append(tqdm(total=epoch.planned, desc="Training", unit="epoch"))
+            bars.append(progress_bar("Training", epoch.planned, "epoch"))
         validation = "" if epoch.validation is None else f", validation {loss} {epoch.validation:.4f}"
         bars[0].set_postfix_str(f"train {loss} {epoch.train:.4f}{validation}", refresh=False)
         bars[0].update()

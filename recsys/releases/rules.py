@@ -27,14 +27,11 @@ class Rules(BaseModel):
 
     @classmethod
     def taken_from(cls, options: dict[str, Any]) -> "Rules":
-        """Takes its own keywords out of `options`, after putting those of any `config` in its place.
-
-        The command line gives its flags together, as `rules`, and they win over a config file.
-        """
+        """Takes its own keywords out of `options`, after putting those of any `config` in its place."""
         if config := options.pop("config", None):
-            options.update(given_options(config, options))
+            options.update(given_options(config, options, cls.model_fields))
         named = {name: options.pop(name) for name in cls.model_fields if name in options}
-        return validated(cls, named | options.pop("rules", {}))
+        return validated(cls, named)
 
     @model_validator(mode="after")
     def _refuse_a_contradiction(self) -> Self:

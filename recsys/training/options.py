@@ -3,7 +3,7 @@
 import logging
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,9 +17,12 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-FILES = ("test", "items", "users")
+FILES = {
+    "test": "Test ratings, in place of a share of DATA.",
+    "items": "A table of the items' titles and side features.",
+    "users": "A table of the users' side features.",
+}
 NAMES = (*FILES, "drop_seen", *Config.model_fields, *ReadOptions.model_fields)
-RELEASE_NAMES = ("max_mse", "min_ndcg", "if_better", "stage", "replace")  # of `Rules`, in a later layer
 
 ConfigSource = Config | str | os.PathLike[str]
 
@@ -57,12 +60,19 @@ class Options:
         return paths | ({"drop_seen": True} if self.drop_seen and "test" in paths else {})
 
 
-def given_options(config: ConfigSource | None, keywords: Mapping[str, Any]) -> dict[str, Any]:
-    """The keywords, with the options of `config` that they neither replace nor leave without a use."""
+def given_options(
+    config: ConfigSource | None, keywords: Mapping[str, Any], further: Collection[str] = ()
+) -> dict[str, Any]:
+    """The keywords, with the options of `config` that they neither replace nor leave without a use.
+
+    A file may have the keys in `further` besides the options of a training.
+    """
     keywords = _positive(keywords)
     if config is None:
         return keywords
-    options = config.model_dump(exclude_unset=True) if isinstance(config, Config) else _read(Path(config))
+    options = (
+        config.model_dump(exclude_unset=True) if isinstance(config, Config) else _read(Path(config), further)
+    )
     stated = validated(Config, {name: keywords[name] for name in Config.model_fields if name in keywords})
     overruled = stated.inapplicable()
     if keywords.get("test") is not None:
@@ -84,7 +94,7 @@ def _positive(options: Mapping[str, Any]) -> dict[str, Any]:
     return options
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _read(path: Path, further: Collection[str]) -> dict[str, Any]:
     try:
         keys = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeError) as error:
@@ -93,7 +103,7 @@ def _read(path: Path) -> dict[str, Any]:
         raise RecsysError(f"cannot read {path}: {error.strerror}") from None
     options = _positive({key.replace("-", "_"): value for key, value in keys.items()})
     for name, value in options.items():
-        if name not in (*NAMES, *RELEASE_NAMES):
+        if name not in (*NAMES, *further):
             raise RecsysError(f"{path}: {name} is not an option")
         if name in FILES and not isinstance(value, str):
             raise RecsysError(f"{path}: {name} must be a path in quotes")

@@ -1,4 +1,4 @@
-"""Whatever happens, a command works, or ends with one message and exit status 2."""
+"""Whatever happens, a command works, or ends with a message and a status that is not 1."""
 
 import os
 import subprocess
@@ -60,3 +60,45 @@ def test_answers_to_a_long_query_replace_an_earlier_file(tmp_path):
     (out := tmp_path / "answers.csv").write_text("old")
     write(out, [pd.DataFrame({"rating": [3]})], False, source="sqlite:///shop.db#SELECT " + "x, " * 100)
     assert out.read_text() == "rating\n3\n"
+
+
+@pytest.mark.parametrize(
+    ("fault", "status", "message"),
+    [
+        (KeyError("bug"), 3, "Traceback"),
+        (EOFError(), 3, "EOFError"),
+        (KeyboardInterrupt(), 130, "Interrupted"),
+    ],
+)
+def test_a_crash_or_an_interrupt_is_not_a_failed_check(monkeypatch, fault, status, message):
+    def fail(run):
+        raise fault
+
+    monkeypatch.setattr("recsys.releases.upkeep.versions", fail)
+    result = CliRunner().invoke(main, ["versions", "run"])
+    assert (result.exit_code, message in result.stderr) == (status, True)
+
+
+@pytest.mark.parametrize(("arguments", "status"), [(["--help"], 141), (["versions"], 2)])
+def test_a_closed_pipe_is_not_a_failed_check(arguments, status):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer) as pipe:
+        run = subprocess.run([sys.executable, "-m", "recsys", *arguments], stdout=pipe, stderr=pipe)
+    assert run.returncode == status
+
+
+@pytest.mark.parametrize("out", ["s3://bucket/out.csv", "file:///out.csv"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        *("train missing.csv", "tune missing.csv", "ablate missing.csv", "diagnose"),
+        *("export run", "predict run synthetic", "recommend run --all"),
+    ],
+)
+def test_a_url_is_refused_as_output_before_any_training(command, out, solved, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    solved.save("run")
+    result = CliRunner().invoke(main, [*command.split(), "--out", out])
+    assert (result.exit_code, "cannot write to a URL" in result.stderr) == (2, True), result.output
+    assert [path.name for path in tmp_path.iterdir()] == ["run"]

@@ -14,9 +14,7 @@ import recsys
 from recsys.cli import main
 from recsys.data.synthetic import synthetic
 from recsys.errors import RecsysError, RefusedError
-from recsys.releases.rules import Rules
 from recsys.store import RatingStore
-from recsys.training.options import RELEASE_NAMES
 
 QUICK = {"epochs": 0, "lists": False, "dim": 8}
 FLAGS = "--epochs", 0, "--no-lists", "--dim", 8
@@ -195,7 +193,6 @@ def test_fit_test_scores_the_test_rows_first_and_then_fits_them(data):
 
 
 def test_the_rules_can_stand_in_a_config_file_and_flags_win(data):
-    assert set(RELEASE_NAMES) == set(Rules.model_fields)
     first = train(data).version
     Path("c.toml").write_text("stage = true\nmax-mse = 0.01")
     for command in (["train"], ["tune", "--trials", 1]):
