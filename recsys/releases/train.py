@@ -15,7 +15,7 @@ from recsys.reports.training import training_report
 from recsys.runs.folder import RunPath
 from recsys.training.job import Job, prepare
 from recsys.training.loop import EpochCallback
-from recsys.training.options import ConfigSource, given_options
+from recsys.training.options import ConfigSource
 from recsys.training.pipeline import fit
 
 Progress = Callable[[Job], AbstractContextManager[EpochCallback | None]]
@@ -37,7 +37,7 @@ def train(
     With `out`, the model is released to that run folder. Where the command would exit 1, this raises
     `RefusedError`.
     """
-    options = given_options(config, options)
+    options["config"] = config
     rules = Rules.taken_from(options)
     if out is None:
         for name in rules.model_dump(exclude_defaults=True):
