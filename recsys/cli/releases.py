@@ -7,8 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from recsys.cli.options import Command, decorated, flag, json_option, pop_given, run_argument, store_option
+from recsys.cli.options import (
+    Command,
+    decorated,
+    flags_of,
+    grouped_option,
+    json_option,
+    pop_given,
+    run_argument,
+    store_option,
+)
 from recsys.cli.output import emit, table
+from recsys.config import Heading
 from recsys.releases import upkeep
 from recsys.releases.rules import Rules
 from recsys.runs import folder as run_folder
@@ -20,22 +30,23 @@ log = logging.getLogger(__name__)
 
 
 def release_options(command: Command) -> Command:
-    """Passes the command `out`, `store`, and `rules`, which holds those of the `Rules` that were given."""
+    """Passes the command `out`, `store`, and those of the `Rules` that were given."""
 
     @wraps(command)
     def with_rules(**arguments: Any) -> None:
         rules = pop_given(arguments, Rules.model_fields)
-        command(**arguments, rules=rules)
+        command(**arguments, **rules)
 
-    flags = []
-    for name, field in Rules.model_fields.items():
-        kind: dict[str, Any] = {"is_flag": True} if field.annotation is bool else {"type": float}
-        flags.append(click.option(flag(name), default=None, help=field.description, **kind))
-    store = click.option("--store", metavar="URL", help="Also train on what was posted to the service.")
-    out = click.option(
-        "--out", type=click.Path(path_type=Path), required=True, metavar="RUN", help="The run folder."
+    out = grouped_option(
+        "--out", type=Path, required=True, metavar="RUN", help="The run folder.", heading=Heading.RELEASE
     )
-    return decorated(with_rules, out, store, *flags)
+    store = grouped_option(
+        "--store",
+        metavar="URL",
+        help="Also train on what was posted to the service.",
+        heading=Heading.READING,
+    )
+    return decorated(with_rules, out, store, *flags_of(Rules, Heading.RELEASE))
 
 
 def announce(release: "Release", result: dict[str, Any], lines: list[str], as_json: bool) -> None:
@@ -71,12 +82,7 @@ def versions(run: Path, as_json: bool) -> None:
     """List the versions of RUN, newest first."""
     found = upkeep.versions(run)
     rows = [
-        {
-            "version": v["version"],
-            "": "current" if v["current"] else "",
-            "users": v["users"],
-            "events": v["events"],
-        }
+        {name: v[name] for name in ("version", "status", "users", "events")}
         | {"test MSE": v["test_mse"], "test nDCG": v["test_ndcg_at_10"], "data": v["fault"] or v["source"]}
         for v in found
     ]
@@ -107,7 +113,11 @@ def rollback(run: Path, as_json: bool) -> None:
 )
 @json_option
 def prune(run: Path, keep: int, as_json: bool) -> None:
-    """Delete the oldest versions of RUN. The current one always stays."""
+    """Delete all but N versions of RUN.
+
+    It keeps, in this order: the current one, the one served before it, a freshly staged one, the others
+    that were served, and the newest of the rest.
+    """
     deleted, kept = run_folder.prune(run, keep), run_folder.versions(run)
     emit(
         {"deleted": deleted, "kept": kept},
@@ -123,13 +133,14 @@ def prune(run: Path, keep: int, as_json: bool) -> None:
 @json_option
 def forget(run: Path, user: str, store: str | None, as_json: bool) -> None:
     """Erase a user: from the store and the service now, and from every later training."""
-    name = upkeep.forget(run, user, store=store)
+    erased = upkeep.forget(run, user, store=store)
     text = (
-        f"Erased the user in {name}. Servers that use it treat them as a stranger.\n"
+        f"Erased user {user!r} and {erased['events']:,} stored event(s) from {erased['store']}. "
+        "Servers that use it treat them as a stranger.\n"
         f"Saved versions still hold their events. To remove those, train with that --store, then run "
         f"`recsys prune {run} --keep 1`."
     )
-    emit({"user_id": user, "store": name}, text, as_json)
+    emit({"user_id": user} | erased, text, as_json)
 
 
 def _say_current(version: str, as_json: bool) -> None:
