@@ -6,7 +6,7 @@ SCRIPT = """
 import os, socket, sys, time
 from datetime import timedelta
 from torch.distributed import distributed_c10d
-from recsys.model import cluster
+from recsys.compute import cluster
 
 distributed_c10d.default_pg_timeout = timedelta(seconds=1)
 with socket.create_server(("127.0.0.1", 0)) as unused:

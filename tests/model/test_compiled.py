@@ -15,7 +15,7 @@ from recsys.model.lists.candidates import best
 from recsys.compute.threads import side_by_side
 
 LOOPS = """
-from recsys.model.compiled import compiled
+from recsys.compute.compiled import compiled
 
 @compiled
 def square(value):
