@@ -1,4 +1,4 @@
-"""The cells of a side table as text, numbers, vectors or lists of labels, whatever format held them."""
+"""The cells of a side table as text, numbers, dates, vectors or lists of labels, from any format."""
 
 import ast
 import re
@@ -9,14 +9,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from recsys.data.options import DateOrder
 from recsys.data.reader.cells import to_numbers
 from recsys.data.reader.names import TAGS, is_code, normal
 from recsys.data.reader.table import HEAD_ROWS, is_text
+from recsys.data.times import readable_seconds
 
 _MISSING = pa.array(["", "-", "?", "na", "n/a", "nan", "none", "null", "\\n", "(no genres listed)"])
 _AMOUNT = r"^(?P<currency>\p{Sc}?) ?(?P<amount>-?\d[\d.,]*) ?(?P<unit>[\pL\p{Sc}%]*)$"
-_DATE = r"^(?:(?P<leading>\d{4})[/.-]\d\d?[/.-]\d|\w+[/., -]+\w+[/., -]+(?P<trailing>\d{4})(?:$|\s+\d))"
-_BRACKETED = r"^\s*(\[.*\]|\{[^:]*\}|\(['\"].*\))\s*$"
+_DATE = r"^(\d{4}[/.-]\d\d?[/.-]\d|\w+[/., -]+\w+[/., -]+\d{4}($|\s+\d))"
+BRACKETED = r"^\s*(\[.*\]|\{[^:]*\}|\(['\"].*\))\s*$"
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 
 
@@ -32,7 +34,7 @@ def as_text(column: pa.Array) -> pa.Array:
 
 
 def as_numbers(name: str, column: pa.Array) -> NDArray[np.float64] | None:
-    """A column's numbers, amounts in one unit, or years of dates [rows], or its vectors [rows, length].
+    """A column's numbers or amounts in one unit [rows], or its vectors [rows, length].
 
     None unless most cells are such.
     """
@@ -45,15 +47,25 @@ def as_numbers(name: str, column: pa.Array) -> NDArray[np.float64] | None:
     if is_text(column) and np.isfinite(numbers := to_numbers(column)).mean() > 0.5:  # spares the tidying
         return numbers
     text = as_text(column)
-    enough = pc.count(_present(text)).as_py() // 2 + 1
+    enough = pc.count(present(text)).as_py() // 2 + 1
     if np.isfinite(numbers := to_numbers(text)).sum() >= enough:
         return numbers
     currency, amounts, unit = pc.extract_regex(text, _AMOUNT).flatten()
     one_unit = pc.count_distinct(pc.binary_join_element_wise(currency, unit, "")).as_py() == 1
     if one_unit and np.isfinite(numbers := to_numbers(amounts)).sum() >= enough:
         return numbers
-    years = to_numbers(pc.binary_join_element_wise(*pc.extract_regex(text, _DATE).flatten(), ""))
-    return years if np.isfinite(years).sum() >= enough else None
+    return None
+
+
+def as_dates(name: str, text: pa.Array) -> tuple[NDArray[np.float64], DateOrder] | None:
+    """A column's Unix seconds, and how they were read. None unless most cells are dates."""
+    if is_code(name) or normal(name) in TAGS or share(text := present(text), _DATE) <= 0.5:
+        return None
+    for order in ("month-first", "day-first"):
+        times, _ = readable_seconds(text, order)
+        if np.isfinite(times).sum() > pc.count(text).as_py() / 2:
+            return times, order
+    return None
 
 
 def as_labels(name: str, column: pa.Array) -> pa.Array:
@@ -64,33 +76,37 @@ def as_labels(name: str, column: pa.Array) -> pa.Array:
         rows, labels = rows.take(pc.list_parent_indices(labels)), labels.flatten()
     if pa.types.is_struct(labels.type) and "name" in labels.type.names:
         labels = pc.struct_field(labels, "name")
-    labels = _present(as_text(labels))
+    labels = present(as_text(labels))
     offsets = np.searchsorted(rows.filter(labels.is_valid()), np.arange(len(column) + 1))
     return pa.ListArray.from_arrays(offsets.astype(np.int32), labels.drop_null())
 
 
 def is_list(name: str, column: pa.Array) -> bool:
     """Whether a column lists short labels, and so could be the tags although it has another name."""
-    if not (_is_typed_list(column) or (is_text(column) and _share(column, rf"\||{_BRACKETED}"))):
+    if not (_is_typed_list(column) or (is_text(column) and share(column, rf"\||{BRACKETED}"))):
         return False
     labels = as_labels(name, column).flatten() if _vectors(column) is None else pa.array([], pa.string())
     return len(labels) > 0 and pc.mean(pc.utf8_length(labels)).as_py() < 30
 
 
-def _split(name: str, text: pa.Array) -> pa.Array:
+def separator(name: str, text: pa.Array) -> str:
     """`|` separates labels. So do spaces in RecBole's sequences, and `,` or `;` in genres or tags."""
-    if _share(_present(text), _BRACKETED) > 0.5:
+    if share(text, r"\|"):
+        return r"\|"
+    if name.endswith(":token_seq") and not share(text, ","):
+        return r"[ |]"
+    return "[,;|]" if normal(name) in TAGS else r"\|"
+
+
+def _split(name: str, text: pa.Array) -> pa.Array:
+    if share(present(text), BRACKETED) > 0.5:
         encoded = text.dictionary_encode()
-        lists = pa.array(map(_written_list, encoded.dictionary.to_pylist()), pa.list_(pa.string()))
+        lists = pa.array(map(written_list, encoded.dictionary.to_pylist()), pa.list_(pa.string()))
         return lists.take(encoded.indices)
-    if _share(text, r"\|"):
-        return pc.split_pattern(text, "|")
-    if name.endswith(":token_seq") and not _share(text, ","):
-        return pc.split_pattern(text, " ")
-    return pc.split_pattern_regex(text, "[,;]" if normal(name) in TAGS else r"\|")
+    return pc.split_pattern_regex(text, separator(name, text))
 
 
-def _written_list(cell: str) -> list[str]:
+def written_list(cell: str) -> list[str]:
     """As Python, NumPy, JSON or PostgreSQL print a list. Of a list of records, it takes the names."""
     if names := re.findall(rf"""['"]name['"]: ?({_QUOTED})""", cell):
         return list(map(_unquoted, names))
@@ -111,7 +127,7 @@ def _vectors(column: pa.Array) -> NDArray[np.float64] | None:
     """Lists of numbers with fractions, most of one length. A row of another length is NaN."""
     if is_text(column):
         top = column.filter(pc.not_equal(column, ""))[:HEAD_ROWS]
-        if _share(top, r"^[\s\[({]*([-+\d.eE]*\d\.?[\s,;|]+){2,}[-+\d.eE]+[\s\])}]*$") <= 0.5:
+        if share(top, r"^[\s\[({]*([-+\d.eE]*\d\.?[\s,;|]+){2,}[-+\d.eE]+[\s\])}]*$") <= 0.5:
             return None
         spaced = pc.replace_substring_regex(pc.utf8_trim(column, "[](){}\t\r\n "), "[,;|]", " ")
         column = pc.utf8_split_whitespace(spaced)
@@ -131,9 +147,9 @@ def _is_typed_list(column: pa.Array) -> bool:
     return isinstance(column.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
 
-def _share(text: pa.Array, pattern: str) -> float:
+def share(text: pa.Array, pattern: str) -> float:
     return float(pc.mean(pc.match_substring_regex(text, pattern).cast(pa.int8())).as_py() or 0)
 
 
-def _present(text: pa.Array) -> pa.Array:
+def present(text: pa.Array) -> pa.Array:
     return pc.if_else(pc.is_in(pc.utf8_lower(text), _MISSING), None, text)

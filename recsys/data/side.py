@@ -1,23 +1,25 @@
 """What is known of items or users besides their events."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import time
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from recsys.data.attributes import as_labels, as_numbers, as_text, is_list
-from recsys.data.features import Encoder
-from recsys.data.ids import Vocabulary, canonical_id, contiguous
-from recsys.data.reader.cells import to_numbers
+from recsys.data.attributes import as_labels, as_text, is_list
+from recsys.data.changes import Change, unless_outdated
+from recsys.data.changes import changed_items as changed_items
+from recsys.data.columns import Column
+from recsys.data.features import Encoder, Matrix
+from recsys.data.fields import Field, years_in
+from recsys.data.ids import Vocabulary, contiguous
 from recsys.data.reader.formats import to_arrow
-from recsys.data.reader.names import AVAILABLE, INDEX, TAGS, TITLES, normal
-from recsys.data.reader.table import is_blank
-
-_TAG_LISTS = pa.list_(pa.string())
+from recsys.data.reader.names import INDEX, TAGS, TITLES, normal
+from recsys.data.schema import Schema
+from recsys.data.stock import in_stock, is_stock
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,15 +29,24 @@ class SideTable:
     ids: Vocabulary
     titles: pa.Array | None
     tags: pa.Array | None
-    features: NDArray[np.float32]
+    features: Matrix
     encoder: Encoder
-    available: NDArray[np.bool_] | None = None
+    stock: pa.Array | None = None
+    """Whether each item can be had. Null where the table does not say."""
     id_column: str = ""
     unused: dict[str, str] = field(default_factory=dict)
-    """Each column that was left out, and why."""
+    """Each column that gives no feature, and why."""
+    columns: dict[str, pa.Array] = field(default_factory=dict)
+    """The typed columns other than titles, tags and vectors."""
+    vectors: Matrix | None = None
+    modified: float = field(default_factory=time.time)
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    @property
+    def available(self) -> NDArray[np.bool_] | None:
+        return None if self.stock is None else np.asarray(self.stock.fill_null(True))
 
     def take(self, keep: NDArray[np.bool_]) -> "SideTable":
         return replace(
@@ -44,95 +55,124 @@ class SideTable:
             titles=None if self.titles is None else self.titles.filter(keep),
             tags=None if self.tags is None else self.tags.filter(keep),
             features=self.features[keep],
-            available=None if self.available is None else self.available[keep],
+            stock=None if self.stock is None else self.stock.filter(keep),
+            columns={name: column.filter(keep) for name, column in self.columns.items()},
+            vectors=None if self.vectors is None else self.vectors[keep],
         )
 
 
 def describe(
     ids: Vocabulary, cells: Mapping[str, pa.ChunkedArray], *, named: bool = True, id_column: str = ""
 ) -> SideTable:
-    """Finds the titles, tags, availability and features among the columns of a table."""
+    """Gives each column of a table its type, and finds the titles, tags, stock and features among them."""
     columns = {name: contiguous(column) for name, column in cells.items() if normal(name) not in INDEX}
     unused = {name or "(no name)": "row numbers, or unnamed" for name in cells.keys() - columns.keys()}
     title = _first_named(columns, TITLES) if named else _unnamed_titles(columns)
     titles = as_text(columns.pop(title)) if title else None
-
-    available = None
-    if stock := _first_named(columns, AVAILABLE):
-        flags = to_numbers(columns[stock], words=True)
-        if (np.isfinite(flags) | is_blank(columns[stock])).mean() > 0.5:
-            available = ~(flags <= 0)  # an item is available unless it is said not to be
-            del columns[stock]
-
-    listed = (name for name, column in columns.items() if is_list(name, column))
+    stocks = {name: found for name in columns if (found := _stock(name, columns[name])) is not None}
+    stock = pc.min_element_wise(*stocks.values()).cast(pa.bool_()) if stocks else None  # one "no" is enough
+    listed = (name for name, column in columns.items() if name not in stocks and is_list(name, column))
     tags = _first_named(columns, TAGS) or next(listed, None)
-    encoder, reasons = Encoder.fit(columns, titles, tags)
-    features = encoder.transform(len(ids), columns, titles)
-    labels = as_labels(tags, columns[tags]) if tags else None
+
+    fields, typed = {}, {}
+    for name, column in columns.items():
+        fields[name], typed[name] = Field.fit(name, column, labels=name == tags)
+    tags = tags if tags and fields[tags].kind == "labels" else None
+    has_years = any("year" in normal(name) and fields[name].kind in ("number", "date") for name in fields)
+    years = None if titles is None or has_years else years_in(titles)
+    from_title = years is not None and years.null_count < len(years)
+    if from_title:
+        fields["year"], typed["year"] = Field("year", "number"), years
+    schema = Schema(
+        fields=fields, tags_column=tags, title_column=title, id_column=id_column, year_from_title=from_title
+    )
+
+    encoder, reasons = Encoder.fit(schema, {name: typed[name] for name in typed if name not in stocks})
     unused |= {name: why for name, why in reasons.items() if name != tags}
-    return SideTable(ids, titles, labels, features, encoder, available, id_column, unused)
+    features = encoder.transform(len(ids), typed)
+    vectors = encoder.transform(len(ids), typed, vectors=True) if encoder.vectors else None
+    labels = typed[tags] if tags else None
+    apart = {tags, *(name for group in encoder.vectors for name in group.columns)}
+    others = {name: typed[name] for name in typed if name not in apart and fields[name].kind != "vector"}
+    return SideTable(ids, titles, labels, features, encoder, stock, id_column, unused, others, vectors)
 
 
-def changed_items(
-    items: Mapping[str, Mapping[str, Any]], changes: Iterable[Mapping[str, Any]]
-) -> dict[str, dict[str, Any]]:
-    """By id, each item that the changes name, with those changes laid over its fields in `items`.
-
-    What a change leaves out, or gives as None, stays. So do the `features` that it does not name.
-    """
-    changed: dict[str, dict[str, Any]] = {}
-    for change in changes:
-        id = canonical_id(change["item_id"])
-        before = changed.get(id, items.get(id, {}))
-        given = {name: value for name, value in change.items() if value is not None}
-        if "features" in given:
-            given["features"] = {**before.get("features", {}), **given["features"]}
-        changed[id] = {**before, **given, "item_id": id}
-    return changed
-
-
-def with_changes(table: SideTable | None, changes: Sequence[Mapping[str, Any]]) -> SideTable:
+def with_changes(table: SideTable | None, changes: Sequence[Change]) -> SideTable:
     """The table after changes of `item_id` and any of `title`, `tags`, `features` and `available`.
 
     New ids come last.
     """
     merged = changed_items({}, changes)
-    changed, items = Vocabulary(pa.array(list(merged), pa.string())), list(merged.values())
+    changed, items = Vocabulary(pa.array(list(merged), pa.string())), list[Change](merged.values())
     if table is None:
         flat = [
-            item.get("features", {}) | {name: item.get(name) for name in ("title", "tags")} for item in items
+            item.get("features", {}) | {n: item[n] for n in ("title", "tags") if n in item} for item in items
         ]
         names = dict.fromkeys(name for item in flat for name, value in item.items() if value is not None)
         table = describe(changed, {name: to_arrow([item.get(name) for item in flat]) for name in names})
+        table = replace(table, modified=0)  # it says nothing that is newer than a change
 
     ids = table.ids.extended(changed)
-    rows, new = ids.rows(changed.ids), len(ids) - len(table)
+    rows, every = ids.rows(changed.ids), np.arange(len(ids))
+    flags = Column.of(
+        Field("available", "number"), pa.array([], pa.bool_()) if table.stock is None else table.stock
+    )
+    stated = flags.take(rows).is_valid().to_pylist()
+    items = [unless_outdated(*each, table.modified) for each in zip(items, stated, strict=True)]
+    said = pa.array([item.get("available") for item in items], pa.bool_())
+    stock = flags.overlaid(rows[np.asarray(said.is_valid())], said.drop_null()).take(every)
 
-    def updated(column: pa.Array | None, name: str, values: pa.Array, absent: Any) -> pa.Array | None:
-        given = np.array([name in item for item in items], bool)
-        if column is None and not given.any():
-            return None
-        old = pa.array([], values.type) if column is None else column
-        choices = pa.concat_arrays([old, pa.array([absent], values.type), values])
-        index = np.minimum(np.arange(len(ids)), len(old))
-        index[rows[given]] = len(old) + 1 + np.flatnonzero(given)
-        return choices.take(index)
+    encoder = _with_new_fields(table.encoder, items)
+    posted = encoder.read(items, rows)
+    stored = {**table.columns, "title": table.titles, encoder.tags: table.tags}
+    columns = {name: posted[name].take(every) for name in posted.keys() - table.encoder.fields.keys()}
+    for name, values in stored.items():
+        if values is not None:
+            column = Column.of(encoder.fields.get(name, Field(name, "labels")), values)
+            if name in posted:
+                column = column.overlaid(posted[name].posted_rows, posted[name].posted.values)
+            columns[name] = column.take(every)
+    titles, tags = columns.pop("title", None), columns.pop(encoder.tags, None)
 
-    features = np.pad(table.features, ((0, new), (0, 0)))
-    features[rows] = table.encoder.encode_all(items, features[rows])
-    titles = as_text(pa.array([item.get("title") for item in items], pa.string()))
-    tags = as_labels("tags", pa.array([item.get("tags") for item in items], _TAG_LISTS))
-    flags = pa.array([item.get("available") for item in items], pa.bool_())
-    old_flags = None if table.available is None else pa.array(table.available)
-    available = updated(old_flags, "available", flags, True)
+    def revised(before: Matrix, *, vectors: bool) -> Matrix:
+        after = np.pad(before, ((0, len(ids) - len(before)), (0, 0)))
+        after[rows] = encoder.revised(after[rows], rows, posted, vectors=vectors)
+        return after
+
     return replace(
         table,
         ids=ids,
-        titles=updated(table.titles, "title", titles, None),
-        tags=updated(table.tags, "tags", tags, []),
-        features=features,
-        available=None if available is None else np.asarray(available),
+        titles=titles,
+        tags=None if tags is None else as_labels("tags", tags),
+        features=revised(table.features, vectors=False),
+        encoder=encoder,
+        stock=stock if stock.null_count < len(stock) else None,
+        columns={name: columns[name] for name in sorted(columns) if encoder.fields[name].kind != "vector"},
+        vectors=None if table.vectors is None else revised(table.vectors, vectors=True),
     )
+
+
+def _with_new_fields(encoder: Encoder, items: Sequence[Change]) -> Encoder:
+    """Training gives a type to each field that only posts have named. They give no features."""
+    cells: dict[str, list[object]] = {}
+    names: dict[str, str] = {}
+    for item in items:
+        for name, cell in item.get("features", {}).items():
+            if (key := encoder.key(name)) not in {*encoder.fields, "item_id", "title", encoder.tags}:
+                cells.setdefault(names.setdefault(key, name), []).append(cell)
+    new = {name: Field.fit(name, contiguous(to_arrow(cells[name])))[0] for name in cells}
+    return Encoder(**{**dict(encoder), "fields": encoder.fields | new})
+
+
+def _stock(name: str, column: pa.Array) -> pa.Array | None:
+    """1, 0 or null for each item. None unless the column is named for stock, and most cells are about it."""
+    if not is_stock(name):
+        return None
+    text = as_text(column).dictionary_encode()
+    flags = pa.array([in_stock(name, cell) for cell in text.dictionary.to_pylist()], pa.bool_()).take(
+        text.indices
+    )
+    return flags.cast(pa.int8()) if flags.null_count - text.null_count < len(column) / 2 else None
 
 
 def _first_named(columns: Mapping[str, pa.Array], names: Sequence[str]) -> str | None:
@@ -141,7 +181,9 @@ def _first_named(columns: Mapping[str, pa.Array], names: Sequence[str]) -> str |
 
 
 def _unnamed_titles(columns: Mapping[str, pa.Array]) -> str | None:
-    """Without a header, titles are the first column that is not numbers, if it seldom repeats."""
-    name = next((name for name, column in columns.items() if as_numbers(name, column) is None), None)
+    """Without a header, titles are the first column of words, if it seldom repeats."""
+    name = next(
+        (name for name in columns if Field.fit(name, columns[name])[0].kind in ("labels", "text")), None
+    )
     distinct = pc.count_distinct(as_text(columns[name])).as_py() if name else 0
     return name if name and distinct > 0.8 * len(columns[name]) else None

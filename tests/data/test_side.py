@@ -26,6 +26,12 @@ def items(table, **options):
     return load_dataset(RATINGS, ReadOptions(**options), items=table).items
 
 
+def encoded(encoder, posted):
+    rows = np.arange(len(posted))
+    before = np.zeros((len(posted), len(encoder.names)), np.float32)
+    return encoder.revised(before, rows, encoder.read(posted, rows))
+
+
 def features(table):
     return dict(zip(table.encoder.names, table.features.T.astype(float).round(2).tolist(), strict=True))
 
@@ -58,8 +64,8 @@ def test_titles_tags_and_features_from_every_form(write, form):
         ["1 kg", "2 kg", "", "3 kg"],
         ["500.5", "1,500.5", "?", "2,500.5"],
         ["500,5", "1.500,5", "-", "2.500,5"],
-        ["1990-05-01", "01-Jan-2000", None, "3/4/2010"],
-        pd.to_datetime(["1990-05-01", "2000-01-01", None, "2010-04-03"]),
+        ["1990-01-01", "01-Jan-2000", None, "1/2/2010"],
+        pd.to_datetime(["2024-05-01 06:00", "2024-05-01 12:00", None, "2024-05-01 18:00"]),
     ],
 )
 def test_amounts_and_dates_are_numbers(cells):
@@ -174,7 +180,7 @@ def test_embeddings_keep_their_likeness_and_push_nothing_out(write, form):
     assert ((compressed @ compressed[:3].T).argmax(1) == n % 3).all()
     record = {"embedding": vectors[7].tolist()} | embedding.iloc[7].to_dict()
     np.testing.assert_allclose(
-        table.encoder.encode_all([{"tags": ["g7"], "features": record}])[0], table.features[7], atol=1e-4
+        encoded(table.encoder, [{"tags": ["g7"], "features": record}])[0], table.features[7], atol=1e-4
     )
 
 
@@ -248,7 +254,7 @@ def test_a_saved_encoder_gives_a_new_item_the_features_of_its_twin():
     encoder = Encoder.model_validate_json(table.encoder.model_dump_json())
     given = {"Price": "1", "colour": "red"}
     twin = {"title": "Another (1980)", "tags": ["NOIR", "Drama", "New"], "features": given}
-    np.testing.assert_array_equal(encoder.encode_all([twin])[0], table.features[3])
+    np.testing.assert_array_equal(encoded(encoder, [twin])[0], table.features[3])
 
 
 def test_changes_leave_the_rest_as_it_is():
@@ -289,6 +295,6 @@ def test_a_row_of_totals_is_no_item(write):
 def test_an_items_features_do_not_depend_on_how_the_others_in_its_batch_are_written():
     encoder = items(ITEMS).encoder
     by_text, by_list = {"features": {encoder.tags_column: "Noir|Drama"}}, {"tags": ["Noir", "Drama"]}
-    alone = encoder.encode_all([by_list])
+    alone = encoded(encoder, [by_list])
     assert alone.any()
-    np.testing.assert_array_equal(encoder.encode_all([by_text, by_list]), alone.repeat(2, 0))
+    np.testing.assert_array_equal(encoded(encoder, [by_text, by_list]), alone.repeat(2, 0))
