@@ -102,6 +102,13 @@ class Field:
         return None
 
 
+def untyped(cells: Sequence[Any]) -> pa.Array:
+    """Posted cells as a file would hold them, for training to decide their type."""
+    if any(isinstance(cell, LIST) for cell in cells):
+        return pa.array(map(_texts, cells), pa.list_(pa.string()))
+    return pa.array([" ".join(_texts(cell)) for cell in cells], pa.string())
+
+
 def _texts(cell: Any) -> list[str]:
     """The labels in any JSON value. A record stands for its name."""
     if isinstance(cell, LIST):

@@ -14,9 +14,8 @@ from recsys.data.changes import Change, unless_outdated
 from recsys.data.changes import changed_items as changed_items
 from recsys.data.columns import Column
 from recsys.data.features import Encoder, Matrix
-from recsys.data.fields import Field, years_in
+from recsys.data.fields import Field, untyped, years_in
 from recsys.data.ids import Vocabulary, contiguous
-from recsys.data.reader.formats import to_arrow
 from recsys.data.reader.names import INDEX, TAGS, TITLES, normal
 from recsys.data.schema import Schema
 from recsys.data.stock import in_stock, is_stock
@@ -109,7 +108,7 @@ def with_changes(table: SideTable | None, changes: Sequence[Change]) -> SideTabl
             item.get("features", {}) | {n: item[n] for n in ("title", "tags") if n in item} for item in items
         ]
         names = dict.fromkeys(name for item in flat for name, value in item.items() if value is not None)
-        table = describe(changed, {name: to_arrow([item.get(name) for item in flat]) for name in names})
+        table = describe(changed, {name: untyped([item.get(name) for item in flat]) for name in names})
         table = replace(table, modified=0)  # it says nothing that is newer than a change
 
     ids = table.ids.extended(changed)
@@ -156,11 +155,12 @@ def _with_new_fields(encoder: Encoder, items: Sequence[Change]) -> Encoder:
     """Training gives a type to each field that only posts have named. They give no features."""
     cells: dict[str, list[object]] = {}
     names: dict[str, str] = {}
+    known = {*encoder.fields, "item_id", "title", encoder.tags}
     for item in items:
         for name, cell in item.get("features", {}).items():
-            if (key := encoder.key(name)) not in {*encoder.fields, "item_id", "title", encoder.tags}:
+            if (key := encoder.key(name)) not in known:
                 cells.setdefault(names.setdefault(key, name), []).append(cell)
-    new = {name: Field.fit(name, contiguous(to_arrow(cells[name])))[0] for name in cells}
+    new = {name: Field.fit(name, untyped(cells[name]))[0] for name in cells}
     return Encoder(**{**dict(encoder), "fields": encoder.fields | new})
 
 

@@ -287,3 +287,14 @@ def test_an_older_run_still_takes_a_date_for_its_year():
     columns = {"item_id": ["1"], "features": pa.array([[0]], pa.list_(pa.float32(), 1))}
     catalogue = Catalogue(pa.table(columns, metadata={"encoder": json.dumps(encoder), "centre": "[0]"}))
     assert put(catalogue, "1", released="2010-05-01").features(ROWS[:1]).tolist() == [[1]]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_any_stored_changes_can_be_trained_on_without_a_table_and_then_replayed(seed):
+    rng = random.Random(seed)
+    changes = [random_change(rng) for _ in range(12)]
+    trained = saved(with_changes(None, changes))
+    replayed, rows = trained.updated(changes), np.arange(len(trained))
+    assert replayed.describe(rows) == trained.describe(rows)
+    assert replayed.available.tolist() == trained.available.tolist()
+    np.testing.assert_allclose(replayed.features(rows), trained.features(rows), atol=1e-5)
