@@ -207,6 +207,9 @@ class Catalogue:
                 other._columns[key] = other._columns[key].overlaid(new.posted_rows, new.posted.values)
             elif new.field.kind != "vector" and key not in self._encoder.fields:
                 other._columns[key] = new
+        other._columns = {
+            key: c for key, c in other._columns.items() if c.field.kind != "posted" or len(c.posted_rows)
+        }
         if "title" in posted:
             other._titles = other._titles.copy()
             other._titles[posted["title"].posted_rows] = posted["title"].posted.values.to_pylist()

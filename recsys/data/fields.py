@@ -23,7 +23,10 @@ from recsys.errors import RecsysError
 # "year" is a number in a run before format 5, where a date stood for its year.
 Kind = Literal["number", "date", "labels", "text", "vector", "id", "posted", "year"]
 LIST = (list, tuple, np.ndarray)
-_DESCRIPTION = r"desc(ription)?s?$|summary|synopsis|overview|abstract|^(plot|body|text|content|about|blurb)"
+_DESCRIPTION = (
+    r"(desc|descriptions?|summary|synopsis|overview|^(abstract|plot|body|text|content|blurb))(html)?$"
+)
+_PROSE = r"^[^\[{(]\S*( \S+){4}|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]{10}"  # five words, or the like
 _TIME = r"(_at|At|[dD]ate|[tT]ime|[tT]imestamp)$"
 
 
@@ -48,7 +51,7 @@ class Field:
         if dates := as_dates(name, text := as_text(column)):
             return cls(name, "date", date_order=dates[1]), pa.array(dates[0])
         separator = attributes.separator(name, text)
-        is_prose = share(text, r"^[^\[{(|>]+( [^ |>]+){4}") > 0.5 and share(text, r"\|") < 0.5
+        is_prose = share(text, _PROSE) > 0.5 and share(text, r"\|| > ") < 0.5
         if is_prose and separator == r"\|" and not labels:
             return cls(name, "text"), present(text)
         return cls(name, "labels", separator), as_labels(name, column)

@@ -298,3 +298,27 @@ def test_any_stored_changes_can_be_trained_on_without_a_table_and_then_replayed(
     assert replayed.describe(rows) == trained.describe(rows)
     assert replayed.available.tolist() == trained.available.tolist()
     np.testing.assert_allclose(replayed.features(rows), trained.features(rows), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        pd.to_datetime(["2024-05-13 01:00", "2024-05-13 09:00"]).tz_localize("Europe/Berlin"),
+        pd.to_datetime(["2024-05-12", "2024-05-14"]).date,
+        ["12/05/2024", "14/05/2024"],
+        [1_715_500_000, 1_715_600_000],
+        [1_715_500_000_000, 1_715_600_000_000],
+    ],
+)
+def test_dates_keep_their_time_in_any_form(cells):
+    catalogue = saved(side(pd.DataFrame({"id": [1, 2], "published_at": cells})))
+    changed = put(catalogue, "3", published_at=cells[1])
+    assert found(changed, {"published_at": {"$gte": "2024-05-13T00:00:00Z"}}) == ["2", "3"]
+
+
+def test_descriptions_are_found_by_their_name_or_their_words():
+    cells = {"notes": "A kite for any wind", "説明": "どんな風でもよく飛ぶ凧です", "body_html": "Red"}
+    cells |= {"content_type": "video", "path": "Toys and Games for Children > Kites"}
+    catalogue = saved(side(pd.DataFrame({"id": [1], **cells})))
+    assert catalogue.texts(ROWS[:1]).to_pylist() == ["Red A kite for any wind どんな風でもよく飛ぶ凧です"]
+    assert found(catalogue, {"path": "toys and games for children", "notes": "a kite for any wind"}) == ["1"]
