@@ -32,7 +32,7 @@ class RatingRegressor(RegressorMixin, BaseEstimator, _Parameters):  # type: igno
     takes them. None leaves an option at its default. After `fit`, `model_` is the `Recommender`.
     """
 
-    def fit(self, X: pd.DataFrame | ArrayLike, y: ArrayLike) -> Self:
+    def fit(self, X: Any, y: ArrayLike) -> Self:
         frame, ratings = pd.DataFrame(X), pd.Series(column_or_1d(y, dtype=np.float64))
         check_consistent_length(frame, ratings)
         roles = _roles(frame, {})
@@ -44,7 +44,7 @@ class RatingRegressor(RegressorMixin, BaseEstimator, _Parameters):  # type: igno
         self.n_features_in_ = len(roles)
         return self
 
-    def predict(self, X: pd.DataFrame | ArrayLike) -> NDArray[np.float64]:
+    def predict(self, X: Any) -> NDArray[np.float64]:
         check_is_fitted(self)
         frame = pd.DataFrame(X)
         return self.model_.predict(_named(frame, _roles(frame, self.roles_)))["rating"].to_numpy(np.float64)

@@ -32,7 +32,8 @@ class CodeCache:
         context.refresh()
         for path in self._paths(signature, context):
             with suppress(Exception):
-                return CompileResult._rebuild(context, *pickle.loads(zlib.decompress(path.read_bytes())))
+                parts = pickle.loads(zlib.decompress(path.read_bytes()))  # zlib notices any damage
+                return CompileResult._rebuild(context, *parts)  # type: ignore[no-untyped-call]
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
@@ -43,7 +44,7 @@ class CodeCache:
         for path in self._paths(signature, result.target_context):
             with suppress(Exception):
                 with replacing(path) as draft:
-                    draft.write_bytes(zlib.compress(dumps(result._reduce())))  # zlib adds a checksum
+                    draft.write_bytes(zlib.compress(dumps(result._reduce())))  # type: ignore[no-untyped-call]
                 return
 
     def _paths(self, signature: Any, context: Any) -> list[Path]:
@@ -54,9 +55,6 @@ class CodeCache:
             return []
         machine = sys.version_info[:2], numba.__version__, context.codegen().magic_tuple()
         key = hashlib.sha256(self._source + repr((signature, machine)).encode()).hexdigest()[:32]
-        folders = (
-            os.environ.get("NUMBA_CACHE_DIR"),
-            self._file.parent / "__pycache__",
-            user_cache_dir("numba"),
-        )
+        personal = user_cache_dir("numba")  # type: ignore[no-untyped-call]
+        folders = os.environ.get("NUMBA_CACHE_DIR"), self._file.parent / "__pycache__", personal
         return [Path(folder, f"{self._function}-{key}.nbz") for folder in folders if folder]
