@@ -1,5 +1,6 @@
 """Gives the API's reference examples that work against the model being served."""
 
+import json
 from copy import deepcopy
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from recsys.recommender import Recommender
 
-# The reference is public, so it names no real user. Nor does trying it change a real user or item.
+# The reference is public, so it names no real user.
 USER, ITEM = "example-user", "example-item"
 
 
@@ -18,8 +19,10 @@ def with_examples(openapi: dict[str, Any], model: Recommender) -> dict[str, Any]
     paths = openapi["paths"]
     bodies: dict[str, Any] = {
         "/v1/recommend": {"events": [{"item_id": first}], "n": 5, "reasons": 1},
-        "/v1/events": {"events": [{"user_id": USER, "item_id": first}]},
-        "/v1/items": {"items": [{"item_id": ITEM, "title": "An example", "available": False}]},
+    }
+    rows: dict[str, dict[str, Any]] = {
+        "events": {"user_id": USER, "item_id": ITEM},
+        "items": {"item_id": ITEM, "title": "An example", "tags": ["Comedy"]},
     }
     if model.scale is None:
         del paths["/v1/predict"], paths["/v1/predict/batch"], paths["/v1/ratings"]["post"]
@@ -29,13 +32,20 @@ def with_examples(openapi: dict[str, Any], model: Recommender) -> dict[str, Any]
             "/v1/predict": {"user_id": USER, "item_id": second, "ratings": ratings},
             "/v1/predict/batch": {"user_ids": [USER, USER], "item_ids": [first, second]},
             "/v1/recommend": {"ratings": ratings, "n": 5, "reasons": 1},
-            "/v1/ratings": {"ratings": [{"user_id": USER, **ratings[0]}]},
         }
+        rows["ratings"] = {"user_id": USER, "item_id": ITEM, "rating": model.scale.high}
+    # Even a row of made-up ids would move the trends and reach the next training, so a write sends none.
+    notes = {}
+    for name, row in rows.items():
+        bodies[f"/v1/{name}"] = {name: []}
+        notes[f"/v1/{name}"] = f"The example stores nothing. A real request: `{json.dumps({name: [row]})}`"
     ids = {"user_id": USER, "item_id": first}
     for path, operations in paths.items():
         for operation in operations.values():
             if path in bodies and "requestBody" in operation:
                 operation["requestBody"]["content"]["application/json"]["example"] = bodies[path]
+                if path in notes:
+                    operation["requestBody"]["description"] = notes[path]
             for parameter in operation.get("parameters", ()):
                 if parameter.get("required") and parameter["name"] in ids:
                     parameter["example"] = ids[parameter["name"]]
