@@ -33,7 +33,7 @@ async function send({ route, query = {}, body }, signal) {
  */
 export class Question {
   answer = null;
-  /** The page's state when `answer` was asked for. */
+  /** What the caller passed along with the request that got `answer`. */
   asked = null;
   error = "";
   status = null;
@@ -49,7 +49,7 @@ export class Question {
   }
 
   /** Does nothing if the request is the same as the last. */
-  async ask(request, state) {
+  async ask(request, asked) {
     if (JSON.stringify(request) === this.#wanted) return;
     this.#wanted = JSON.stringify(request);
     this.#inFlight?.abort();
@@ -57,7 +57,7 @@ export class Question {
     const { answer, error = "", status = null } = await send(request, own.signal);
     if (own.signal.aborted) return;
     this.#inFlight = null;
-    Object.assign(this, { error, status }, answer && { answer, asked: state });
+    Object.assign(this, { error, status }, answer && { answer, asked });
     this.onSettled();
   }
 

@@ -2,15 +2,17 @@
 
 import { Question, access, useKey } from "./api.js";
 import { $, keepingPlace, write } from "./dom.js";
-import { drawFound, drawHistory, drawMine, drawRecommended } from "./panels.js";
+import { adoptForeign, removeAll } from "./mine.js";
+import { drawFound, drawHistory, drawMine, drawRecommended, loadMine } from "./panels.js";
 import { FIRST_ROWS, change, changes, showRows, state } from "./state.js";
 
 const CHECK_EVERY_MS = 5000;
 const MORE_ROWS = 10;
 
 const model = new Question(draw);
+const titles = new Question(draw);
 const lists = { found: new Question(draw), history: new Question(draw), recommended: new Question(draw) };
-const questions = [model, ...Object.values(lists)];
+const questions = [model, titles, ...Object.values(lists)];
 
 function draw() {
   model.ask({ route: "model", key: access.key });
@@ -25,9 +27,28 @@ function draw() {
     if (model.answer && !locked) drawPanels(model.answer);
     drawTrouble(locked);
   });
+  if (model.answer && !questions.some((question) => question.busy)) arrive();
+}
+
+/** Only now is the page as long as it will be, so only now can it be scrolled. */
+function arrive() {
+  const { goTo } = state;
+  state.goTo = null;
+  if (goTo === "answer") {
+    const heading = $(state.user && !state.similar ? "history-heading" : "recommended-heading");
+    const { top } = heading.getBoundingClientRect();
+    if (top >= 0 && top < innerHeight / 3) return;
+    heading.focus({ preventScroll: true });
+    heading.scrollIntoView();
+  } else if (goTo) {
+    $(goTo.focus)?.focus({ preventScroll: true });
+    scrollTo(0, goTo.y);
+  }
 }
 
 function drawPanels(description) {
+  $("no-ratings").hidden = description.has_ratings;
+  if (!loadMine(titles, description)) return;
   drawFound(lists.found, description);
   drawHistory(lists.history, description);
   drawRecommended(lists.recommended, description);
@@ -38,12 +59,13 @@ function drawPanels(description) {
   }
 }
 
+/** A refused key or filter is reported beside its field, and anything else at the foot of the screen. */
 function drawTrouble(locked) {
-  const failure = questions.find((question) => question.error)?.error ?? "";
-  const message = locked ? access.key && "That key was refused." : failure;
-  $("trouble").hidden = !message;
-  $("retry").hidden = locked;
-  write("error", message);
+  const isFilter = (question) => question === lists.recommended && question.status === 422;
+  const failure = questions.find((question) => question.error && !isFilter(question))?.error ?? "";
+  $("trouble").hidden = locked || !failure;
+  write("error", failure);
+  write("key-error", locked && access.key && !model.busy ? "That key was refused." : "");
 }
 
 /** Looks for a new model, and repeats whatever failed. */
@@ -71,6 +93,7 @@ function onPress(id, list, action) {
   on(id, "click", () => {
     $(`${list}-heading`).focus({ preventScroll: true });
     action();
+    draw();
   });
 }
 
@@ -85,7 +108,7 @@ function onMore(list, wanted) {
 
 function lookUp(user) {
   for (const question of [lists.history, lists.recommended]) question.expire();
-  change({ user, similar: "", rows: FIRST_ROWS }, `user ${user}`);
+  change({ user, similar: "", rows: FIRST_ROWS, goTo: "answer" }, `user ${user}`);
 }
 
 on("key-form", "submit", () => {
@@ -100,9 +123,10 @@ on("tag", "change", (tag) => change({ tag }, "tag"));
 on("variety", "change", (variety) => change({ variety }, "variety"));
 on("skip", "click", () => $("recommended-heading").focus());
 on("retry", "click", check);
-onPress("mine-clear", "mine", () => change({ mine: [] }));
+onPress("mine-clear", "mine", removeAll);
+onPress("foreign-adopt", "mine", adoptForeign);
 onPress("user-clear", "recommended", () => lookUp(""));
-onPress("similar-clear", "recommended", () => change({ similar: "" }));
+onPress("similar-clear", "recommended", () => change({ similar: "", ...state.origin }));
 onMore("found", () => state.rows.found + MORE_ROWS);
 onMore("recommended", () => state.rows.recommended + MORE_ROWS);
 onMore("history", () => Infinity);
@@ -113,6 +137,7 @@ changes.addEventListener("change", () => {
   draw();
 });
 addEventListener("popstate", fillInputs);
+addEventListener("storage", draw); // another tab has changed the ratings
 addEventListener("online", check);
 document.addEventListener("visibilitychange", check);
 setInterval(check, CHECK_EVERY_MS);

@@ -2,7 +2,8 @@
 // Headings and notes describe that answer, not the one that is awaited, so they never contradict the rows.
 
 import { $, element, fill, write } from "./dom.js";
-import { historyRow, itemRow, nameOf, recommendedRow } from "./rows.js";
+import { entryFor, foreign, idsToCheck, load, mine } from "./mine.js";
+import { historyRow, itemRow, nameOf, recommendedRow, short } from "./rows.js";
 import { state } from "./state.js";
 
 const MOST_ROWS = 1000; // the service's limit
@@ -16,6 +17,17 @@ const atMost = (rows) => Math.min(rows, MOST_ROWS);
 /** The visitor's ratings outlive the model, and the next one may have another scale, or none. */
 function fits(entry, scale) {
   return !isRated(entry) || (scale !== undefined && entry.rating >= scale.low && entry.rating <= scale.high);
+}
+
+/** Finds the visitor's entries for this model. Gives false while the titles that decide it are awaited. */
+export function loadMine(question, model) {
+  const include = idsToCheck(model).slice(-MOST_ROWS);
+  const body = { include, n: MOST_ROWS };
+  if (include.length) question.ask({ route: "recommend", body, version: model.model });
+  else question.drop();
+  if (question.busy || question.error) return false;
+  load(model, question.answer?.items ?? []);
+  return true;
 }
 
 export function drawFound(question, model) {
@@ -46,10 +58,12 @@ export function drawMine(model, unknownItems = []) {
   };
   const invitation = `${model.scale ? "Rate" : "Pick"} a few items, and the recommendations follow.`;
   $("mine-panel").hidden = Boolean(state.user);
-  $("mine-clear").hidden = state.mine.length === 0;
-  write("mine-heading", `Your ${model.scale ? "ratings" : "picks"} (${state.mine.length})`);
-  write("mine-note", state.mine.length ? "Kept in this browser. The server stores nothing." : invitation);
-  fill("mine", state.mine.toReversed().map((entry) => itemRow(entry, model.scale, "mine", remark(entry))));
+  $("mine-clear").hidden = mine.length + foreign.length === 0;
+  write("mine-heading", `Your ${model.scale ? "ratings" : "picks"} (${mine.length})`);
+  write("mine-note", mine.length ? "Kept in this browser. The server stores nothing." : invitation);
+  fill("mine", mine.toReversed().map((entry) => itemRow(entry, model.scale, "mine", remark(entry))));
+  $("foreign").hidden = foreign.length === 0;
+  write("foreign-note", `Not used: ${count(foreign.length, "item")} that you chose on other data.`);
 }
 
 function historySize({ ratings, events }) {
@@ -78,14 +92,13 @@ export function drawHistory(question, model) {
   $("history-more").hidden = events.length <= state.rows.history;
 }
 
-function listRequest(model, tag) {
+function listRequest(model, tag, used) {
   // One more than is shown, which tells whether there are more.
   const filters = { n: atMost(state.rows.recommended + 1), ...(tag && { tag }) };
   if (state.similar) return { route: "similar", query: { item_id: state.similar, ...filters } };
 
-  const mine = state.mine.filter((entry) => fits(entry, model.scale));
-  const ratings = mine.filter(isRated).map(({ item_id, rating }) => ({ item_id, rating }));
-  const events = mine.filter((entry) => !isRated(entry)).map(({ item_id }) => ({ item_id }));
+  const ratings = used.filter(isRated).map(({ item_id, rating }) => ({ item_id, rating }));
+  const events = used.filter((entry) => !isRated(entry)).map(({ item_id }) => ({ item_id }));
   const own = { ...(ratings.length && { ratings }), ...(events.length && { events }) };
   const who = state.user ? { user_id: state.user } : own;
   const options = { diversity: Number(state.variety), reasons: REASONS, distribution: Boolean(model.scale) };
@@ -94,7 +107,7 @@ function listRequest(model, tag) {
 
 function listNote({ asked, answer }, model) {
   const noun = model.scale ? "rating" : "pick";
-  const used = asked.mine.filter((entry) => fits(entry, model.scale)).length;
+  const used = asked.used.length - (answer.unknown_items?.length ?? 0);
   if (answer.items.length === 0) return "No item is left to show.";
   if (asked.similar) return "The most alike come first.";
   if (asked.user && answer.user_known) return `From their history alone. Your own ${noun}s play no part.`;
@@ -102,14 +115,30 @@ function listNote({ asked, answer }, model) {
   return used ? `From your ${count(used, noun)}.` : `A newcomer's list. It changes with each ${noun}.`;
 }
 
-export function drawRecommended(question, model) {
-  const { tags } = model;
-  const tag = tags.includes(state.tag) ? state.tag : "";
-  question.ask({ ...listRequest(model, tag), version: model.model }, state);
+/** Says why a list that comes from a history has no reasons. */
+function reasonsNote({ asked, answer }, { scale }) {
+  const hasHistory = asked.user ? answer.user_known : asked.used.length > 0;
+  const lacksReasons = answer.items.length > 0 && !answer.items.some((item) => item.reasons?.length);
+  if (asked.similar || !hasHistory || !lacksReasons) return "";
+  const reason = scale ? `an item rated ${short(scale.liked_from)} or more` : "a chosen item";
+  return `No reasons are shown. A reason is ${reason} that did much to bring the listed one.`;
+}
 
-  fill("tag", ["", ...tags].map((value) => element("option", { value }, value || "Any")));
+/** The service knows more tags than the model's description lists, and takes them in any letter case. */
+function chosenTag({ tags }) {
+  return tags.find((tag) => tag.toLowerCase() === state.tag.toLowerCase()) ?? state.tag;
+}
+
+export function drawRecommended(question, model) {
+  const tag = chosenTag(model);
+  const used = mine.filter((entry) => fits(entry, model.scale));
+  question.ask({ ...listRequest(model, tag, used), version: model.model }, { ...state, used });
+
+  const tags = [...new Set(["", ...model.tags, tag])];
+  fill("tag", tags.map((value) => element("option", { value }, value || "Any")));
   if ($("tag").value !== tag) $("tag").value = tag; // setting it would disturb an open menu
-  $("tag-filter").hidden = tags.length === 0;
+  $("tag-filter").hidden = tags.length === 1;
+  write("filter-error", question.status === 422 ? question.error : "");
   $("variety-filter").hidden = Boolean(state.similar);
   $("similar-clear").hidden = !state.similar;
   $("user-clear").hidden = !state.user || Boolean(state.similar);
@@ -118,13 +147,15 @@ export function drawRecommended(question, model) {
   const { answer, asked } = question;
   const items = answer.items.slice(0, asked.rows.recommended);
   $("recommended-more").hidden = answer.items.length === items.length;
-  if (asked.pinned && !items.some((item) => item.item_id === asked.pinned.item.item_id)) {
-    items.splice(asked.pinned.index, 0, asked.pinned.item);
+  const { pinned } = asked;
+  if (pinned && entryFor(pinned.item) && !items.some((item) => item.item_id === pinned.item.item_id)) {
+    items.splice(pinned.index, 0, pinned.item);
   }
   const whose = asked.user ? `user ${asked.user}` : "you";
   const context = { scale: model.scale, levels: answer.levels, own: !asked.user };
   write("recommended-heading", asked.similar ? `Similar to ${nameOf(answer.item)}` : `Recommended for ${whose}`);
   write("recommended-note", listNote(question, model));
+  write("reasons-note", reasonsNote(question, model));
   fill("recommended", items.map((item, index) => recommendedRow(item, index, context)));
   $("legend").hidden = !answer.levels;
 }

@@ -1,7 +1,8 @@
 // One row of each list. `scale` is the model's, and is undefined for a model without ratings.
 
 import { $, element } from "./dom.js";
-import { FIRST_ROWS, change, entryFor, rate, state, unrate } from "./state.js";
+import { entryFor, put, remove } from "./mine.js";
+import { FIRST_ROWS, change, place, state } from "./state.js";
 
 // Smaller times are only an order, and not dates.
 const EARLIEST_DATE = 1e8;
@@ -9,12 +10,23 @@ const DATE = { dateStyle: "medium" };
 const SOURCES = { held_out: "held out", stored: "stored" };
 
 export const nameOf = (item) => item.title ?? `Item ${item.item_id}`;
-const short = (number) => String(Number(number.toPrecision(4)));
+export const short = (number) => String(Number(number.toPrecision(4)));
 const hint = (text, kind = "") => text && element("p", { class: `hint ${kind}` }, text);
 const title = (item) => element("span", { class: "title" }, nameOf(item));
 
 function row(item, attributes, ...children) {
   return element("li", { "data-item": item.item_id, ...attributes }, ...children);
+}
+
+/** Ratings are the visitor's own, so giving one leaves the user who was looked up. */
+function rate(item, rating, pinned) {
+  put(item, rating);
+  change({ pinned, user: "" });
+}
+
+function unrate(item) {
+  remove(item);
+  change({});
 }
 
 /** The second click of a double click would undo the first, or hit the row that has moved into its place. */
@@ -52,23 +64,28 @@ function button(text, kind, label, action) {
   return element("button", { ...attributes, onclick: singleClick(action) }, text);
 }
 
-function heading(item) {
-  const similar = button("Similar", "similar", `Similar to ${nameOf(item)}`, () => {
-    change({ similar: item.item_id, rows: { ...state.rows, recommended: FIRST_ROWS.recommended } });
-    $("recommended-heading").focus();
-  });
+function showSimilar(item) {
+  const origin = state.similar ? state.origin : place();
+  const rows = { ...state.rows, recommended: FIRST_ROWS.recommended };
+  change({ similar: item.item_id, rows, origin, goTo: "answer" });
+  $("recommended-heading").focus({ preventScroll: true });
+}
+
+function heading(item, list) {
+  const similar = button("Similar", "similar", `Similar to ${nameOf(item)}`, () => showSimilar(item));
+  similar.id = `${list}-similar-${encodeURIComponent(item.item_id)}`;
   return element("div", {}, title(item), " ", similar);
 }
 
 function controls(item, scale, list, pinned = null) {
   const choices = scale ? ratingChoices(item, scale, list, pinned) : [pickChoice(item, pinned)];
   const group = { class: "choices", role: scale ? "radiogroup" : "group", "aria-label": nameOf(item) };
-  const remove = scale && entryFor(item) && button("×", "remove", `Remove ${nameOf(item)}`, () => unrate(item));
-  return element("div", { class: "controls" }, element("div", group, ...choices), remove);
+  const cross = scale && entryFor(item) && button("×", "remove", `Remove ${nameOf(item)}`, () => unrate(item));
+  return element("div", { class: "controls" }, element("div", group, ...choices), cross);
 }
 
 export function itemRow(item, scale, list, remark) {
-  return row(item, {}, heading(item), hint(remark), controls(item, scale, list));
+  return row(item, {}, heading(item, list), hint(remark), controls(item, scale, list));
 }
 
 function distribution(probabilities, levels) {
@@ -87,14 +104,21 @@ function distribution(probabilities, levels) {
   );
 }
 
-function estimate({ rating, std }) {
+function figure(label, value, spread) {
   return element(
     "div",
     { class: "estimate" },
-    element("small", {}, "Predicted "),
-    element("strong", {}, rating.toFixed(1)),
-    element("small", {}, ` ± ${std.toFixed(1)}`),
+    element("small", {}, `${label} `),
+    element("strong", {}, value),
+    spread && element("small", {}, ` ± ${spread}`),
   );
+}
+
+function prediction({ rating, std, probabilities }, levels) {
+  return [
+    probabilities && levels && distribution(probabilities, levels),
+    std !== undefined && figure("Predicted", rating.toFixed(1), std.toFixed(1)),
+  ];
 }
 
 function because(reasons = []) {
@@ -106,12 +130,12 @@ function because(reasons = []) {
 
 /** Another user's list cannot be rated. */
 export function recommendedRow(item, index, { scale, levels, own }) {
+  const entry = own ? entryFor(item) : undefined;
   return row(
     item,
-    { class: own && Boolean(entryFor(item)) && "rated" },
-    heading(item),
-    item.probabilities && levels && distribution(item.probabilities, levels),
-    item.std !== undefined && estimate(item),
+    { class: Boolean(entry) && "rated" },
+    heading(item, "recommended"),
+    ...(scale && entry?.rating !== undefined ? [figure("You rated", short(entry.rating))] : prediction(item, levels)),
     hint(because(item.reasons), "reasons"),
     own && controls(item, scale, "recommended", { item, index }),
   );

@@ -23,12 +23,12 @@ def browser(unavailable):
 
 @pytest.fixture
 def page(browser):
-    page = browser.new_page(viewport=PHONE)
+    context = browser.new_context(viewport=PHONE)
     errors, urls = [], []
-    page.on("pageerror", lambda error: errors.append(error))
-    page.on("request", lambda request: urls.append(request.url))
-    yield page
-    page.close()
+    context.on("weberror", lambda error: errors.append(error.error))
+    context.on("request", lambda request: urls.append(request.url))
+    yield context.new_page()
+    context.close()
     assert errors == []
     assert all(url.startswith("http://127.0.0.1:") for url in urls)
 
@@ -59,7 +59,12 @@ def look_up(page, user):
     page.keyboard.press("Enter")
 
 
-def test_ratings_and_the_view_outlive_a_reload_and_back_undoes_them(page, server):
+def alter(page, route, change):
+    """Passes each of this route's answers through `change`."""
+    page.route(f"**/v1/{route}*", lambda asked: asked.fulfill(json=change(asked.fetch().json())))
+
+
+def test_ratings_outlive_a_reload_and_back_changes_only_the_view(page, server):
     page.goto(server.url)
     rate(page, 33)
     rate(page, 35)
@@ -68,13 +73,122 @@ def test_ratings_and_the_view_outlive_a_reload_and_back_undoes_them(page, server
     expect(page.locator("#found").get_by_label("Rate 5")).to_be_checked()
     expect_list(page, server, ratings=fives(33, 35))
     page.go_back()
-    expect_list(page, server, ratings=fives(33))
-    page.go_back()
     expect(page.get_by_role("searchbox")).to_have_value("film 33")
+    expect_list(page, server, ratings=fives(33, 35))
 
     page.goto("about:blank")
     page.goto(server.url)
     expect_list(page, server, ratings=fives(33, 35))
+
+
+def test_all_tabs_follow_one_copy_of_the_ratings(page, server):
+    page.goto(server.url)
+    rate(page, 31)
+    second = page.context.new_page()
+    second.goto(server.url)
+    rate(second, 33)
+    expect_list(page, server, ratings=fives(31, 33))
+    page.reload()
+    rate(page, 35)
+    expect_list(second, server, ratings=fives(31, 33, 35))
+    second.locator("#found").get_by_label("Remove Film 33").click()
+    expect_list(page, server, ratings=fives(31, 35))
+
+
+def test_ratings_outlive_a_retraining_and_stay_out_of_other_data(page, serve, own_run, ratings):
+    def serve_next(noun):
+        items = pd.DataFrame({"item_id": ratings["item_id"].unique()})
+        items["title"] = f"{noun} " + items["item_id"].astype(str)
+        version = recsys.train(ratings, items=items, sweeps=2, epochs=1).save(own_run).name
+        expect(page.locator("#model")).to_have_text(f"Model {version}")
+
+    with serve(own_run) as server:
+        page.goto(server.url)
+        rate(page, 33)
+        serve_next("Book")
+        expect(page.locator("#foreign-note")).to_have_text("Not used: 1 item that you chose on other data.")
+        expect_list(page, server)
+        page.get_by_role("searchbox").fill("book 33")
+        expect(page.locator("#found .title").first).to_have_text("Book 33")
+        page.locator("#found li").first.get_by_label("Rate 1").click()
+        expect_list(page, server, ratings=[{"item_id": 33, "rating": 1}])
+
+        serve_next("Film")
+        expect_list(page, server, ratings=fives(33))
+        expect(page.locator("#mine .title")).to_have_text(["Film 33"])
+
+
+def test_without_a_title_the_name_of_the_data_decides(page, server):
+    served = {"model": "first", "source": "shop-2024-05-01.csv"}
+    alter(page, "model", lambda model: model | served)
+    page.goto(f"{server.url}/#q=60")
+    page.locator("#found li[data-item='60']").get_by_label("Rate 5").click()
+    served.update(model="second", source="shop-2024-05-02.csv")
+    page.reload()
+    expect_list(page, server, ratings=fives(60))
+
+    served.update(model="third", source="library.csv")
+    page.reload()
+    expect(page.locator("#mine-heading")).to_have_text("Your ratings (0)")
+    expect_list(page, server)
+    page.locator("#mine-heading").click()
+    page.get_by_role("button", name="It is the same data").click()
+    expect_list(page, server, ratings=fives(60))
+    expect(page.locator("#foreign")).to_be_hidden()
+
+
+def test_a_list_from_middling_ratings_says_why_it_has_no_reasons(page, server):
+    page.goto(server.url)
+    rate(page, 33, 3)
+    expect(page.locator("#reasons-note")).to_contain_text("A reason is an item rated 4 or more")
+    rate(page, 33, 5)
+    expect(page.locator(".reasons").first).to_be_visible()
+    expect(page.locator("#reasons-note")).to_be_hidden()
+    expect(page.locator("#no-ratings")).to_be_hidden()
+
+
+def test_a_phone_shows_the_answer_to_a_look_up_and_to_a_shared_link(page, server):
+    page.goto(f"{server.url}/#q=film")
+    expect(page.locator("#found li")).to_have_count(5)
+    look_up(page, "2")
+    expect(page.locator("#recommended li").nth(2)).to_be_in_viewport()
+    expect(page.locator("#history-heading")).to_be_in_viewport()
+
+    page.goto("about:blank")
+    page.goto(f"{server.url}/#q=film&similar=33")
+    expect(page.locator("#recommended li").nth(2)).to_be_in_viewport()
+    expect(page.get_by_role("heading", name="Similar to Film 33")).to_be_in_viewport()
+
+
+@pytest.mark.parametrize("back", ["the browser's", "the page's"])
+def test_back_from_similar_items_returns_to_the_same_place(page, server, back):
+    page.goto(server.url)
+    page.get_by_role("button", name="Show more").click()
+    expect_list(page, server, n=20)
+    similar = page.locator("#recommended").get_by_role("button", name="Similar to").nth(16)
+    similar.evaluate("button => button.scrollIntoView({block: 'center'})")
+    before = similar.bounding_box()["y"]
+    similar.click()
+    expect(page.get_by_role("heading", name="Similar to")).to_be_in_viewport()
+    if back == "the browser's":
+        page.go_back()
+    else:
+        page.get_by_role("button", name="Back to the recommendations").click()
+    expect_list(page, server, n=20)
+    expect(similar).to_be_focused()
+    assert similar.bounding_box()["y"] == pytest.approx(before, abs=2)
+
+
+def test_a_tag_in_a_link_is_taken_in_any_case_or_else_refused(page, server):
+    page.goto(f"{server.url}/#tag=comedy")
+    expect_list(page, server, tag="Comedy")
+    expect(page.get_by_label("Genre or tag")).to_have_value("Comedy")
+    page.goto(f"{server.url}/#tag=opera")
+    expect(page.locator("#recommended-panel").get_by_role("alert")).to_contain_text("'opera'")
+    expect(page.locator("#trouble")).to_be_hidden()
+    page.get_by_label("Genre or tag").select_option("")
+    expect_list(page, server)
+    expect(page.get_by_role("alert")).to_be_hidden()
 
 
 def test_the_keyboard_reaches_everything_in_a_few_steps(page, server):
@@ -185,6 +299,8 @@ def test_a_recommendation_is_rated_where_it_stands_even_by_a_double_click(page, 
     row.get_by_label("Rate 4").dblclick()
     expect(page.locator("#recommended-note")).to_have_text("From your 1 rating.")
     expect(row.get_by_label("Rate 4")).to_be_checked()
+    expect(row.locator(".estimate")).to_have_text("You rated 4")
+    expect(row.get_by_role("img")).to_have_count(0)
     assert row.bounding_box()["y"] == pytest.approx(before, abs=2)
     following = server.post("/v1/recommend", ratings=[{"item_id": items[5]["item_id"], "rating": 4}])
     expect(page.locator("#recommended li:not(.rated) .title")).to_have_text(names(following["items"]))
@@ -220,7 +336,7 @@ def test_variety_tags_more_and_similar_items(page, server):
     similar = server.get("/v1/similar", item_id=first["item_id"], tag="Drama")["items"]
     expect(page.locator("#recommended .title")).to_have_text(names(similar))
     page.get_by_role("button", name="Back to the recommendations").click()
-    expect_list(page, server, diversity=1, tag="Drama")
+    expect_list(page, server, diversity=1, tag="Drama", n=20)
 
 
 def test_without_ratings_items_are_picked(page, clicks_server):
@@ -233,6 +349,7 @@ def test_without_ratings_items_are_picked(page, clicks_server):
     expect(page.locator("main")).not_to_contain_text(
         re.compile("rating|predicted", re.I), use_inner_text=True
     )
+    expect(page.get_by_text("trained without ratings, so it predicts none")).to_be_visible()
     look_up(page, "2")
     expect(page.locator("#history-heading")).to_have_text(re.compile(r"User 2 has \d+ events"))
 
@@ -245,6 +362,8 @@ def test_an_open_page_follows_a_new_model_with_half_stars_and_no_titles(page, se
         version = recsys.train(halves, sweeps=3, epochs=1).save(own_run).name
         expect(page.locator("#model")).to_have_text(f"Model {version}")
         expect_list(page, server)
+        page.locator("#mine-heading").click()
+        page.get_by_role("button", name="It is the same data").click()
         expect(page.locator("#mine")).to_contain_text("Not used: this model has no rating of 5.")
 
         page.get_by_label("Search item ids").fill("7")
@@ -271,7 +390,7 @@ def test_the_page_asks_for_the_key_once(page, learned_server):
     page.goto(learned_server.url)
     page.get_by_label("API key").fill("wrong")
     page.keyboard.press("Enter")
-    expect(page.get_by_role("alert")).to_have_text("That key was refused.")
+    expect(page.locator("#key-form").get_by_role("alert")).to_have_text("That key was refused.")
     page.get_by_label("API key").fill("open-sesame")
     page.keyboard.press("Enter")
     rate(page, 33)
