@@ -79,6 +79,8 @@ function fillInputs() {
   $("search").value = state.q;
   $("user").value = state.user;
   $("variety").value = state.variety || 0;
+  $("value").value = state.value;
+  if (state.seen || state.field) $("more-filters").open = true;
 }
 
 function on(id, type, action) {
@@ -119,8 +121,9 @@ on("key-form", "submit", () => {
 on("search", "input", (q) => change({ q, rows: { ...state.rows, found: FIRST_ROWS.found } }, "search"));
 on("search-form", "submit", () => $("found-heading").focus());
 on("user-form", "submit", () => lookUp($("user").value.trim()));
-on("tag", "change", (tag) => change({ tag }, "tag"));
-on("variety", "change", (variety) => change({ variety }, "variety"));
+for (const name of ["tag", "variety", "seen", "by", "field", "comparison", "value"]) {
+  on(name, "change", (value) => change({ [name]: value }, name));
+}
 on("skip", "click", () => $("recommended-heading").focus());
 on("retry", "click", check);
 onPress("mine-clear", "mine", removeAll);

@@ -1,7 +1,8 @@
 // The four panels. Each asks the service for what the state calls for, and draws the last answer that it got.
 // Headings and notes describe that answer, not the one that is awaited, so they never contradict the rows.
 
-import { $, element, fill, write } from "./dom.js";
+import { $, fill, write } from "./dom.js";
+import { chosenFilters, drawFilters } from "./filters.js";
 import { entryFor, foreign, idsToCheck, load, mine } from "./mine.js";
 import { historyRow, itemRow, nameOf, recommendedRow, short } from "./rows.js";
 import { state } from "./state.js";
@@ -92,9 +93,9 @@ export function drawHistory(question, model) {
   $("history-more").hidden = events.length <= state.rows.history;
 }
 
-function listRequest(model, tag, used) {
+function listRequest(model, used) {
   // One more than is shown, which tells whether there are more.
-  const filters = { n: atMost(state.rows.recommended + 1), ...(tag && { tag }) };
+  const filters = { n: atMost(state.rows.recommended + 1), ...chosenFilters(model) };
   if (state.similar) return { route: "similar", query: { item_id: state.similar, ...filters } };
 
   const ratings = used.filter(isRated).map(({ item_id, rating }) => ({ item_id, rating }));
@@ -109,6 +110,7 @@ function listNote({ asked, answer }, model) {
   const noun = model.scale ? "rating" : "pick";
   const used = asked.used.length - (answer.unknown_items?.length ?? 0);
   if (answer.items.length === 0) return "No item is left to show.";
+  if (asked.similar && asked.by && model.has_baskets) return "Those most often taken with it come first.";
   if (asked.similar) return "The most alike come first.";
   if (asked.user && answer.user_known) return `From their history alone. Your own ${noun}s play no part.`;
   if (asked.user) return "The model has learned nothing about them, so this is a newcomer's list.";
@@ -124,22 +126,11 @@ function reasonsNote({ asked, answer }, { scale }) {
   return `No reasons are shown. A reason is ${reason} that did much to bring the listed one.`;
 }
 
-/** The service knows more tags than the model's description lists, and takes them in any letter case. */
-function chosenTag({ tags }) {
-  return tags.find((tag) => tag.toLowerCase() === state.tag.toLowerCase()) ?? state.tag;
-}
-
 export function drawRecommended(question, model) {
-  const tag = chosenTag(model);
   const used = mine.filter((entry) => fits(entry, model.scale));
-  question.ask({ ...listRequest(model, tag, used), version: model.model }, { ...state, used });
+  question.ask({ ...listRequest(model, used), version: model.model }, { ...state, used });
 
-  const tags = [...new Set(["", ...model.tags, tag])];
-  fill("tag", tags.map((value) => element("option", { value }, value || "Any")));
-  if ($("tag").value !== tag) $("tag").value = tag; // setting it would disturb an open menu
-  $("tag-filter").hidden = tags.length === 1;
-  write("filter-error", question.status === 422 ? question.error : "");
-  $("variety-filter").hidden = Boolean(state.similar);
+  drawFilters(model, question.status === 422 ? question.error : "");
   $("similar-clear").hidden = !state.similar;
   $("user-clear").hidden = !state.user || Boolean(state.similar);
   if (!question.answer) return;

@@ -121,11 +121,24 @@ function prediction({ rating, std, probabilities }, levels) {
   ];
 }
 
-function because(reasons = []) {
-  const names = reasons.map((reason) =>
-    reason.rating === undefined ? nameOf(reason) : `the ${short(reason.rating)} for ${nameOf(reason)}`,
-  );
-  return names.length > 0 && `Because of ${names.join(" and ")}`;
+const times = (count) => `${count.toLocaleString("en")} times`;
+const inBrackets = (...parts) => (parts.some(Boolean) ? ` (${parts.filter(Boolean).join(", ")})` : "");
+
+function ownPast({ count, kind }, who) {
+  return `${who} had this ${count > 1 ? times(count) : "before"}${inBrackets(kind)}`;
+}
+
+function otherItem(reason) {
+  const name = reason.rating === undefined ? nameOf(reason) : `the ${short(reason.rating)} for ${nameOf(reason)}`;
+  return name + inBrackets(reason.kind, reason.count > 1 && times(reason.count));
+}
+
+/** Where people come back to an item, a reason may name the listed item itself. */
+function because({ item_id, reasons = [] }, who) {
+  const past = reasons.filter((reason) => reason.item_id === item_id).map((reason) => ownPast(reason, who));
+  const others = reasons.filter((reason) => reason.item_id !== item_id).map(otherItem);
+  const parts = others.length ? [...past, `of ${others.join(" and ")}`] : past;
+  return parts.length > 0 && `Because ${parts.join(", and ")}`;
 }
 
 /** Another user's list cannot be rated. */
@@ -136,7 +149,7 @@ export function recommendedRow(item, index, { scale, levels, own }) {
     { class: Boolean(entry) && "rated" },
     heading(item, "recommended"),
     ...(scale && entry?.rating !== undefined ? [figure("You rated", short(entry.rating))] : prediction(item, levels)),
-    hint(because(item.reasons), "reasons"),
+    hint(because(item, own ? "you" : "they"), "reasons"),
     own && controls(item, scale, "recommended", { item, index }),
   );
 }
@@ -147,6 +160,8 @@ export function historyRow(event) {
     event,
     {},
     title(event),
+    event.kind && element("small", {}, event.kind),
+    event.count > 1 && element("small", {}, times(event.count)),
     SOURCES[event.source] && element("span", { class: "badge" }, SOURCES[event.source]),
     day && element("small", {}, day),
     event.rating !== undefined && element("strong", {}, short(event.rating)),

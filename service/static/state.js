@@ -1,6 +1,6 @@
 // What the visitor is looking at. Each view has an address, and an entry of the browser's history.
 
-const VIEW = ["q", "user", "similar", "tag", "variety"];
+const VIEW = ["q", "user", "similar", "tag", "variety", "seen", "by", "field", "comparison", "value"];
 
 export const FIRST_ROWS = { found: 5, recommended: 10, history: 8 };
 
