@@ -1,6 +1,8 @@
 """The exceptions that callers need to catch."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 
 ON_COMMAND_LINE = ContextVar("on_command_line", default=False)
@@ -19,6 +21,9 @@ class RecsysError(ValueError):
     Write options in it as flags, and shell commands in backticks. Python's users read keywords instead.
     """
 
+    field: str | None = None
+    """The part of a request that is at fault, if one is."""
+
     def __str__(self) -> str:
         return spelled(super().__str__())
 
@@ -29,6 +34,16 @@ class DivergedError(RecsysError):
 
 class RefusedError(RecsysError):
     """A model was trained, but failed a check, so it was not made the current version."""
+
+
+@contextmanager
+def about(field: str) -> Iterator[None]:
+    """Lays any complaint in the block to this field of a request."""
+    try:
+        yield
+    except RecsysError as error:
+        error.field = error.field or field
+        raise
 
 
 def spelled(text: str) -> str:

@@ -77,6 +77,15 @@ class Histories:
         _clear_repeats(self.starts, items, found, scratch(items.max(initial=0) + 1))
         return found
 
+    def one_for_each_pair(self, among: Array) -> Array:
+        """What the rating model sees: each rating, and for any other pair the first event under a mask."""
+        rated = ~self.ratings.isnan().numpy()
+        if rated.all():
+            return rated
+        keys = pair_keys(self.owners().numpy(), self.items.numpy())
+        chosen: Array = rated | (self.firsts(among & ~rated) & ~np.isin(keys, keys[rated]))
+        return chosen
+
     def rows(self) -> Rows:
         return Rows(self.starts, self.items, self.ratings)
 
@@ -86,6 +95,14 @@ class Histories:
 
     def gather(self, starts: Tensor, events: Tensor) -> "Histories":
         return Histories(starts, *(_selected(column, events) for column in self.columns))
+
+
+def pair_keys(owners: Array, items: Array, *further: Array) -> Array:
+    """One integer for each pair. With further columns, a hash of the pair and of those."""
+    keys: Array = owners.astype(np.int64) << 32 | items
+    for column in further:
+        keys = (keys ^ keys >> 29) * 0x5851F42D4C957F2D + column.astype(np.float64).view(np.int64)
+    return keys
 
 
 def _selected(column: Tensor, events: Tensor) -> Tensor:

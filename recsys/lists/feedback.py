@@ -4,10 +4,12 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from pydantic import BaseModel
 
 from recsys.compute.compiled import Array
 from recsys.compute.histories import Histories
+from recsys.data.events import Events
 from recsys.data.kinds import Kinds
 from recsys.data.times import YEAR_1980
 from recsys.rating.scale import Scale
@@ -58,6 +60,24 @@ class Feedback(BaseModel, frozen=True):
     def has_clock(self) -> bool:
         """Whether the times of different users can be compared, as trends need."""
         return self.timing in ("order", "dates")
+
+    def columns(self, events: Events, items: Array) -> list[Array]:
+        """The events as `Histories` holds them, with these rows for their items. A missing column takes no memory."""
+        kinds = None
+        if events.kinds is not None:
+            codes = np.array([kind_code(self.kinds, name) for name in events.kinds.categories], np.int16)
+            kinds = codes[events.kinds.codes]
+        given = events.times, events.weights, kinds, events.sessions
+        absent = np.float64("nan"), np.float32(1), np.int16(OTHER_GOAL), np.int64(0)
+        filled = (
+            as_strided(np.array([default]), (len(events),), (0,)) if column is None else column
+            for column, default in zip(given, absent, strict=True)
+        )
+        return [items.astype(np.int32, copy=False), events.ratings, *filled]
+
+    def histories(self, events: Events, item_rows: Array) -> Histories:
+        """One for each user of the events, and an empty one. `item_rows` has ours for each of their items."""
+        return Histories.of(events.user_rows, self.columns(events, item_rows[events.item_rows]), len(events.users) + 1)
 
     def on_clock(self, times: Array) -> Array:
         """Which events can make a trend. Those that come after training always have a date."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from recsys.compute.compiled import Array, compiled
-from recsys.compute.histories import Histories
+from recsys.compute.histories import Histories, pair_keys
 from recsys.lists.feedback import FIRST_NAMED, Feedback
 from recsys.lists.popularity import Popularity
 
@@ -40,7 +40,7 @@ class Queries:
         starts, items = histories.starts.numpy(), histories.items.numpy()
         strengths, rejected = feedback.strengths(histories), feedback.rejections(histories)
         if rejected.any() and histories.ratings.isnan().any():  # a refund undoes its purchase
-            pairs = histories.owners().numpy().astype(np.int64) << 32 | items
+            pairs = pair_keys(histories.owners().numpy(), items)
             rejected = np.isin(pairs, pairs[rejected])
             strengths[rejected] = 0
         parts = {"whole": strengths}

@@ -1,6 +1,6 @@
 """The half of a model that predicts ratings: rows, histories and moments in, distributions out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
@@ -50,7 +50,18 @@ class Rater:
         network.head.layout.bias(embeddings).add_(biases - self.baseline.users[users])
         return Tastes(embeddings, network.mean_residuals[users], histories, residuals)
 
-    def surprises(self, users: Tensor, items: Tensor, ratings: Tensor) -> Tensor:
+    def of_users(self, rows: Tensor, events: Tensor) -> "Rater":
+        """With only these rows of the users' tables, whose events are those under a mask."""
+        old = self.network
+        tables = old.users.weight[rows], old.items.weight, old.mean_residuals[rows]
+        return Rater(
+            RatingNetwork(*tables, old.neighbourhoods, old.head, old.scale),
+            self.residuals[events],
+            Baseline(self.baseline.users[rows], self.baseline.items),
+            self.fold_in and replace(self.fold_in, features=self.fold_in.features[rows]),
+        )
+
+    def residuals_of(self, users: Tensor, items: Tensor, ratings: Tensor) -> Tensor:
         """How far each new rating is from the fitted tables' dot product, standardised."""
         network = self.network
         passes = zip(users.split(PAIRS_PER_PASS), self._table_rows(items).split(PAIRS_PER_PASS), strict=True)
@@ -58,29 +69,29 @@ class Rater:
         return network.scale.standardise(ratings) - torch.cat(dots)
 
     def probabilities(
-        self, tastes: Tastes, owners: Tensor, items: Tensor, moments: Tensor, news: Tensor
+        self, tastes: Tastes, owners: Tensor, items: Tensor, moments: Tensor, updates: Tensor
     ) -> Tensor:
         """The distribution [levels, pairs] for each pair of one of `tastes` and an item, at its moment.
 
-        `news` [pairs] is how far the item's bias has moved since training.
+        `updates` [pairs] is how far the item's bias has moved since training.
         """
         if len(owners) <= PAIRS_PER_PASS:
-            return self._probabilities(tastes, owners, items, moments, news)
+            return self._probabilities(tastes, owners, items, moments, updates)
         found = torch.empty(len(self.network.head.levels), len(owners))
         # In order of owner, each history is read in one pass alone.
         order = owners.argsort() if self._has_moods(tastes, owners, moments) else None
         for first in range(0, len(owners), PAIRS_PER_PASS):
             span = slice(first, first + PAIRS_PER_PASS)
             part = span if order is None else order[span]
-            found[:, part] = self._probabilities(tastes, owners[part], items[part], moments[part], news[part])
+            found[:, part] = self._probabilities(tastes, owners[part], items[part], moments[part], updates[part])
         return found
 
     def _probabilities(
-        self, tastes: Tastes, owners: Tensor, items: Tensor, moments: Tensor, news: Tensor
+        self, tastes: Tastes, owners: Tensor, items: Tensor, moments: Tensor, updates: Tensor
     ) -> Tensor:
         network, head, items = self.network, self.network.head, self._table_rows(items)
         item_rows = network.items.weight.index_select(0, items)
-        head.layout.bias(item_rows).add_(news)
+        head.layout.bias(item_rows).add_(updates)
         local = network.neighbourhoods.local(tastes.mean_residuals, owners, items)
         inputs = pair_inputs(head.layout, tastes.embeddings.index_select(0, owners), item_rows, local)
         moods = None

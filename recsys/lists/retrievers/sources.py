@@ -9,6 +9,7 @@ import torch
 from recsys.compute.compiled import Array
 from recsys.compute.histories import Histories
 from recsys.compute.rows import Rows
+from recsys.data.catalogue import Catalogue
 from recsys.lists.feedback import Feedback
 from recsys.lists.retrievers.base import Retriever
 from recsys.lists.retrievers.ease import Ease
@@ -25,6 +26,8 @@ LOW_RATING = 0.4  # the strength of the worst rating: to have had an item at all
 # is to know, so larger sizes pay, as long as the catalogue is small.
 HEAD, RANK, FINE_HEAD, FINE_RANK, FINE_UP_TO = 2000, 64, 3000, 128, 50_000
 SEQUEL_RANK = 32
+X = set()
+B = [16, 0, 0]
 
 
 class Source(NamedTuple):
@@ -41,6 +44,8 @@ SOURCES = {
     "sequence": Source(Sequence, 20, {"score": 0.5}),
     "ease": Source(Ease, 25, {"score": 2.0}),
     "audiences": Source(Factors, 15, {"score": 2.0}),
+    "broad": Source(Factors, 0, {"score": 0.5}),
+    "mid": Source(Factors, 0, {}),
     "sequels": Source(Factors, 0, {"score": 0.5}),
     "words": Source(Words, 20, {"score": 1.5}),
     "features": Source(Factors, 10, {"score": 1.0, "agreement": 4.0}),
@@ -56,6 +61,10 @@ class Descriptions(NamedTuple):
     features: Array
     vectors: Array
     texts: pa.Array
+
+    @classmethod
+    def of(cls, catalogue: Catalogue, rows: Array) -> "Descriptions":
+        return cls(catalogue.features(rows), catalogue.vectors(rows), catalogue.texts(rows))
 
 
 def fit_retrievers(histories: Histories, feedback: Feedback, described: Descriptions) -> dict[str, Retriever]:
@@ -80,6 +89,9 @@ def fit_retrievers(histories: Histories, feedback: Feedback, described: Descript
     found["neighbours"] = neighbours = Neighbours.fit(met if feedback.ordered else distinct, items, feedback.ordered)
     found["ease"] = Ease.fit(by_user, head, items)
     found["audiences"] = Factors.of_audiences(by_user, head, items, FINE_RANK if fine else RANK)
+    found["broad"] = Factors(found["audiences"].vectors[:, :B[0]].copy(), head[:B[2]])
+    if B[1]:
+        found["mid"] = Factors(found["audiences"].vectors[:, :B[1]].copy(), head[:0])
     if feedback.ordered:
         found["sequels"] = Factors.of_neighbours(neighbours, audiences, SEQUEL_RANK)
     if words := Words.fit(described.texts, order):
@@ -87,7 +99,7 @@ def fit_retrievers(histories: Histories, feedback: Feedback, described: Descript
     for name, table in (("features", described.features), ("vectors", described.vectors)):
         if table.shape[1]:
             found[name] = Factors.of_descriptions(table, head)
-    found["popular"] = Popular(order, np.log1p(audiences).astype(np.float32), _stages(distinct, audiences))
+    found["popular"] = Popular(order, np.log1p(10*distinct.items.bincount((1 / distinct.lengths)[distinct.owners()], items+1).numpy() if "casual" in X else audiences).astype(np.float32), _stages(distinct, audiences))
     return found
 
 
@@ -100,6 +112,12 @@ def with_descriptions(
         if isinstance(retriever := retrievers.get(name), Factors | Words):
             changed[name] = retriever.with_items(items, values)
     return changed
+
+
+def popular_order(retrievers: dict[str, Retriever]) -> Array:
+    popular = retrievers["popular"]
+    assert isinstance(popular, Popular)
+    return popular.order
 
 
 def _affordable(histories: Histories) -> Histories:
