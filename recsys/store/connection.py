@@ -2,14 +2,14 @@
 
 import json
 import shutil
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from time import monotonic, sleep
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import sqlalchemy as sa
@@ -17,11 +17,13 @@ import sqlalchemy as sa
 from recsys.errors import RecsysError
 from recsys.store.address import database_url, without_secrets
 
+TEXT, INTEGER, FLOAT = pa.string(), pa.int64(), pa.float64()
 CONNECT_SECONDS = 3
 LOCK_SECONDS = 2
 _LONGEST_READ_SECONDS = 60
 _ROWS_AT_ONCE = 50_000
-_POSTGRESQL_TYPES = {pa.string(): "text", pa.int64(): "bigint", pa.float64(): "float8"}
+_SQLITE_PARAMETERS = 32_766  # the most that one statement takes
+_POSTGRESQL_TYPES = {INTEGER: "bigint", FLOAT: "float8"}
 
 
 class StoreError(RecsysError):
@@ -39,7 +41,7 @@ class BusyError(StoreError):
 @dataclass(frozen=True)
 class _Dialect:
     begin: Mapping[str, tuple[str, ...]]
-    """A `read` sees one moment throughout. Only one process at a time can be in a `create`."""
+    """A `read` sees one moment throughout. Writes take turns, and so do `create`s."""
     joined_text: str
     json_array: str
 
@@ -62,7 +64,10 @@ _POSTGRESQL = _Dialect(
         "write": (
             f"{_READ_COMMITTED}; SET LOCAL lock_timeout = '{LOCK_SECONDS}s'; "
             # A replica that freezes during its turn must not block the others for good.
-            "SET LOCAL idle_in_transaction_session_timeout = '10s'",
+            "SET LOCAL idle_in_transaction_session_timeout = '10s'; "
+            # A plan that scans a small table for each row turns quadratic as the write makes it grow.
+            "SET LOCAL enable_seqscan = off; SET LOCAL jit = off; "
+            "SELECT 1 FROM recsys_store FOR UPDATE",
         ),
         "create": (_READ_COMMITTED, "SELECT pg_advisory_xact_lock(hashtext('recsys_store'))"),
     },
@@ -84,29 +89,48 @@ class Transaction:
     def execute_over(self, columns: Mapping[str, Any], sql: str) -> None:
         """Runs `sql`, in which `{given}` is a table with these columns. NaN becomes NULL."""
         table = pa.table({name: pa.array(values, from_pandas=True) for name, values in columns.items()})
-        for batch in table.to_batches(_ROWS_AT_ONCE):
-            lists = tuple(column.to_pylist() for column in batch.columns)
+        size = _SQLITE_PARAMETERS // len(columns) if self._dialect is _SQLITE else _ROWS_AT_ONCE
+        for batch in table.to_batches(size) if len(table) else ():
+            values = tuple(column.to_pylist() for column in batch.columns)
             if self._dialect is _SQLITE:
-                given = f"(SELECT {', '.join(f'? AS {name}' for name in columns)}) AS given"
-                self.connection.exec_driver_sql(sql.format(given=given), list(zip(*lists, strict=True)))
+                # `executemany` gives up the GIL at each row, which made it up to 50 times slower beside a
+                # busy thread, while every other writer waited.
+                names = ", ".join(f"column{n} AS {name}" for n, name in enumerate(columns, 1))
+                row = f"({','.join('?' * len(columns))})"
+                given = f"(SELECT {names} FROM (VALUES {','.join([row] * len(batch))})) AS given"
+                values = tuple(chain.from_iterable(zip(*values, strict=True)))
             else:
                 arrays = (f"%b::{_POSTGRESQL_TYPES.get(kind, 'text')}[]" for kind in batch.schema.types)
                 given = f"unnest({', '.join(arrays)}) AS given ({', '.join(columns)})"
-                self.connection.exec_driver_sql(sql.format(given=given), lists)
+            self.connection.exec_driver_sql(sql.format(given=given), values)
 
-    def columns(self, texts: Sequence[str], numbers: Sequence[str], source: str) -> list[Any]:
-        """The columns of `source`: an Arrow array for each text, then float64s, with NaN for NULL.
+    def table(self, types: Mapping[str, pa.DataType], source: str) -> pa.Table:
+        """These columns of `source`, in any order of rows. A NULL float is NaN. An integer cannot be NULL.
 
         The database joins each column into one value. Fetching rows takes three to four times as long.
         """
-        selected = [self._dialect.json_array.format(text) for text in texts]
-        selected += [self._dialect.joined_text.format(f"coalesce(CAST({n} AS TEXT), 'nan')") for n in numbers]
-        row = self.execute(f"SELECT {', '.join(selected)} FROM {source}").one()
-        found = [pa.array(json.loads(joined or "[]"), pa.string()) for joined in row[: len(texts)]]
-        for joined in row[len(texts) :]:
-            values = pc.split_pattern(pa.array([joined], pa.string()), ",").flatten()
-            found.append(np.asarray(values.cast(pa.float64())))
-        return found
+        as_text = {
+            TEXT: self._dialect.json_array,
+            INTEGER: self._dialect.joined_text.format("CAST({} AS TEXT)"),
+            FLOAT: self._dialect.joined_text.format("coalesce(CAST({} AS TEXT), 'nan')"),
+        }
+        selected = ", ".join(as_text[kind].format(name) for name, kind in types.items())
+        row, columns = self.execute(f"SELECT {selected} FROM {source}").one(), {}
+        for (name, kind), joined in zip(types.items(), row, strict=True):
+            if kind == TEXT:
+                columns[name] = pa.array(json.loads(joined or "[]"), TEXT)
+            else:
+                columns[name] = pc.split_pattern(pa.array([joined], TEXT), ",").flatten().cast(kind)
+        return pa.table(columns)
+
+    def indexed_by(self, index: str) -> str:
+        """A clause that keeps SQLite from scanning a table that was small when it was last analysed."""
+        return f"INDEXED BY {index}" if self._dialect is _SQLITE else ""
+
+    def keep_no_statistics(self, table: str, column: str) -> None:
+        """PostgreSQL copies samples of a column to pg_stats. Restating its type drops those that it has."""
+        if self._dialect is _POSTGRESQL:
+            self.execute(f"ALTER TABLE {table} ALTER {column} TYPE text, ALTER {column} SET STATISTICS 0")
 
 
 class Database:

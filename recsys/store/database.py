@@ -1,20 +1,21 @@
-"""The store: events, changes to the catalogue and erasures.
+"""The store: a log of events, changes to the catalogue, erasures, and the lists that were shown.
 
-Every write first increments one counter, and holds that row's lock until it commits. Revisions therefore
-become visible in order, which a PostgreSQL sequence does not promise, and a reader that asks for "everything
-after revision r" misses nothing.
+Writes take turns, and each has a revision: its time in microseconds, or one more than the last if that is
+later. Revisions therefore become visible in order, and never come again after a restore from a backup.
 """
 
+import logging
 import os
 import secrets
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from time import monotonic, sleep
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import sqlalchemy as sa
 
 from recsys.data.events import Events
@@ -22,18 +23,24 @@ from recsys.data.ids import Id, canonical_id
 from recsys.errors import RecsysError
 from recsys.store.connection import BusyError, Database, MissingError, StoreError, Transaction
 from recsys.store.erasures import Erasures
-from recsys.store.reading import Changes, Cursor, Reader, all_events
-from recsys.store.schema import FORMAT_VERSION, Bounds, tables
-from recsys.store.writing import Writer, checked_events, checked_items
+from recsys.store.lists import ShownList, drop_expired_lists, read_lists, write_lists
+from recsys.store.migration import create_tables, migrate
+from recsys.store.reading import Changes, Cursor, Reader
+from recsys.store.schema import FORMAT_VERSION, Bounds
+from recsys.store.writing import Writer, checked_items, event_rows
+
+logger = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 
+STALLED_SECONDS = 30  # On a busy machine, one healthy write can take many seconds.
 _PROBE_BYTES = 2**20
 _LONGEST_MIGRATION_SECONDS = 1800
+_READING_THREADS = 4
 
 
 class RatingStore:
-    """At most one event for each (user, item). Each write is one transaction, on disk when it returns."""
+    """Each write is one transaction, on disk when it returns."""
 
     def __init__(self, url: str | os.PathLike[str]) -> None:
         """`url` is a SQLite file's path, or a `sqlite:///` or `postgresql://` URL. Nothing connects yet."""
@@ -60,34 +67,48 @@ class RatingStore:
         self.put_events(Events.from_ids([user for user, _ in ratings], [item for _, item in ratings], values))
 
     def put_events(self, events: Events, scale: Bounds | None = None) -> None:
-        """Stores all of the events, or none. One without a time gets the present one.
+        """Appends the events that are no retries, all or none. One without a time gets the present one.
 
         `scale` is the lowest and the highest rating of the model that accepts them.
         """
-        if len(checked := checked_events(events)):
-            self._write(lambda writer: writer.put_events(checked, scale))
+        if len(events):
+            rows = event_rows(events)
+            self._write(lambda now: Writer(now, len(rows)).put_events(rows, scale))
 
     def put_items(self, items: Iterable[Mapping[str, Any]]) -> None:
         """Each has an `item_id`, and any of `title`, `tags`, `features` and `available`. The others stay."""
         if checked := checked_items(items):
-            self._write(lambda writer: writer.put_items(checked))
+            self._write(lambda now: Writer(now).put_items(checked))
+
+    def put_lists(self, rows: Iterable[ShownList]) -> None:
+        """Records lists that were shown. This makes no revision, so followers do not notice it."""
+        if shown := [ShownList(*row) for row in rows]:
+            self._write(lambda now: write_lists(now, shown))
 
     def delete(self, user_id: Id, item_id: Id | None = None) -> int:
-        """Deletes one stored event, or all of a user's, and returns how many there were."""
+        """Deletes a user's stored events of one item, or of all, and returns how many there were."""
         user, item = canonical_id(user_id), None if item_id is None else canonical_id(item_id)
-        return self._write(lambda writer: writer.delete(user, item))
+        return self._write(lambda now: Writer(now).delete(user, item))
 
     def forget(self, user_id: Id) -> int:
         """Erases a user, whether or not the store knows them. Returns how many events it held of theirs."""
         user = canonical_id(user_id)
-        deleted = self._write(lambda writer: writer.forget(user))
+        deleted = self._write(lambda now: Writer(now).forget(user))
         self._database.empty_log()
         return deleted
 
+    def restore_erasures(self, erasures: Erasures) -> int:
+        """Writes back the erasures that a restore from a backup has undone, and returns how many."""
+        if not erasures.missing_from(self.erasures()):
+            return 0
+        count = self._write(lambda now: Writer(now).restore_erasures(erasures.missing_from(now.erasures())))
+        logger.warning("The store %s had lost %d of its erasures. They were made again.", self.name, count)
+        self._database.empty_log()
+        return count
+
     def read(self) -> Events:
-        """Every event, sorted here so that no database's order changes what a seed trains."""
-        events = all_events(self._read)
-        return events.take(np.lexsort((events.item_rows, events.user_rows)))
+        """Every event, in the order of the log."""
+        return self._everything().events
 
     def items(self) -> list[dict[str, Any]]:
         """Each item that was put, with the fields that it has been given."""
@@ -96,10 +117,21 @@ class RatingStore:
     def erasures(self) -> Erasures:
         return self._read(Reader.erasures)
 
+    def lists(self, since_time: float | None = None) -> pd.DataFrame:
+        """The lists that were shown, oldest first: the fields of `ShownList`, and `user_digest`.
+
+        That tells users apart. A list keeps no id, so `user_id` is missing for one who never had an event.
+        """
+        return self._read(lambda now: read_lists(now, since_time))
+
     def changes(self, since: Cursor | None = None) -> Changes | None:
         """What was written after `since`, or None if nothing was. Everything, if `since` is not known."""
-        found = self._read(lambda now: now.changes(since))
-        return replace(found, events=all_events(self._read)) if found and found.complete else found
+        with self._reading() as now:
+            if since == now.cursor:
+                return None
+            if since is not None and now.position_after(since) is not None:
+                return now.changes(since)
+        return self._everything()
 
     def count_of_other_scales(self, scale: Bounds) -> int:
         """How many ratings lie within `scale`, but were accepted on another, such as a 4 of 5 within 0-10."""
@@ -110,10 +142,10 @@ class RatingStore:
         if not self._database.has_room(_PROBE_BYTES):
             raise StoreError(f"The disk of the ratings store {self.name} is full.")
 
-        def probe(writer: Writer) -> None:
+        def probe(now: Reader) -> None:
             filler = secrets.token_hex(_PROBE_BYTES // 2)
-            writer.transaction.execute("INSERT INTO recsys_probe VALUES (:filler)", filler=filler)
-            writer.transaction.execute("DELETE FROM recsys_probe")
+            now.transaction.execute("INSERT INTO recsys_probe VALUES (1, :filler)", filler=filler)
+            now.transaction.execute("DELETE FROM recsys_probe")
 
         if by_writing:
             self._write(probe)
@@ -121,28 +153,47 @@ class RatingStore:
     def close(self) -> None:
         self._database.close()
 
-    def _read(self, query: Callable[[Reader], Result]) -> Result:
-        with self._database.transaction("read") as transaction:
-            return query(self._reader(transaction))
+    def _everything(self) -> Changes:
+        """Parts of the log are read side by side, and only read again if a deletion came between them."""
 
-    def _write(self, change: Callable[[Writer], Result]) -> Result:
+        def part(positions: range) -> pa.Table:
+            return self._read(lambda now: now.part(positions))
+
+        start, ranges = self._read(lambda now: (now.cursor, now.ranges()))
+        with ThreadPoolExecutor(_READING_THREADS) as pool:
+            parts = list(pool.map(part, ranges))
+        with self._reading() as now:
+            if now.cursor != start:
+                if (end := now.position_after(start)) is not None and not now.deleted_since(start):
+                    parts.append(now.part(range(end, now.next_position)))
+                else:
+                    parts = [now.part(positions) for positions in now.ranges()]
+            return now.everything(parts)
+
+    @contextmanager
+    def _reading(self) -> Iterator[Reader]:
+        with self._database.transaction("read") as transaction:
+            yield self._reader(transaction)
+
+    def _read(self, query: Callable[[Reader], Result]) -> Result:
+        with self._reading() as now:
+            return query(now)
+
+    def _write(self, change: Callable[[Reader], Result]) -> Result:
         """Waits for its turn for as long as the writers ahead of it keep committing."""
-        waited_at = None
+        last_seen, deadline = None, 0.0
         while True:
             try:
                 with self._database.transaction("write") as transaction:
-                    transaction.execute("UPDATE recsys_store SET revision = revision + 1")
-                    now = self._reader(transaction)
-                    if now.format_version == FORMAT_VERSION:
-                        writer = Writer(transaction, now.revision, now.digest_key)
-                        writer.log_revision()
-                        return change(writer)
+                    if (now := self._reader(transaction)).format_version == FORMAT_VERSION:
+                        drop_expired_lists(transaction)
+                        return change(now)
                 self.create()
             except BusyError:
-                revision = self._read(lambda now: now.revision)
-                if revision == waited_at:
+                if (revision := self._read(lambda now: now.revision)) != last_seen:
+                    last_seen, deadline = revision, monotonic() + STALLED_SECONDS
+                elif monotonic() > deadline:
                     raise
-                waited_at = revision
 
     def _create(self) -> None:
         with suppress(MissingError):
@@ -151,9 +202,9 @@ class RatingStore:
         # One transaction: whenever this is killed, the store is whole in one format or the other.
         with self._database.transaction("create") as transaction:
             if not sa.inspect(transaction.connection).has_table("recsys_store"):
-                _make_tables(transaction)
-            elif (old := self._reader(transaction)).format_version == 1:
-                _migrate(transaction, old)
+                create_tables(transaction)
+            elif (old := self._reader(transaction)).format_version < FORMAT_VERSION:
+                migrate(old)
 
     def _reader(self, transaction: Transaction) -> Reader:
         row = transaction.execute("SELECT * FROM recsys_store").first()
@@ -165,20 +216,3 @@ class RatingStore:
                 f"and this version of recsys reads up to format {FORMAT_VERSION}. Upgrade recsys."
             )
         return Reader(transaction, *row)
-
-
-def _make_tables(transaction: Transaction) -> Writer:
-    tables.create_all(transaction.connection)
-    writer = Writer(transaction, revision=0, key=secrets.token_hex(16))
-    transaction.execute(f"INSERT INTO recsys_store VALUES ({FORMAT_VERSION}, 0, '{writer.key}')")
-    writer.log_revision()
-    return writer
-
-
-def _migrate(transaction: Transaction, old: Reader) -> None:
-    """From format 1, which kept (user_id, item_id, rating) in recsys_ratings."""
-    transaction.execute("DROP TABLE recsys_store")  # first, to shut out servers that still write format 1
-    ratings = old.format_1_ratings().without_repeats()
-    transaction.execute("DROP TABLE recsys_ratings")
-    tables.drop_all(transaction.connection)
-    _make_tables(transaction).put_events(ratings, stamp=False)

@@ -23,12 +23,19 @@ def digests(key: str, ids: Iterable[str]) -> NDArray[np.int64]:
 
 @dataclass(frozen=True)
 class Erasures:
+    """As a field of a pydantic model, it is saved to JSON and read back."""
+
     key: str = field(default="", repr=False)
     by_digest: dict[int, float] = field(default_factory=dict)
     """When each user was last erased, in Unix seconds."""
 
     def __len__(self) -> int:
         return len(self.by_digest)
+
+    def missing_from(self, other: "Erasures") -> dict[int, float]:
+        """Those that `other` lacks, or has with an earlier time. Another store's are never missing."""
+        ours = self.by_digest if self.key == other.key else {}
+        return {digest: time for digest, time in ours.items() if time > other.by_digest.get(digest, -np.inf)}
 
     def times(self, user_ids: Ids) -> NDArray[np.float64]:
         """When each of these users was last erased, or NaN if never."""

@@ -1,23 +1,23 @@
 import math
 import sqlite3
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from recsys.errors import RecsysError
-from recsys.store import RatingStore, StoreError, writing
+from recsys.store import RatingStore, StoreError, connection, database
 
 
 def test_a_pair_holds_its_last_rating_and_ids_stay_text(store, contents):
     odd = "007'); DROP TABLE recsys_events; -- %s :x {y}, \"\\\n é😀"
     store.put({("1", "a"): 1.0, (odd, "007"): 0.5, ("NULL", odd): 2})
     store.put({(1, "a"): 4.5})
-    ratings = {pair: rating for pair, (rating, *_) in contents(store.read()).items()}
+    latest = contents(store.read().with_latest_ratings())
+    ratings = {pair: rating for pair, (rating, *_) in latest.items()}
     assert ratings == {(odd, "007"): 0.5, ("1", "a"): 4.5, ("NULL", odd): 2}
     assert store.delete("NULL", odd) == 1
 
@@ -35,42 +35,6 @@ def test_an_event_has_the_clients_time_or_else_the_servers(store, events, conten
     assert held["u", "b"] == (None, pytest.approx(before, abs=time.time() - before), 2.5)
 
 
-@pytest.mark.parametrize(
-    ("first", "second", "held"),
-    [
-        ((3, 10), (5, 20), (5, 20, 1)),
-        ((3, 10), (5, 10), (5, 10, 1)),
-        ((3, 20), (5, 10), (3, 20, 1)),
-        ((3, 10), (3, None), (3, 10, 1)),
-        ((3, 10), (None, 20, 7), (3, 10, 1)),
-        ((None, 20, 7), (3, 10), (3, 10, 7)),
-        ((None, 10, 2), (None, 20, 3), (None, 20, 5)),
-        ((None, 20, 3), (None, 10, 2), (None, 20, 3)),
-        ((None, 10, 2), (None, None, 3), (None, 10, 3)),
-    ],
-)
-def test_what_a_second_event_does_to_a_pair(store, events, contents, first, second, held):
-    for values in first, second:
-        store.put_events(events(("u", "a", *values)))
-    assert contents(store.read()) == {("u", "a"): held}
-
-
-def test_sending_a_request_again_changes_nothing(store, events, contents):
-    ratings, times = st.sampled_from([None, 1, 4.3]), st.sampled_from([None, 10, 20, 4e9])
-    event = st.tuples(st.just("u"), st.sampled_from("ab"), ratings, times, st.sampled_from([1, 2.1]))
-
-    @given(st.lists(st.lists(event, min_size=1, max_size=3), min_size=1, max_size=3))
-    def send_each_twice(requests):
-        store.delete("u")
-        for request in requests:
-            store.put_events(events(*request))
-            once = contents(store.read())
-            store.put_events(events(*request))
-            assert contents(store.read()) == once
-
-    send_each_twice()
-
-
 @pytest.mark.parametrize("rating", [math.nan, math.inf, 1e300, None, "good"])
 def test_a_rating_that_is_not_finite_is_refused_with_the_rest(store, rating):
     with pytest.raises(RecsysError, match="finite"):
@@ -86,11 +50,24 @@ def test_an_impossible_event_is_refused(store, events, event):
         store.put_events(events(event))
 
 
-def test_fields_that_are_left_out_of_an_item_stay(store):
+def test_fields_that_are_left_out_of_an_item_stay(store, clock):
+    clock.now += 5
     store.put_items([{"item_id": 1, "title": "Café 😀", "tags": ["a"], "features": {"year": 1999}}])
     store.put_items([{"item_id": "1", "available": False}, {"item_id": "2"}, {"item_id": 1.0, "tags": []}])
     first = {"item_id": "1", "title": "Café 😀", "tags": [], "features": {"year": 1999}, "available": False}
-    assert store.items() == [first, {"item_id": "2"}]
+    assert store.items() == [first | {"available_at": pytest.approx(clock.now, abs=0.01)}, {"item_id": "2"}]
+
+
+def test_an_item_tells_when_its_availability_was_last_stated(store, clock):
+    start, stated = clock.now, []
+    for change in {"available": False}, {"title": "A"}, {"available": False}:
+        clock.now += 10
+        store.put_items([{"item_id": 1} | change])
+        stated.append(store.items()[0]["available_at"] - start)
+    assert stated == [10, 10, 30]
+    clock.now += 10
+    store.put_items(store.items())
+    assert store.items() == [{"item_id": "1", "title": "A", "available": False, "available_at": clock.now}]
 
 
 @pytest.mark.parametrize(
@@ -118,13 +95,34 @@ def test_changes_hold_only_what_is_new_however_long_the_history(store, contents)
     assert list(contents(store.changes(cursor).events)) == [("u", "new")]
 
 
-def test_a_reader_that_is_far_behind_is_given_everything(store, monkeypatch):
-    monkeypatch.setattr(writing, "KEPT_REVISIONS", 2)
+def test_a_reader_that_is_far_behind_is_given_everything(store, clock):
     cursor = store.changes().cursor
+    clock.now += 86_400
     store.put({("u", "a"): 1})
     assert not store.changes(cursor).complete
     store.put({("u", "b"): 1})
     assert store.changes(cursor).complete
+
+
+def test_a_rating_that_is_posted_again_on_the_new_scale_is_no_longer_counted(store, events):
+    store.put_events(events(("u", "a", 4), ("u", "b", 4)), (1, 5))
+    store.put_events(events(("u", "a", 4)), (0, 10))
+    assert store.count_of_other_scales((0, 10)) == 1
+
+
+def test_a_write_outwaits_a_slow_one_but_not_a_stalled_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(connection, "LOCK_SECONDS", 0.02)
+    store = RatingStore(tmp_path / "ratings.db")
+    store.create()
+    with closing(sqlite3.connect(tmp_path / "ratings.db", check_same_thread=False)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        threading.Timer(0.3, other.rollback).start()
+        store.put({("u", "a"): 1})
+        other.execute("BEGIN IMMEDIATE")
+        monkeypatch.setattr(database, "STALLED_SECONDS", 0.1)
+        with pytest.raises(connection.BusyError):
+            store.put({("u", "b"): 1})
+    assert len(store.read()) == 1
 
 
 def test_a_reader_misses_nothing_when_a_later_write_is_quicker(store, url, contents):
@@ -135,17 +133,17 @@ def test_a_reader_misses_nothing_when_a_later_write_is_quicker(store, url, conte
             for turn in range(3 if count > 1 else 20):
                 writer.put({(f"{user}{turn}", str(item)): 3.0 for item in range(count)})
 
-    copy, cursor = {}, None
+    copy, cursor = [], None
     with ThreadPoolExecutor(3) as pool:
         writers = [pool.submit(write, *job) for job in [("large", 1000), ("small", 1), ("tiny", 1)]]
         finished = False
         while not finished:
             finished = all(writer.done() for writer in writers)
             if changes := store.changes(cursor):
-                copy.update(contents(changes.events))
+                copy += contents(changes.events)
                 cursor = changes.cursor
     assert [writer.exception() for writer in writers] == [None] * 3
-    assert len(copy) == 3040
+    assert len(copy) == len(set(copy)) == 3040
 
 
 def test_replicas_may_create_the_store_at_once(url):

@@ -7,8 +7,10 @@ from contextlib import closing
 
 import numpy as np
 import pyarrow as pa
+from pydantic import TypeAdapter
 
-from recsys.store import RatingStore
+from recsys.store import Erasures, RatingStore
+from recsys.store.erasures import digests
 from recsys.store.schema import tables
 
 
@@ -35,6 +37,37 @@ def test_a_user_who_comes_back_starts_afresh(store, contents):
     assert held["u", "b"][1] > store.erasures().times(["u"])[0]
 
 
+def test_erasures_come_back_from_json(store):
+    store.forget("u")
+    adapter = TypeAdapter(Erasures)
+    saved = adapter.validate_json(adapter.dump_json(store.erasures()))
+    assert saved == store.erasures()
+    assert store.restore_erasures(saved) == 0
+
+
+def test_erasures_that_a_backup_lacks_are_written_back(store, url, sql, clock, rows, caplog):
+    store.forget("returned")
+    clock.now += 10
+    store.put({("departed", "a"): 1, ("returned", "a"): 2, ("other", "a"): 3})
+    store.put_lists([("1", "departed", "v", "home", None, clock.now, ["a"])])
+    key, erased_at = store.erasures().key, clock.now + 5.000001
+    known = Erasures(key, dict.fromkeys(digests(key, ["departed", "returned"]).tolist(), erased_at))
+    clock.now += 10
+    store.put({("returned", "b"): 4})
+    cursor = store.changes().cursor
+
+    assert store.restore_erasures(Erasures("another store's", known.by_digest)) == 0
+    assert store.changes(cursor) is None
+    assert store.restore_erasures(known) == 2
+    assert "lost 2 of its erasures" in caplog.text
+    changes = store.changes(cursor)
+    assert (changes.complete, changes.erasures, len(store.lists())) == (True, known, 0)
+    assert [row[:2] for row in rows(changes.events)] == [("other", "a"), ("returned", "b")]
+    assert "departed" not in str(sql(url, "SELECT * FROM recsys_users"))
+    assert store.restore_erasures(known) == 0
+    assert store.changes(changes.cursor) is None
+
+
 def test_two_stores_share_no_digest(store, new_store_url):
     with closing(RatingStore(new_store_url())) as other:
         other.create()
@@ -54,6 +87,9 @@ def test_an_erased_id_is_in_no_byte_after_pages_have_split_and_merged(tmp_path):
         for first in range(0, len(users), 15):
             kept += users[first : first + 15]
             store.put({(user, chance.randrange(500)): 3 for user in kept for _ in range(5)})
+            store.put_lists(
+                [(str(n), user, "v", "home", None, time.time(), [1]) for n, user in enumerate(kept)]
+            )
             chance.shuffle(kept)
             store.delete(kept[0])
             for _ in range(8):

@@ -154,3 +154,29 @@ def test_urls_of_several_hosts_or_of_a_socket(database, admin):
             store.create()
             store.put({("u", count): 1})
             assert len(store.read()) == count
+
+
+@pytest.mark.parametrize("old_format", [None, 1, 2])
+def test_every_write_works_when_all_tables_are_published(database, sql, load_sample, old_format):
+    url = written(database())
+    if old_format:
+        load_sample(old_format, url)
+    sql(url, "CREATE PUBLICATION everything FOR ALL TABLES")
+    with closing(RatingStore(url)) as store:
+        if not old_format:
+            store.create()
+        store.put({("u", "a"): 1, ("u", "b"): 1})
+        store.put_items([{"item_id": "a"}])
+        store.put_lists([("1", "u", "v", "home", None, time.time(), ["a"])])
+        store.check_room(by_writing=True)
+        assert (store.delete("u", "a"), store.forget("u")) == (1, 1)
+
+
+def test_no_user_id_is_in_the_planners_statistics(database, sql, load_sample):
+    url = written(database())
+    load_sample(2, url)
+    query = "SELECT count(*) FROM pg_stats WHERE tablename = 'recsys_users' AND attname = 'user_id'"
+    assert sql(url, "ANALYZE", query) == [(1,)]
+    with closing(RatingStore(url)) as store:
+        store.create()
+    assert sql(url, query) == sql(url, "ANALYZE", query) == [(0,)]
