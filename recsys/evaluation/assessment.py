@@ -10,13 +10,14 @@ from recsys.data.dataset import Source, load_dataset
 from recsys.data.events import Events
 from recsys.data.options import ReadOptions
 from recsys.errors import RecsysError
-from recsys.evaluation.comparison import Comparison, compare
+from recsys.evaluation.comparison import compare
 from recsys.evaluation.held_out import evaluate, unseen
 from recsys.evaluation.ranking import evaluate_ranking
 from recsys.evaluation.replay import Replay, replay
 from recsys.live.listing import Lister
 from recsys.metrics import Evaluation, RankingEvaluation
 from recsys.model.scale import Scale
+from recsys.significance import Comparison
 
 log = logging.getLogger(__name__)
 

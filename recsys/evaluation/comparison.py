@@ -1,12 +1,9 @@
 """Two versions of a model, scored on the same rows. docs/releases.md says which rows, and why."""
 
-from typing import Literal
-
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
-from pydantic import BaseModel, computed_field
 
 from recsys.data.events import Events
 from recsys.data.ids import Vocabulary
@@ -14,39 +11,10 @@ from recsys.errors import RecsysError
 from recsys.evaluation.ranking import places
 from recsys.live.listing import Lister
 from recsys.metrics import ENOUGH_VALIDATION, ndcg_by_user
+from recsys.significance import Comparison, RowScores, paired
 
 Floats = NDArray[np.float64]
 SAMPLE = 1_000_000  # of a version's events, which is plenty to judge the new ones among them
-
-
-class Comparison(BaseModel):
-    """`interval` holds the true `difference` with 95% confidence, had other users been drawn."""
-
-    metric: Literal["mse", "ndcg_at_10"]
-    count: int
-    score: float
-    against_score: float
-    difference: float
-    interval: tuple[float, float]
-
-    @property
-    def loss(self) -> float:
-        """By how much the first version is worse. Negative if it is better."""
-        return self.difference if self.metric == "mse" else -self.difference
-
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def verdict(self) -> Literal["better", "worse", "tie"]:
-        if self.interval[0] <= 0 <= self.interval[1]:
-            return "tie"
-        return "worse" if self.loss > 0 else "better"
-
-    def __str__(self) -> str:
-        return (
-            f"{'MSE' if self.metric == 'mse' else 'nDCG@10'} {self.score:.4f} against "
-            f"{self.against_score:.4f} on {self.count:,} rows, a difference of {self.difference:+.4f} "
-            f"(95% interval {self.interval[0]:+.4f} to {self.interval[1]:+.4f})"
-        )
 
 
 def compare(model: Lister, against: Lister, events: Events | None = None) -> Comparison:
@@ -65,8 +33,8 @@ def compare(model: Lister, against: Lister, events: Events | None = None) -> Com
     if len(events.users) < 2:
         raise RecsysError("the two versions share too few rows that neither was fitted on")
     if model.scale is None:
-        return _paired("ndcg_at_10", events, _ndcg(events, ours), _ndcg(events, theirs))
-    return _errors(events, ours, theirs)
+        return paired(_ndcg(events, ours), _ndcg(events, theirs)).model_copy(update={"count": len(events)})
+    return paired(_errors(events, ours), _errors(events, theirs))
 
 
 def scored(model: Lister, test: Events) -> pa.Table:
@@ -88,7 +56,7 @@ def against_their_mean(model: Lister, events: Events) -> Comparison | None:
     if len(events) < ENOUGH_VALIDATION or len(events.users) < 2:
         return None
     predictions, mean = _answers(model, events), np.full(len(events), events.ratings.mean(dtype=float))
-    return _errors(events, predictions - predictions.mean() + mean, mean)
+    return paired(_errors(events, predictions - predictions.mean() + mean), _errors(events, mean))
 
 
 def _shared_test_rows(older: Lister, newer: Lister) -> Events:
@@ -167,28 +135,12 @@ def _looked_up(events: Events, source: Events, values: NDArray[np.floating]) -> 
     return found.reindex(events.user_rows * width + events.item_rows).to_numpy(copy=True)
 
 
-def _ndcg(events: Events, listed_at: Floats) -> Floats:
+def _ndcg(events: Events, listed_at: Floats) -> RowScores:
     """Each user's nDCG@10, where their events are the relevant items."""
     hits = listed_at < 10
-    return ndcg_by_user(events.user_rows[hits], listed_at[hits].astype(int), np.bincount(events.user_rows))
+    values = ndcg_by_user(events.user_rows[hits], listed_at[hits].astype(int), np.bincount(events.user_rows))
+    return RowScores("ndcg_at_10", np.arange(len(values)), values)
 
 
-def _errors(events: Events, ours: Floats, theirs: Floats) -> Comparison:
-    def summed(predictions: Floats) -> Floats:
-        return np.asarray(np.bincount(events.user_rows, (predictions - events.ratings) ** 2), np.float64)
-
-    return _paired("mse", events, summed(ours), summed(theirs))
-
-
-def _paired(metric: Literal["mse", "ndcg_at_10"], events: Events, ours: Floats, theirs: Floats) -> Comparison:
-    """From each user's sum. One user's errors go together, so the interval counts users and not rows."""
-    users = len(ours)
-    weights = np.bincount(events.user_rows) if metric == "mse" else np.ones(users)
-    score, against_score = ours.sum() / weights.sum(), theirs.sum() / weights.sum()
-    difference = score - against_score
-    spread = np.square(ours - theirs - difference * weights).sum() * users / (users - 1)
-    margin = 1.96 * np.sqrt(spread) / weights.sum()
-    return Comparison(
-        metric=metric, count=len(events), score=score, against_score=against_score,
-        difference=difference, interval=(difference - margin, difference + margin),
-    )  # fmt: skip
+def _errors(events: Events, predictions: Floats) -> RowScores:
+    return RowScores("mse", events.user_rows, (predictions - events.ratings) ** 2)

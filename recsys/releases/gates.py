@@ -7,11 +7,12 @@ import numpy as np
 
 from recsys.data.events import Events
 from recsys.errors import RecsysError
-from recsys.evaluation.comparison import Comparison, against_their_mean, compare, new_events
+from recsys.evaluation.comparison import against_their_mean, compare, new_events
 from recsys.model.scale import Scale
 from recsys.recommender import Recommender
 from recsys.runs import files as run_files
 from recsys.runs.record import Record
+from recsys.significance import Comparison
 
 LEAST_KEPT = 0.5  # of the current version's users, and of its events
 SCALE_SLACK = 0.05  # of the scale's span: the ends of a continuous scale creep outwards as the data grows

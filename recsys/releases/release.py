@@ -11,13 +11,13 @@ import tomli_w
 from recsys.data.dataset import Source
 from recsys.errors import RecsysError, RefusedError
 from recsys.evaluation.assessment import check_max_mse, missed_limits
-from recsys.evaluation.comparison import Comparison
 from recsys.model import cluster
 from recsys.recommender import Recommender, open_version
 from recsys.releases import gates
 from recsys.releases.rules import Rules
 from recsys.runs import folder as run_folder
 from recsys.runs.folder import RunPath
+from recsys.significance import Comparison
 from recsys.training.job import Job, prepare
 from recsys.training.stored import Stored
 
