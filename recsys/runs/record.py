@@ -8,6 +8,7 @@ from recsys.config import Config
 from recsys.data.options import ReadOptions
 from recsys.metrics import Curves, Evaluation, RankingEvaluation, Scores
 from recsys.model.scale import Scale
+from recsys.significance import Comparison
 
 
 class Counts(BaseModel):
@@ -56,8 +57,12 @@ class Record(BaseModel):
     validation_baseline: Scores | None
     test: Evaluation | None = None
     lists: ListRecord | None = None
+    fitted_mse: float | None = None
+    """The saved model's error on its own training rows. Unlike `train`, it is never out of fold."""
+    against_defaults: Comparison | None = None
+    """With the default options on the same validation rows, if these options are others."""
     default_error: float | None = None
-    """The validation error of the default options on the same rows, if these options are others."""
+    """All that runs without `against_defaults` kept of that fit: its MSE, or 1 − nDCG@10."""
     fit_seconds: float
     libraries: dict[str, str]
 

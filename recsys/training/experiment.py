@@ -23,6 +23,7 @@ from recsys.model.scale import Scale
 from recsys.recommender import Recommender
 from recsys.runs.record import ListRecord, Record
 from recsys.runs.tensors import on_cpu
+from recsys.significance import Comparison, RowScores, paired
 from recsys.training.folds import is_timed, validation_ratings
 from recsys.training.job import Job
 from recsys.training.learned import Learned
@@ -65,6 +66,8 @@ class Trial:
     validation: Scores | None
     error: float | None
     """What selection minimises: the validation MSE or, without ratings, 1 − nDCG@10."""
+    by_row: RowScores | None
+    """The validation score of each rating or list, to tell a difference from luck."""
     seconds: float
     lists: RankerTrial | None = None
     """Without ratings, the network is the ranker of lists."""
@@ -103,22 +106,22 @@ class Experiment:
             lists = self._fit_ranker(config, on_epoch)
             error = None if lists.validation is None else 1 - lists.validation.ndcg_at_10
             seconds = time.perf_counter() - began
-            return Trial(
-                config, sizes, lists.ranker or nn.Identity(), lists.curves, None, None, error, seconds, lists
-            )
+            ranker = lists.ranker or nn.Identity()
+            return Trial(config, sizes, ranker, lists.curves, None, None, error, lists.by_row, seconds, lists)
         with seeded(config.seed):
             planned = config.replace(epochs=self.epochs(config))
             network, curves, task = self._embeddings(config).fit(planned, on_epoch)
         train, validation = task.scores(network)
         error = validation.mse if validation else None
-        return Trial(config, sizes, network, curves, train, validation, error, time.perf_counter() - began)
+        by_row, seconds = self._by_row(task.squared_errors(network)), time.perf_counter() - began
+        return Trial(config, sizes, network, curves, train, validation, error, by_row, seconds)
 
-    def default_error(self, config: Config) -> float | None:
-        """What the default options reach on these validation rows, to judge other options by."""
-        defaults = _with_default_model(config)
-        if config.options() == defaults.options() or config.epochs == 0 or self.problem.size > LARGE:
+    def against_defaults(self, trial: Trial) -> Comparison | None:
+        """Other options are judged by what the defaults reach on the same validation rows."""
+        if trial.config.options() == _with_default_model(trial.config).options() or self.problem.size > LARGE:
             return None
-        return self._default_trial.error
+        defaults = self._default_trial.by_row
+        return paired(trial.by_row, defaults) if trial.by_row and defaults else None
 
     def finish(self, trial: Trial) -> Recommender:
         """With `refit`, the validation rows are fitted too. Only the first process gets all of the users."""
@@ -158,6 +161,12 @@ class Experiment:
         return Recommender(
             on_cpu(fitted), record, job.known.users, Catalogue.of(job.known.items, job.dataset.items)
         )
+
+    def _by_row(self, squared_errors: Tensor) -> RowScores | None:
+        problem = self.problem
+        users = problem.users[validation_ratings(problem)] + problem.own_users.start
+        owners, values = (problem.gathered(column).cpu().numpy() for column in (users, squared_errors))
+        return RowScores("mse", owners, values) if len(values) else None
 
     def _rater(self, trial: Trial, fitted_events: Tensor) -> Rater:
         problem, config = self.problem, trial.config

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from recsys.config import Config
-from recsys.metrics import Curves, RankingEvaluation, RankingScores, ranking_scores
+from recsys.metrics import Curves, RankingEvaluation, RankingScores, ndcg_by_user, ranking_scores
 from recsys.model.histories import Histories
 from recsys.model.lists.candidates import Candidates, leading
 from recsys.model.lists.evidence import Evidence
@@ -22,6 +22,7 @@ from recsys.model.lists.trends import Liking, Trends
 from recsys.model.lists.weights import best_weights
 from recsys.model.scale import Scale
 from recsys.model.threads import side_by_side
+from recsys.significance import RowScores
 from recsys.training.loop import EpochCallback, fit, seeded
 
 LEAST_EXAMPLES = 100  # fewer would teach the ranker less than the rough score knows
@@ -65,10 +66,12 @@ class RankingTask:
     """The loss and the errors are the cross-entropy of the right answers among the candidates."""
 
     def __init__(self, lists: Lists, passes: Iterator[Questions]) -> None:
-        parts, users = [], set[int]()
+        parts, users, scored = [], set[int](), []
         while some := list(islice(passes, PASSES_AT_ONCE)):
             parts += side_by_side(partial(_examples, lists), some)
             users.update(*(asked.users[~asked.validation].tolist() for asked in some))
+            scored += [asked.users[asked.validation] for asked in some]
+        self.validation_users = torch.cat(scored).numpy()
         train, validation, popular = zip(*parts, strict=True)
         self.train, self.validation = Examples.joined(train), Examples.joined(validation)
         self.users, self.weights = len(users), lists.weights
@@ -87,11 +90,13 @@ class RankingTask:
         enough = self.validation.targets.any(1).sum() >= LEAST_EXAMPLES
         return _error(network, self.sample), _error(network, self.validation) if enough else None
 
-    def evaluate(self, ranker: Ranker | None, catalogue: int) -> RankingEvaluation | None:
-        """The top 10 of each validation question, beside the most popular items."""
+    def evaluate(
+        self, ranker: Ranker | None, catalogue: int
+    ) -> tuple[RankingEvaluation | None, RowScores | None]:
+        """The top 10 of each validation question, beside the most popular items, and its nDCG."""
         asked = self.validation
         if not len(asked.answers):
-            return None
+            return None, None
         logits = asked.rough if ranker is None else ranker(asked.rough, asked.inputs)
         top = logits.topk(self.popular.shape[1]).indices
 
@@ -100,11 +105,14 @@ class RankingTask:
             hits = targets.numpy().ravel() > 0
             return ranking_scores(owners, items.numpy().ravel(), hits, asked.answers.numpy(), catalogue)
 
-        return RankingEvaluation(
+        lists, places = asked.targets.gather(1, top).numpy().nonzero()
+        each = ndcg_by_user(lists, places, asked.answers.numpy())
+        evaluation = RankingEvaluation(
             **scores(asked.items.gather(1, top), asked.targets.gather(1, top)).model_dump(),
             ranked_users=len(asked.answers),
             popularity=scores(self.popular, self.popular_targets),
         )
+        return evaluation, RowScores("ndcg_at_10", self.validation_users, each)
 
 
 def _examples(lists: Lists, asked: Questions) -> tuple[Examples, Examples, tuple[Tensor, Tensor]]:
@@ -127,6 +135,7 @@ class RankerTrial:
     ranker: Ranker | None
     curves: Curves
     validation: RankingEvaluation | None
+    by_row: RowScores | None = None
 
 
 class ListTraining:
@@ -150,7 +159,7 @@ class ListTraining:
                 ranker.standardise(task.sample.inputs)
                 curves = fit(ranker, task, self._options(config, task), on_epoch)
             ranker.requires_grad_(False)
-        return RankerTrial(ranker, curves, task.evaluate(ranker, len(self.item_features)))
+        return RankerTrial(ranker, curves, *task.evaluate(ranker, len(self.item_features)))
 
     def finish(self, trial: RankerTrial) -> Lists:
         """Draws the links again, from all of the events."""

@@ -51,12 +51,16 @@ class Examples(NamedTuple):
 
 def scores(predicted: Tensor, targets: Tensor, problem: Problem) -> Scores | None:
     """Of standardised predictions, over all processes. None where there are no rows."""
-    scale = problem.scale
-    assert scale is not None
-    errors = scale.restore(predicted) - (targets.double() * scale.deviation + scale.mean)
+    errors = _errors(predicted, targets, problem)
     sums = torch.stack([errors.new_tensor(len(errors)), errors.square().sum(), errors.abs().sum()])
     count, squared, absolute = problem.total(sums).tolist()
     return Scores.from_sums(int(count), squared, absolute) if count else None
+
+
+def _errors(predicted: Tensor, targets: Tensor, problem: Problem) -> Tensor:
+    scale = problem.scale
+    assert scale is not None
+    return scale.restore(predicted) - (targets.double() * scale.deviation + scale.mean)
 
 
 def head_of(network: nn.Module) -> Head:
@@ -106,10 +110,19 @@ class RatingTask:
         """On a sample of the training examples, and on the validation rows."""
 
         def score(examples: Examples) -> Scores | None:
-            passes = [head_of(network).probabilities(part.through(network)) for part in examples.passes()]
-            return scores(self.levels @ torch.cat(passes, 1), examples.targets, self.problem)
+            return scores(self._predicted(network, examples), examples.targets, self.problem)
 
         return score(self.sample), score(self.validation)
+
+    @torch.no_grad()
+    def squared_errors(self, network: nn.Module) -> Tensor:
+        """Of each of this process's validation rows."""
+        predicted = self._predicted(network, self.validation)
+        return _errors(predicted, self.validation.targets, self.problem).square()
+
+    def _predicted(self, network: nn.Module, examples: Examples) -> Tensor:
+        passes = [head_of(network).probabilities(part.through(network)) for part in examples.passes()]
+        return self.levels @ torch.cat(passes, 1)
 
     @torch.no_grad()
     def best_blends(self, head: Head, *, stale_moods: bool) -> tuple[float, float]:
