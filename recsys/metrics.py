@@ -1,5 +1,7 @@
 """Measures of accuracy, and the shapes that they are reported in."""
 
+from enum import StrEnum
+
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
@@ -85,6 +87,19 @@ class RankingEvaluation(RankingScores):
     popularity: RankingScores
     scattered: bool = False
     """Whether the test events lie all over their users' histories, while the lists are of what comes next."""
+
+
+class Measure(StrEnum):
+    """What models are compared by: MSE or, without ratings, nDCG@10, whose error is what it lacks to 1."""
+
+    MSE = "MSE"
+    NDCG = "nDCG@10"
+
+    def error(self, score: float) -> float:
+        return score if self is Measure.MSE else 1 - score
+
+    def score(self, error: float) -> float:
+        return self.error(error)
 
 
 class Evaluation(Scores):

@@ -1,19 +1,20 @@
 """The page of `recsys ablate`."""
 
+from recsys.metrics import Measure, RankingScores, Scores
 from recsys.reports.charts import Chart, Series, learning_curves
 from recsys.reports.findings import Ablation, AblationRow
-from recsys.reports.margin import Margin, Measure
 from recsys.reports.page import Cell, Page, Section
 from recsys.reports.training import OUT_OF_FOLD, train_label
+from recsys.significance import paired
 
 
 def ablation_table(ablation: Ablation) -> list[dict[str, Cell]]:
     return [
-        {
-            "regulariser": row.name,
-            "training MSE": row.train.mse,
-            "validation MSE": row.validation.mse,
-            "test MSE": row.test.mse if row.test else None,
+        {"regulariser": f"{row.name} {_strength(row):g}" if _strength(row) else row.name}
+        | ({"training MSE": row.train.mse} if row.train else {})
+        | {
+            f"validation {ablation.measure}": _score(row.validation),
+            f"test {ablation.measure}": _score(row.test) if row.test else None,
             "command": row.command,
         }
         for row in ablation.rows
@@ -21,30 +22,30 @@ def ablation_table(ablation: Ablation) -> list[dict[str, Cell]]:
 
 
 def ablation_outcome(ablation: Ablation) -> list[str]:
-    """A headline, then the margins that it rests on."""
-    plain, *others = ablation.rows
-    alone, *rest = sorted((row for row in others if row.name not in ("all", "solved")), key=_validation)
-    tied = [row.name for row in rest if not _margin(alone, row).clear]
-    if not _margin(alone, plain).clear:
+    """A headline, then the comparisons that it rests on."""
+    plain, ranked = ablation.rows[0], _best_first(ablation)
+    alone, *rest = (row for row in ranked if row.name not in (plain.name, "all", "solved"))
+    tied = [row.name for row in rest if not _beats(alone, row)]
+    if not _beats(alone, plain):
         headline = "A tie: no remedy alone clearly helps"
     elif tied:
         headline = f"A tie for the remedy that helps most alone: {', '.join([alone.name, *tied])}"
     else:
         headline = f"The remedy that helps most alone: {alone.name}"
-    best, second, *_ = sorted(ablation.rows, key=_validation)
+    best, second, *_ = ranked
     return [
         headline,
-        f"Validation MSE is {_validation(alone):.4f} with {alone.name} and {_validation(plain):.4f} with no "
-        f"regulariser: {_margin(alone, plain)}.",
-        f"The two best rows are “{best.name}” and “{second.name}”: {_margin(best, second)}.",
+        f"On validation, “{alone.name}” beside “{plain.name}” has {paired(alone.by_row, plain.by_row)}.",
+        f"The two best rows, “{best.name}” and “{second.name}”, have {paired(best.by_row, second.by_row)}.",
     ]
 
 
 def ablation_report(ablation: Ablation) -> dict[str, str]:
     rows, (headline, *margins) = ablation.rows, ablation_outcome(ablation)
-    best, second, *_ = sorted(rows, key=_validation)
+    (best, second, *_), measure = _best_first(ablation), ablation.measure
+    wins, loss = _beats(best, second), "MSE" if measure is Measure.MSE else "cross-entropy"
     errors = [e for row in rows for epoch in row.history.epochs for e in (epoch.train, epoch.validation or 0)]
-    shared = min(errors), max(errors)
+    shared = (min(errors), max(errors)) if errors else None
     page = Page(
         command="ablate",
         headline=headline,
@@ -53,41 +54,62 @@ def ablation_report(ablation: Ablation) -> dict[str, str]:
             Section(
                 "Each regulariser alone, then all",
                 "Settings were chosen on validation; the test rows chose nothing. "
-                "The command under a row trains its model.",
+                "The command under a row trains its model. "
+                + (
+                    "The highlighted row beats the next best by more than luck."
+                    if wins
+                    else "The two best rows tie."
+                ),
                 table=ablation_table(ablation),
-                highlight=rows.index(best) if _margin(best, second).clear else None,
+                highlight=rows.index(best) if wins else None,
             ),
             Section(
                 "Learning curves",
                 "Overfitting is validation error that rises while training error falls. All share one scale. "
-                + OUT_OF_FOLD,
+                + (OUT_OF_FOLD if measure is Measure.MSE else ""),
                 [
-                    learning_curves(
-                        row.name, row.history, train_label=train_label(row.embeddings), y_range=shared
-                    )
+                    learning_curves(row.name, row.history, loss, train_label(row.embeddings), shared)
                     for row in rows
+                    if row.history.epochs
                 ],
             ),
             Section(
                 "Strengths",
                 "Each strength was moved up or down for as long as validation improved.",
-                [_strengths(row) for row in rows if len(row.candidates) > 1 and len(row.options) == 1],
+                [_strengths(row, measure) for row in rows if len(row.candidates) > 1 and _strength(row)],
             ),
         ],
     )
     return page.files(ablation.model_dump(mode="json"))
 
 
-def _validation(row: AblationRow) -> float:
-    return row.validation.mse
+def _score(scores: Scores | RankingScores) -> float:
+    return scores.mse if isinstance(scores, Scores) else scores.ndcg_at_10
 
 
-def _margin(row: AblationRow, other: AblationRow) -> Margin:
-    return Margin(Measure.MSE, row.validation.mse, other.validation.mse, row.validation.count)
+def _best_first(ablation: Ablation) -> list[AblationRow]:
+    return sorted(ablation.rows, key=lambda row: ablation.measure.error(_score(row.validation)))
 
 
-def _strengths(row: AblationRow) -> Chart:
-    (option,) = row.options
+def _beats(row: AblationRow, other: AblationRow) -> bool:
+    return paired(row.by_row, other.by_row).verdict == "better"
+
+
+def _strength(row: AblationRow) -> float:
+    """The chosen value, in a row that sets just one number. Otherwise 0."""
+    values = list(row.options.values())
+    return values[0] if len(values) == 1 and isinstance(values[0], float) else 0
+
+
+def _strengths(row: AblationRow, measure: Measure) -> Chart:
+    ((option, chosen),) = row.options.items()
     points = [(candidate.options[option], candidate.validation) for candidate in row.candidates]
-    series = [Series("", points, "orange", "joined")]
-    return Chart(row.name, "strength", "validation MSE", series, log_x=option in ("weight_decay", "l1"))
+    series, log_x = [Series("", points, "orange", "joined")], option in ("weight_decay", "l1")
+    return Chart(
+        row.name,
+        "strength",
+        f"validation {measure}",
+        series,
+        log_x=log_x,
+        rule=(chosen, f"chosen: {chosen:g}"),
+    )

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import zlib
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -38,7 +39,9 @@ class Setup(BaseModel):
         """What trains the model with these options: a command or, if a source is a DataFrame, a call."""
         options = self.fixed | dict(options)
         if self.data is not None and None not in options.values():
-            return f"recsys train {shlex.quote(self.data)} {as_flags(options | {'out': 'retrained'})}"
+            # Models that share a run folder must pass its guards, so each command has a folder of its own.
+            out = f"retrained-{zlib.crc32(f'{self.data} {as_flags(options)}'.encode()):08x}"
+            return f"recsys train {shlex.quote(self.data)} {as_flags(options | {'out': out})}"
         keywords = [f"{name}={name if value is None else repr(value)}" for name, value in options.items()]
         return f"recsys.train({', '.join(['data' if self.data is None else repr(self.data), *keywords])})"
 

@@ -2,11 +2,11 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, InstanceOf
 
-from recsys.metrics import Curves, RankingScores, Scores
+from recsys.metrics import Curves, Measure, RankingScores, Scores
 from recsys.reports.commands import Setup
-from recsys.reports.margin import Margin, Measure
+from recsys.significance import Comparison, RowScores
 
 Strategy = Literal["random", "ramp"]
 Stage = Literal["defaults", "wide", "fine", "ramp"]
@@ -51,14 +51,8 @@ class Search(BaseModel):
     measure: Measure
     trials: list[Attempt]
     best: Attempt
-
-    @property
-    def margin(self) -> Margin | None:
-        """Of the best trial over the defaults. In a shared study they may not be first, or not yet done."""
-        defaults = [t.validation for t in self.trials if t.stage == "defaults" and t.validation is not None]
-        if self.best.validation is None or not defaults:
-            return None
-        return Margin(self.measure, self.best.validation, defaults[0], self.best.count)
+    against_first: Comparison | None = None
+    """The best trial beside the first, if they are two trials and both have a score."""
 
 
 class Candidate(BaseModel):
@@ -74,12 +68,14 @@ class AblationRow(BaseModel):
     command: str
     """It trains this row's model."""
     candidates: list[Candidate]
-    train: Scores
-    validation: Scores
-    test: Scores | None
+    train: Scores | None
+    validation: Scores | RankingScores
+    test: Scores | RankingScores | None
     history: Curves
+    by_row: InstanceOf[RowScores] = Field(exclude=True, repr=False)
 
 
 class Ablation(BaseModel):
     setup: Setup
+    measure: Measure
     rows: list[AblationRow]

@@ -12,26 +12,35 @@ from recsys.runs.record import Record
 
 COLOURS: dict[Stage, Colour] = {"defaults": "green", "wide": "blue", "fine": "orange", "ramp": "blue"}
 LOG_SCALED = ("learning_rate", "weight_decay", "l1", "batch_size", "dim")
+# The verdict's "default options" are another model: they leave out the given options too.
+FIRST = "The first trial has only the options that you gave."
 COLLAPSED = 3  # times as far from the best as the median trial is
 
 
 def search_outcome(search: Search) -> tuple[str, str]:
     """A headline, and the margin that it rests on."""
-    best, margin = search.best, search.margin
+    best, against = search.best, search.against_first
     score = f"The best of {len(search.trials)} trials has a {_label(search)} of {best.validation:.4f}"
     if best.stage == "defaults":
-        return "No trial beat the defaults", f"{score}."
-    if margin is None:
-        return f"Trial {best.number} did best", f"{score}. The defaults have no score to compare it with."
-    headline = f"Trial {best.number} beat the defaults" if margin.clear else "A tie with the defaults"
-    return headline, f"{score}, and the defaults have {margin.other:.4f}: {margin}."
+        return "No trial beat the first", f"{score}. {FIRST}"
+    if against is None:
+        return f"Trial {best.number} did best", f"{score}. The first has no score to compare it with."
+    headline = (
+        f"Trial {best.number} beat the first" if against.verdict == "better" else "A tie with the first trial"
+    )
+    return headline, f"{score}. {FIRST} Beside it, the best has {against}."
 
 
 def search_report(search: Search, record: Record) -> dict[str, str]:
     best, verdict, (headline, margin) = search.best, assess(record), search_outcome(search)
     tiles = {name: value for name, value in training_tiles(record).items() if "validation" not in name}
     table: list[dict[str, Cell]] = [
-        {"trial": trial.number, "stage": trial.stage, "state": trial.state, _label(search): trial.validation}
+        {
+            "trial": trial.number,
+            "stage": _name(trial.stage),
+            "state": trial.state,
+            _label(search): trial.validation,
+        }
         | {"command": search.setup.command(trial.options)}
         for trial in search.trials
     ]
@@ -43,10 +52,11 @@ def search_report(search: Search, record: Record) -> dict[str, str]:
         tiles={_label(search): best.validation} | tiles,
         sections=[
             Section(
-                f"Verdict on the saved model: {verdict.label}",
-                verdict.reason,
+                "The saved model",
+                f"It is trial {best.number}. This command trains it again.",
                 command=search.setup.command(best.options),
             ),
+            Section(f"Verdict on the saved model: {verdict.label}", verdict.reason),
             Section(
                 "The search",
                 "Each dot is a trial that ran to its end, unless it is far behind the others. "
@@ -54,10 +64,19 @@ def search_report(search: Search, record: Record) -> dict[str, str]:
                 _charts(search),
             ),
             *training_sections(record),
-            Section("Every trial", table=table, highlight=search.trials.index(best)),
+            Section(
+                "Every trial",
+                "The highlighted one was saved.",
+                table=table,
+                highlight=search.trials.index(best),
+            ),
         ],
     )
     return page.files({"search": search.model_dump(mode="json")} | training_figures(record))
+
+
+def _name(stage: Stage) -> str:
+    return "first" if stage == "defaults" else stage
 
 
 def _label(search: Search) -> str:
@@ -70,7 +89,7 @@ def _charts(search: Search) -> list[Chart]:
     def dots(position: Callable[[Attempt], float | None]) -> list[Series]:
         placed = [(t.stage, x, score) for t, score in shown if (x := position(t)) is not None]
         return [
-            Series(stage, [(x, y) for its_stage, x, y in placed if its_stage == stage], colour, "dots")
+            Series(_name(stage), [(x, y) for its_stage, x, y in placed if its_stage == stage], colour, "dots")
             for stage, colour in COLOURS.items()
         ]
 

@@ -7,7 +7,7 @@ from recsys.metrics import SCATTERED, Evaluation, Group
 from recsys.reports.charts import Chart, Series, learning_curves
 from recsys.reports.commands import as_flags
 from recsys.reports.page import Cell, Page, Section, Tone
-from recsys.reports.verdict import Label, Standing, assess, chosen_options
+from recsys.reports.verdict import Label, Measured, assess, chosen_options
 from recsys.runs.record import ListRecord, Record
 
 TONES: dict[Label, Tone] = {"fine": "good", "unknown": "neutral", "behind": "neutral"}
@@ -47,8 +47,8 @@ def training_figures(record: Record) -> dict[str, Any]:
 
 
 def training_tiles(record: Record) -> dict[str, Cell]:
-    standing = Standing.of(record)
-    tiles: dict[str, Cell] = {f"validation {standing.measure}": standing.score} if standing else {}
+    measured = Measured.of(record)
+    tiles: dict[str, Cell] = {f"validation {measured.measure}": measured.score} if measured else {}
     if test := record.test:
         tiles |= {"test MSE": test.mse, "baseline test MSE": test.baseline_mse}
         tiles |= {"test RMSE": test.rmse, "test MAE": test.mae, "test ratings": test.count}

@@ -5,18 +5,26 @@ from typing import Any, Literal, NamedTuple
 from pydantic import BaseModel
 
 from recsys.config import GRADIENT_OPTIONS, Config
-from recsys.metrics import ENOUGH_VALIDATION, Curves
+from recsys.metrics import ENOUGH_VALIDATION, Curves, Measure
 from recsys.reports.commands import as_flags
-from recsys.reports.margin import Margin, Measure
 from recsys.runs.record import Record
-from recsys.training.loop import default_weight_decay
-from recsys.training.optimizer import default_rate
-from recsys.training.ranking import WEIGHT_DECAY
 
 Label = Literal["fine", "overfitting", "underfitting", "unstable", "behind", "unknown"]
 
 MATTERS = 0.02  # a smaller share of a score is not worth a warning, on however many rows
+FAR_BEHIND = 0.1  # this is never fine, even where luck could explain it
+MEMORISED = 0.5  # training error, as a share of validation error
+UNLEARNED = 0.85  # training error, as a share of the validation error that is known to be within reach
+UNSETTLED = 1.05  # the last training error, as a multiple of the least
 MODEL_OPTIONS = ("dim", "sweeps", "epochs", *GRADIENT_OPTIONS)
+EXPLANATIONS: dict[Label, str] = {
+    "overfitting": "It learns its training rows at the cost of new ones: regularise more, or stop earlier.",
+    "underfitting": "It fits even its training rows poorly: it is too small, too strongly regularised or "
+    "badly trained.",
+    "unstable": "Training error rose: the learning rate is too high, or the noise too strong.",
+    "behind": "It falls short, with no clear sign of overfitting or of underfitting.",
+    "unknown": "The gap is wide, but there are too few users to tell it from luck.",
+}
 
 
 class Verdict(BaseModel):
@@ -29,62 +37,101 @@ class Verdict(BaseModel):
         return f"{self.label.capitalize()}. {self.reason}"
 
 
-class Standing(NamedTuple):
-    """The model's score on the validation rows, beside that of a simple baseline."""
+class Measured(NamedTuple):
+    """All that decides a verdict. It holds no option."""
 
     measure: Measure
     score: float
     rows: int
     baseline: float
+    reference: float | None
+    """The validation score of the default options."""
+    tied: bool
+    """Whether luck could explain the gap to the reference."""
+    train: float | None
+    """The least training MSE that was reached. Lists have none."""
     curves: Curves
 
     @classmethod
-    def of(cls, record: Record) -> "Standing | None":
+    def of(cls, record: Record) -> "Measured | None":
         if (found := record.validation) and record.validation_baseline:
-            return cls(Measure.MSE, found.mse, found.count, record.validation_baseline.mse, record.history)
-        if record.lists and (lists := record.lists.validation):
-            popular = lists.popularity.ndcg_at_10
-            return cls(Measure.NDCG, lists.ndcg_at_10, lists.ranked_users, popular, record.lists.curves)
-        return None
+            measure, score, rows, curves = Measure.MSE, found.mse, found.count, record.history
+            baseline, errors = record.validation_baseline.mse, [epoch.train for epoch in curves.epochs]
+            train = min(errors if record.fitted_mse is None else [record.fitted_mse, *errors], default=None)
+        elif record.lists and (lists := record.lists.validation):
+            measure, score, rows = Measure.NDCG, lists.ndcg_at_10, lists.ranked_users
+            baseline, train, curves = lists.popularity.ndcg_at_10, None, record.lists.curves
+        else:
+            return None
+        reference, tied = None if record.default_error is None else measure.score(record.default_error), False
+        if against := record.against_defaults:
+            reference, tied = against.against_score, against.verdict == "tie"
+        return cls(measure, score, rows, baseline, reference, tied, train, curves)
 
+    def trails(self, other: float | None, share: float) -> bool:
+        """Whether the score is worse than another by more than a share of it."""
+        error = self.measure.error
+        return other is not None and error(self.score) - error(other) > share * other
 
-class Cause(NamedTuple):
-    label: Label
-    explanation: str
-    options: list[str]
+    @property
+    def learned_little(self) -> bool:
+        return self.trails(self.baseline, -MATTERS / 2)
+
+    def rose_by(self, epoch: int) -> bool:
+        """Whether validation error had turned upwards by an epoch, while training error went on falling."""
+        scored = [(e.validation, e.train) for e in self.curves.epochs[:epoch] if e.validation is not None]
+        if not scored:
+            return False
+        (best, train_then), (last, train_now) = min(scored), scored[-1]
+        return last > (1 + MATTERS) * best and train_now < train_then
 
 
 def assess(record: Record) -> Verdict:
-    standing = Standing.of(record)
-    if standing is None or standing.rows < ENOUGH_VALIDATION:
-        rows = "rows" if record.validation is None else "ratings"
-        return Verdict(
-            label="unknown", reason=f"It takes {ENOUGH_VALIDATION} validation {rows} to judge a fit."
-        )
-    measure, score, count, baseline, curves = standing
-    simple = "biases alone" if measure is Measure.MSE else "the most popular items"
-    figures = f"Validation {measure} is {score:.3f}, against {baseline:.3f} for {simple}"
+    measured = Measured.of(record)
+    if measured is None or measured.rows < ENOUGH_VALIDATION:
+        return Verdict(label="unknown", reason=_too_few(record, measured))
+    label, chosen = judge(measured), chosen_options(record)
+    sentences = [_figures(measured)]
+    if label != "fine":
+        sentences.append(EXPLANATIONS[label])
+    if record.blend < 0.5 and measured.rose_by(len(measured.curves.epochs)):
+        sentences.append(f"The MLP overfitted and was mostly discarded: {record.blend:.0%} of it is used.")
+    if chosen and measured.reference is None:
+        sentences.append("No reference was fitted, so the default options may do better.")
+    if not chosen and measured.learned_little:
+        sentences.append("This data may hold no more to learn.")
 
-    lead = Margin(measure, score, baseline, count).gain
-    learned_little = lead < MATTERS / 2 * baseline
-    falls_short = learned_little
-    if record.default_error is not None:
-        defaults = measure.score(record.default_error)
-        figures += f" and {defaults:.3f} with the default options"
-        falls_short = _matters(Margin(measure, defaults, score, count))
+    # The defaults are the one remedy that has been measured, so they are no advice where they do no better.
+    if label == "fine" or not (measured.reference is None or measured.trails(measured.reference, 0)):
+        chosen = {}
+    if chosen:
+        sentences.append(f"Train again without {as_flags(chosen)}")
+    return Verdict(label=label, reason=" ".join(sentences), leave_out=list(chosen))
 
-    chosen = chosen_options(record)
-    causes = [_late_stop(record, standing)]
-    if falls_short:
-        causes = [_wild_steps(chosen), *causes, _too_tight(record), _too_loose(record, curves)]
-        causes.append(Cause("behind", "The options that were given do not suit this data.", list(chosen)))
-    for label, explanation, options in causes:
-        if blamed := {name: chosen[name] for name in options if name in chosen}:
-            reason = f"{figures}. {explanation} Train again without {as_flags(blamed)}"
-            return Verdict(label=label, reason=reason, leave_out=list(blamed))
-    if learned_little:
-        return Verdict(label="underfitting", reason=f"{figures}. This data may hold no more to learn.")
-    return Verdict(label="fine", reason=f"{figures}.")
+
+def judge(measured: Measured) -> Label:
+    """The first rule that applies decides. docs/selection.md has them as a table."""
+    score, reference, train, curves = measured.score, measured.reference, measured.train, measured.curves
+    memorised = train is not None and train < MEMORISED * score
+    # A solved model is drawn back towards its dot product, so it can be as good as its best epoch.
+    best = min((epoch.validation for epoch in curves.epochs if epoch.validation is not None), default=None)
+    if measured.rose_by(curves.kept_epoch) and (train is None or measured.trails(best, MATTERS)):
+        return "overfitting"
+    if reference is None and train and any(epoch.train < MEMORISED * score for epoch in curves.epochs):
+        return "overfitting"  # and nothing shows that it does no harm
+    if not measured.learned_little and (measured.tied or not measured.trails(reference, MATTERS)):
+        return "unknown" if measured.trails(reference, FAR_BEHIND) else "fine"
+
+    # From here on the model falls short, of the defaults or of the baseline.
+    if memorised:
+        return "overfitting"
+    if curves.epochs and curves.epochs[-1].train > UNSETTLED * min(epoch.train for epoch in curves.epochs):
+        return "unstable"
+    if train is not None and train > UNLEARNED * min(reference or score, measured.baseline):
+        return "underfitting"
+    if measured.rose_by(len(curves.epochs)):
+        return "overfitting"
+    return "underfitting" if train is None else "behind"
 
 
 def chosen_options(record: Record, names: tuple[str, ...] = MODEL_OPTIONS) -> dict[str, Any]:
@@ -95,57 +142,19 @@ def chosen_options(record: Record, names: tuple[str, ...] = MODEL_OPTIONS) -> di
     return chosen if mode == "solved" else {"embeddings": mode} | chosen
 
 
-def _matters(margin: Margin) -> bool:
-    return margin.clear and margin.gain > MATTERS * margin.other
+def _figures(measured: Measured) -> str:
+    simple = "biases alone" if measured.measure is Measure.MSE else "the most popular items"
+    text = (
+        f"Validation {measured.measure} is {measured.score:.3f}, against {measured.baseline:.3f} for {simple}"
+    )
+    if measured.reference is not None:
+        text += f" and {measured.reference:.3f} with the default options"
+    return f"{text}." if measured.train is None else f"{text}. Training MSE fell to {measured.train:.3f}."
 
 
-def _usual_rate(options: dict[str, Any]) -> float:
-    return default_rate(options.get("optimizer", "adam"))
-
-
-def _usual_penalty(record: Record) -> float:
-    return WEIGHT_DECAY if record.scale is None else default_weight_decay(record.counts.ratings)
-
-
-def _wild_steps(chosen: dict[str, Any]) -> Cause:
-    wild = chosen.get("learning_rate", 0) >= 10 * _usual_rate(chosen)
-    return Cause("unstable", "The learning rate is too high to settle.", ["learning_rate"] if wild else [])
-
-
-def _late_stop(record: Record, standing: Standing) -> Cause:
-    errors = {e.number: e.validation for e in standing.curves.epochs if e.validation is not None}
-    best, kept = min(errors, key=errors.__getitem__, default=0), standing.curves.kept_epoch
-    # A solved model is drawn back towards its dot product, so it can be better than its last epoch.
-    saved = record.validation.mse if record.validation else errors.get(kept, 0)
-    late = bool(errors) and _matters(Margin(Measure.MSE, errors[best], saved, standing.rows))
-    explanation = f"Epoch {best} was better, but early stopping is off, so epoch {kept} was saved."
-    return Cause("overfitting", explanation, ["early_stopping"] if late else [])
-
-
-def _too_tight(record: Record) -> Cause:
-    """The limits are about the ends of the ranges that `tune` searches."""
-    options, penalty = record.options, _usual_penalty(record)
-    tight = {
-        "dim": record.dim < 16,
-        "sweeps": record.sweeps < 5,
-        "hidden": max(record.hidden) < 8,
-        "epochs": options.get("epochs", 0) < (10 if options["embeddings"] == "learned" else 2),
-        "learning_rate": options.get("learning_rate", 0) < _usual_rate(options) / 5,
-        "weight_decay": options.get("weight_decay", 0) > 10 * penalty,
-        "l1": options.get("l1", 0) > penalty / 2,
-        "dropout": options.get("dropout", 0) > 0.8,
-        "noise": options.get("noise", 0) > 0.4,
-    }
-    explanation = "The model is too small, too strongly regularised or too little trained."
-    return Cause("underfitting", explanation, [name for name in tight if tight[name]])
-
-
-def _too_loose(record: Record, curves: Curves) -> Cause:
-    errors = [epoch.validation for epoch in curves.epochs if epoch.validation is not None]
-    turned = bool(errors) and errors[-1] > (1 + MATTERS) * min(errors)
-    loose = {
-        "weight_decay": record.options.get("weight_decay", 0) < _usual_penalty(record),
-        "noise": record.options.get("noise") == 0,
-    }
-    explanation = "With regularisers this weak, validation error turns upwards before much is learned."
-    return Cause("overfitting", explanation, [name for name in loose if turned and loose[name]])
+def _too_few(record: Record, measured: Measured | None) -> str:
+    of_lists = measured.measure is Measure.NDCG if measured else record.scale is None
+    unit = "users' lists" if of_lists else "ratings"
+    text = f"It takes {ENOUGH_VALIDATION} {unit} in validation to judge a fit"
+    text += f", and there are {measured.rows if measured else 0}."
+    return f"{text} The data has {record.counts.users:,} users." if of_lists else text

@@ -8,6 +8,7 @@ from typing import Any
 from recsys.config import Config, validated
 from recsys.data.dataset import Source
 from recsys.errors import DivergedError, RecsysError
+from recsys.metrics import Measure
 from recsys.reports.commands import Setup, as_flags
 from recsys.reports.findings import Ablation, AblationRow, Candidate
 from recsys.selection.space import given, warn_of_an_unused_mlp
@@ -49,21 +50,18 @@ def ablate(data: Source, **options: Any) -> Ablation:
     config = job.config
     if config.fit_test:
         raise RecsysError("--fit-test does not apply: ablate saves no model")
-    if job.scale is None:
-        raise RecsysError("ablate compares predicted ratings, and this data has none: use tune for its lists")
     if not config.early_stopping:
         raise RecsysError("ablate turns early stopping off and on itself: leave out --no-early-stopping")
     if config.epochs == 0:
         raise RecsysError("with 0 epochs nothing is trained by gradient, so no regulariser has an effect")
-    if not job.known.rated[job.validation].any():
-        raise RecsysError("there are too few ratings to hold any out for validation")
-
-    warn_of_an_unused_mlp(config, len(job.validation))
+    if job.scale is not None:
+        warn_of_an_unused_mlp(config, len(job.validation))
 
     experiment = Experiment(job)
     setup = Setup.of(job, data, options)
     stopping = {"early_stopping": True, "patience": setup.fixed.pop("patience", config.patience)}
-    sizes = _smaller_models(config, Sizes.of(experiment.problem, config).dim)
+    measure = Measure.NDCG if job.scale is None else Measure.MSE
+    sizes = _smaller_models(config, Sizes.of(experiment.problem, config).dim if job.scale else None)
     ladders: dict[str, list[Options]] = {
         "no regulariser": [{}],
         "early stopping": [stopping],
@@ -73,7 +71,7 @@ def ablate(data: Source, **options: Any) -> Ablation:
         ladders[name] = [
             {option: s} for s in ([getattr(config, option)] if option in given(config) else strengths)
         ]
-    rows = {name: _row(name, experiment, setup, OFF, ladder) for name, ladder in ladders.items()}
+    rows = {name: _row(name, experiment, measure, setup, OFF, ladder) for name, ladder in ladders.items()}
 
     chosen = {option: rows[name].options[option] for name, (option, _) in STRENGTHS.items()}
     free = [option for option in chosen if option not in given(config)]
@@ -81,10 +79,10 @@ def ablate(data: Source, **options: Any) -> Ablation:
         stopping | sizes[0] | chosen | {option: chosen[option] * share for option in free}
         for share in (SHARES if free else [1])
     ]
-    rows["all"] = _row("all", experiment, setup, OFF, together)
-    if config.embeddings == "learned":
-        rows["solved"] = _row("solved", experiment, setup, stopping, [{"embeddings": "solved"}])
-    return Ablation(setup=setup, rows=list(rows.values()))
+    rows["all"] = _row("all", experiment, measure, setup, OFF, together)
+    if job.scale is not None and config.embeddings == "learned":
+        rows["solved"] = _row("solved", experiment, measure, setup, stopping, [{"embeddings": "solved"}])
+    return Ablation(setup=setup, measure=measure, rows=list(rows.values()))
 
 
 def climb(rungs: int, error: Callable[[int], float]) -> int:
@@ -99,42 +97,48 @@ def climb(rungs: int, error: Callable[[int], float]) -> int:
     return best
 
 
-def _smaller_models(config: Config, dim: int) -> list[Options]:
+def _smaller_models(config: Config, dim: int | None) -> list[Options]:
+    """Without ratings there are no embeddings, and so no `dim`."""
     return [
-        {"dim": max(dim // by, 2), "hidden": [max(width // by, 1) for width in config.hidden]}
+        ({"dim": max(dim // by, 2)} if dim else {})
+        | {"hidden": [max(width // by, 1) for width in config.hidden]}
         for by in SHRINKINGS
     ]
 
 
 def _row(
-    name: str, experiment: Experiment, setup: Setup, base: Options, ladder: list[Options]
+    name: str, experiment: Experiment, measure: Measure, setup: Setup, base: Options, ladder: list[Options]
 ) -> AblationRow:
     """Chooses a rung on validation, and scores the test rows with that one alone."""
     trials: dict[int, Trial] = {}
+    scores: dict[int, float] = {}
     fixed = {name: value for name, value in setup.fixed.items() if name in Config.model_fields}
 
     def validation_error(rung: int) -> float:
-        config = validated(Config, fixed | base | ladder[rung] | {"lists": False})
+        config = validated(Config, fixed | base | ladder[rung] | {"lists": measure is Measure.NDCG})
         try:
             trials[rung] = experiment.fit(config)
         except DivergedError:
             return math.inf
-        error = trials[rung].error
-        assert error is not None
-        log.info("%s: validation MSE %.4f  %s", name, error, as_flags(ladder[rung]))
+        if (error := trials[rung].error) is None:
+            raise RecsysError("there are too few ratings or events to hold any out for validation")
+        scores[rung] = measure.score(error)
+        log.info("%s: validation %s %.4f  %s", name, measure, scores[rung], as_flags(ladder[rung]))
         return error
 
     best = climb(len(ladder), validation_error)
     if best not in trials:
         raise DivergedError(f"the loss is not finite with {name}: lower the learning rate")
     record = conclude(experiment.job, experiment, trials[best]).record
+    scored = record.lists or record
     return AblationRow(
         name=name,
         embeddings=trials[best].config.embeddings,
         options=ladder[best],
         command=setup.command(base | ladder[best]),
-        candidates=[
-            Candidate(options=ladder[rung], validation=trials[rung].error) for rung in sorted(trials)
-        ],
-        **record.model_dump(include={"train", "validation", "test", "history"}),
+        candidates=[Candidate(options=ladder[rung], validation=scores[rung]) for rung in sorted(scores)],
+        train=record.train,
+        history=record.history,
+        by_row=trials[best].by_row,
+        **scored.model_dump(include={"validation", "test"}),
     )

@@ -13,14 +13,14 @@ from optuna.samplers import RandomSampler
 from optuna.trial import TrialState
 
 from recsys.errors import DivergedError, RecsysError
-from recsys.metrics import Epoch
+from recsys.metrics import Epoch, Measure
 from recsys.reports.commands import Setup, as_flags
 from recsys.reports.findings import Attempt, Search, Stage, Strategy
-from recsys.reports.margin import Measure
 from recsys.selection.cross_validation import random_folds
 from recsys.selection.ramp import next_widths
 from recsys.selection.space import draw_fine, draw_wide, given, search_space, warn_of_an_unused_mlp
 from recsys.selection.study import finished, record
+from recsys.significance import Comparison, RowScores, paired
 from recsys.training.experiment import Experiment, Trial
 from recsys.training.job import Job
 from recsys.training.sizes import Sizes
@@ -61,6 +61,7 @@ class Searcher:
             warn_of_an_unused_mlp(job.config, len(self._scorers[0].job.validation))
         self._started = time.monotonic()
         self._leader: tuple[Attempt, Trial] | None = None
+        self._by_row: dict[int, RowScores] = {}
 
     def run(self, study: optuna.Study, setup: Setup) -> Search:
         grace, one_in = PRUNING[self.job.config.embeddings]
@@ -96,6 +97,7 @@ class Searcher:
             measure=self.measure,
             trials=attempts,
             best=best,
+            against_first=self._against_first(best, attempts),
         )
 
     def winner(self, best: Attempt) -> Trial:
@@ -103,6 +105,16 @@ class Searcher:
         if self._leader and self._leader[0].number == best.number:
             return self._leader[1]
         return self.experiment.fit(self.job.config.replace(**best.options))
+
+    def _against_first(self, best: Attempt, attempts: list[Attempt]) -> Comparison | None:
+        """In a shared study, the first trial may not be done yet."""
+        first = next((a for a in attempts if a.stage == "defaults" and a.state == "complete"), None)
+        return paired(self._row_scores(best), self._row_scores(first)) if first and first != best else None
+
+    def _row_scores(self, attempt: Attempt) -> RowScores:
+        """A study keeps only means, so a trial that ran elsewhere or earlier is repeated."""
+        config = self.job.config.replace(**attempt.options)
+        return self._by_row.get(attempt.number) or _joined([fold.fit(config) for fold in self._scorers])
 
     def _error(self, attempt: Attempt) -> float:
         return math.inf if attempt.validation is None else self.measure.error(attempt.validation)
@@ -154,11 +166,11 @@ class Searcher:
         outcome: dict[str, Any]
         try:
             fits = [first.fit(config, prune), *(fold.fit(config, watch_the_clock) for fold in others)]
-            errors, counts = zip(*map(_scored, fits), strict=True)
+            by_row = self._by_row[trial.number + 1] = _joined(fits)
             outcome = {
                 "state": "complete",
-                "validation": self.measure.score(fmean(errors)),
-                "count": sum(counts),
+                "validation": self.measure.score(fmean(fit.error or 0 for fit in fits)),
+                "count": len(by_row.values),
                 "epochs": round(fmean(fit.history.kept_epoch for fit in fits)),
             }
         except optuna.TrialPruned:
@@ -184,13 +196,12 @@ class Searcher:
             raise RecsysError("every option that the search would vary is already given; use recsys train")
 
 
-def _scored(fit: Trial) -> tuple[float, int]:
-    """Its validation error, and the number of ratings or lists that it was taken on."""
-    if fit.validation:
-        return fit.validation.mse, fit.validation.count
-    if fit.lists and (lists := fit.lists.validation):
-        return Measure.NDCG.error(lists.ndcg_at_10), lists.ranked_users
-    if fit.lists is None:
+def _joined(fits: list[Trial]) -> RowScores:
+    """The validation scores of all the folds."""
+    scored = [fit.by_row for fit in fits if fit.by_row]
+    if len(scored) == len(fits):
+        return RowScores.joined(scored)
+    if fits[0].lists is None:
         raise RecsysError(
             "there are too few ratings to hold any out; try --folds, or --no-ratings to go by nDCG"
         )

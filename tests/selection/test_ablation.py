@@ -2,6 +2,7 @@ import pytest
 
 import recsys
 from recsys.errors import RecsysError
+from recsys.reports.ablation import ablation_report
 from recsys.selection.ablation import ablate, climb
 from recsys.training.experiment import Experiment
 
@@ -15,7 +16,7 @@ def ablated(frame):
     real, configs = Experiment.fit, []
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Experiment, "fit", lambda self, config: configs.append(config) or real(self, config))
-        patch.setattr(Experiment, "default_error", lambda *_: None)  # its fit belongs to no row
+        patch.setattr(Experiment, "against_defaults", lambda *_: None)  # its fit belongs to no row
         rows = ablate(frame, epochs=16, batch_size=256, learning_rate=0.02, dropout=0.6, patience=2).rows
     return {row.name: row for row in rows}, configs
 
@@ -64,13 +65,25 @@ def test_with_a_dataframe_a_row_has_a_python_call(ablated, frame):
     assert model.record.validation.mse == row.validation.mse
 
 
+def test_without_ratings_the_rows_go_by_ndcg():
+    data, given = "synthetic:ratings=6000,users=400,items=80", {"l1": 1e-4, "noise": 0.1, "dropout": 0.1}
+    found = ablate(data, ratings=False, time=False, epochs=1, **given)
+    assert [row.name for row in found.rows] == ["no regulariser", *ALONE, "all"]
+    page = ablation_report(found)["report.html"]
+    assert "MSE" not in page
+    for row in found.rows:
+        assert row.validation.ndcg_at_10 == pytest.approx(max(each.validation for each in row.candidates))
+        assert row.by_row.values.mean() == pytest.approx(row.validation.ndcg_at_10)
+        assert f"{row.test.ndcg_at_10:.4f}" in page
+    assert len({row.validation.ndcg_at_10 for row in found.rows}) > 1
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"early_stopping": False}, "leave out early_stopping=False"),
         ({"embeddings": "solved", "epochs": 0}, "0 epochs"),
         ({"validation_fraction": 1e-6}, "too few ratings"),
-        ({"ratings": False}, "this data has none"),
         ({"fit_test": True}, "saves no model"),
     ],
 )

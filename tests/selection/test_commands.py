@@ -23,7 +23,7 @@ def run(*arguments):
 
 def retrained(command):
     """Runs a command that a report shows. Call it in a scratch folder."""
-    return run(*shlex.split(command)[1:], "--no-lists", "--replace", "--json")
+    return run(*shlex.split(command)[1:], "--no-lists", "--json")
 
 
 def test_cv_gives_each_fold_and_the_mean():
@@ -48,6 +48,9 @@ def test_ablate_writes_a_page_whose_commands_train_its_rows(frame, tmp_path, mon
     assert json.loads(Path("out/report.json").read_text())["rows"] == result["rows"]
     page = html.unescape(re.sub("<[^>]+>", "", Path("out/report.html").read_text(encoding="utf-8")))
     assert re.search("The data is my ratings.csv. Held fixed: .*--epochs 2", page)
+    strength = next(row["options"]["l1"] for row in result["rows"] if row["name"] == "L1")
+    assert f"L1 {strength:g}" in page
+    assert f"chosen: {strength:g}" in page
     for row in result["rows"]:
         assert row["command"] in page
         again = retrained(row["command"])

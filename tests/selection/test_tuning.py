@@ -98,6 +98,15 @@ def test_an_interrupted_search_resumes(frame, quick, tmp_path, monkeypatch):
     assert len({str(trial.options) for trial in trials}) == 4
 
 
+@pytest.mark.parametrize("folds", [None, 2])
+def test_a_resumed_search_compares_the_best_with_the_first_as_before(frame, quick, tmp_path, folds):
+    options = quick | {"trials": 4, "folds": folds, "study": str(tmp_path / "study")}
+    first, resumed = (tune(frame, strategy="ramp", **options).search for _ in range(2))
+    assert first.against_first == resumed.against_first
+    assert first.against_first.score == pytest.approx(first.best.validation, rel=1e-3)
+    assert first.against_first.against_score == pytest.approx(first.trials[0].validation, rel=1e-3)
+
+
 @pytest.mark.parametrize("change", ["ratings", "options"])
 def test_scores_that_are_not_comparable_are_not_resumed(frame, quick, tmp_path, change):
     tune(frame, tmp_path, trials=2, **quick)
