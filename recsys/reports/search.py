@@ -40,8 +40,8 @@ def search_report(search: Search, record: Record) -> dict[str, str]:
             "stage": _name(trial.stage),
             "state": trial.state,
             _label(search): trial.validation,
+            "command": search.setup.command(trial.options),
         }
-        | {"command": search.setup.command(trial.options)}
         for trial in search.trials
     ]
     page = Page(

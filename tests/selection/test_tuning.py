@@ -100,8 +100,9 @@ def test_an_interrupted_search_resumes(frame, quick, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("folds", [None, 2])
 def test_a_resumed_search_compares_the_best_with_the_first_as_before(frame, quick, tmp_path, folds):
-    options = quick | {"trials": 4, "folds": folds, "study": str(tmp_path / "study")}
-    first, resumed = (tune(frame, strategy="ramp", **options).search for _ in range(2))
+    quick = quick | {"embeddings": "learned", "epochs": 1}  # so that no trial is pruned
+    options = quick | {"trials": 8, "folds": folds, "study": str(tmp_path / "study")}
+    first, resumed = (tune(frame, **options).search for _ in range(2))
     assert first.against_first == resumed.against_first
     assert first.against_first.score == pytest.approx(first.best.validation, rel=1e-3)
     assert first.against_first.against_score == pytest.approx(first.trials[0].validation, rel=1e-3)
