@@ -5,14 +5,14 @@ from typing import Any, Literal, NamedTuple
 from pydantic import BaseModel
 
 from recsys.config import GRADIENT_OPTIONS, Config
-from recsys.metrics import ENOUGH_VALIDATION, Curves, Measure
+from recsys.metrics import ENOUGH_VALIDATION, Curves, Epoch, Measure
 from recsys.reports.commands import as_flags
 from recsys.runs.record import Record
 
 Label = Literal["fine", "overfitting", "underfitting", "unstable", "behind", "unknown"]
 
 MATTERS = 0.02  # a smaller share of a score is not worth a warning, on however many rows
-FAR_BEHIND = 0.1  # this is never fine, even where luck could explain it
+FAR_BEHIND = 0.1  # and this share is, even where luck could explain it
 MEMORISED = 0.5  # training error, as a share of validation error
 UNLEARNED = 0.85  # training error, as a share of the validation error that is known to be within reach
 UNSETTLED = 1.05  # the last training error, as a multiple of the least
@@ -23,7 +23,6 @@ EXPLANATIONS: dict[Label, str] = {
     "badly trained.",
     "unstable": "Training error rose: the learning rate is too high, or the noise too strong.",
     "behind": "It falls short, with no clear sign of overfitting or of underfitting.",
-    "unknown": "The gap is wide, but there are too few users to tell it from luck.",
 }
 
 
@@ -73,65 +72,54 @@ class Measured(NamedTuple):
         error = self.measure.error
         return other is not None and error(self.score) - error(other) > share * other
 
-    @property
-    def learned_little(self) -> bool:
-        return self.trails(self.baseline, -MATTERS / 2)
-
-    def rose_by(self, epoch: int) -> bool:
-        """Whether validation error had turned upwards by an epoch, while training error went on falling."""
-        scored = [(e.validation, e.train) for e in self.curves.epochs[:epoch] if e.validation is not None]
-        if not scored:
-            return False
-        (best, train_then), (last, train_now) = min(scored), scored[-1]
-        return last > (1 + MATTERS) * best and train_now < train_then
-
 
 def assess(record: Record) -> Verdict:
-    measured = Measured.of(record)
+    measured, chosen = Measured.of(record), chosen_options(record)
     if measured is None or measured.rows < ENOUGH_VALIDATION:
-        return Verdict(label="unknown", reason=_too_few(record, measured))
-    label, chosen = judge(measured), chosen_options(record)
-    sentences = [_figures(measured)]
-    if label != "fine":
-        sentences.append(EXPLANATIONS[label])
-    if record.blend < 0.5 and measured.rose_by(len(measured.curves.epochs)):
+        by_lists = measured.measure is Measure.NDCG if measured else record.scale is None
+        reason = f"It takes {ENOUGH_VALIDATION} validation ratings to judge a fit."
+        if by_lists:
+            reason = f"It takes the validation lists of {ENOUGH_VALIDATION} users to judge a fit. "
+            reason += (
+                f"The data has {record.counts.users:,} users, and {measured.rows if measured else 0} lists."
+            )
+        return Verdict(label="unknown", reason=reason)
+    label = judge(measured)
+    sentences = [_figures(measured)] if label == "fine" else [_figures(measured), EXPLANATIONS[label]]
+    if record.blend < 0.5 and _turned(measured.curves.epochs):
         sentences.append(f"The MLP overfitted and was mostly discarded: {record.blend:.0%} of it is used.")
     if chosen and measured.reference is None:
         sentences.append("No reference was fitted, so the default options may do better.")
-    if not chosen and measured.learned_little:
-        sentences.append("This data may hold no more to learn.")
-
-    # The defaults are the one remedy that has been measured, so they are no advice where they do no better.
-    if label == "fine" or not (measured.reference is None or measured.trails(measured.reference, 0)):
-        chosen = {}
-    if chosen:
-        sentences.append(f"Train again without {as_flags(chosen)}")
-    return Verdict(label=label, reason=" ".join(sentences), leave_out=list(chosen))
+    if label == "fine":
+        return Verdict(label=label, reason=" ".join(sentences))
+    if chosen and (measured.reference is None or measured.trails(measured.reference, 0)):
+        advice = f"Train again without {as_flags(chosen)}"
+        return Verdict(label=label, reason=" ".join([*sentences, advice]), leave_out=list(chosen))
+    return Verdict(label=label, reason=" ".join([*sentences, "This data may hold no more to learn."]))
 
 
 def judge(measured: Measured) -> Label:
     """The first rule that applies decides. docs/selection.md has them as a table."""
-    score, reference, train, curves = measured.score, measured.reference, measured.train, measured.curves
+    score, reference, train, epochs = (
+        measured.score,
+        measured.reference,
+        measured.train,
+        measured.curves.epochs,
+    )
+    falls_short = measured.trails(reference, FAR_BEHIND if measured.tied else MATTERS)
+    learned_little = measured.trails(measured.baseline, -MATTERS / 2)
     memorised = train is not None and train < MEMORISED * score
-    # A solved model is drawn back towards its dot product, so it can be as good as its best epoch.
-    best = min((epoch.validation for epoch in curves.epochs if epoch.validation is not None), default=None)
-    if measured.rose_by(curves.kept_epoch) and (train is None or measured.trails(best, MATTERS)):
+    if not (falls_short or learned_little):
+        # Only a reference could show that memorising, or saving a late epoch, has done no harm.
+        suspect = _turned(epochs if memorised else epochs[: measured.curves.kept_epoch])
+        return "overfitting" if suspect and reference is None else "fine"
+    if memorised or _turned(epochs):
         return "overfitting"
-    if reference is None and train and any(epoch.train < MEMORISED * score for epoch in curves.epochs):
-        return "overfitting"  # and nothing shows that it does no harm
-    if not measured.learned_little and (measured.tied or not measured.trails(reference, MATTERS)):
-        return "unknown" if measured.trails(reference, FAR_BEHIND) else "fine"
-
-    # From here on the model falls short, of the defaults or of the baseline.
-    if memorised:
-        return "overfitting"
-    if curves.epochs and curves.epochs[-1].train > UNSETTLED * min(epoch.train for epoch in curves.epochs):
+    if epochs and epochs[-1].train > UNSETTLED * min(epoch.train for epoch in epochs):
         return "unstable"
-    if train is not None and train > UNLEARNED * min(reference or score, measured.baseline):
+    if train is None or train > UNLEARNED * min(reference or score, measured.baseline):
         return "underfitting"
-    if measured.rose_by(len(curves.epochs)):
-        return "overfitting"
-    return "underfitting" if train is None else "behind"
+    return "behind"
 
 
 def chosen_options(record: Record, names: tuple[str, ...] = MODEL_OPTIONS) -> dict[str, Any]:
@@ -152,9 +140,10 @@ def _figures(measured: Measured) -> str:
     return f"{text}." if measured.train is None else f"{text}. Training MSE fell to {measured.train:.3f}."
 
 
-def _too_few(record: Record, measured: Measured | None) -> str:
-    of_lists = measured.measure is Measure.NDCG if measured else record.scale is None
-    unit = "users' lists" if of_lists else "ratings"
-    text = f"It takes {ENOUGH_VALIDATION} {unit} in validation to judge a fit"
-    text += f", and there are {measured.rows if measured else 0}."
-    return f"{text} The data has {record.counts.users:,} users." if of_lists else text
+def _turned(epochs: list[Epoch]) -> bool:
+    """Whether validation error rose after its best epoch, while training error went on falling."""
+    scored = [(epoch.validation, epoch.train) for epoch in epochs if epoch.validation is not None]
+    if not scored:
+        return False
+    (best, train_then), (last, train_now) = min(scored), scored[-1]
+    return last > (1 + MATTERS) * best and train_now < train_then

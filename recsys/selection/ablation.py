@@ -111,7 +111,7 @@ def _row(
 ) -> AblationRow:
     """Chooses a rung on validation, and scores the test rows with that one alone."""
     trials: dict[int, Trial] = {}
-    scores: dict[int, float] = {}
+    candidates: dict[int, Candidate] = {}
     fixed = {name: value for name, value in setup.fixed.items() if name in Config.model_fields}
 
     def validation_error(rung: int) -> float:
@@ -122,8 +122,8 @@ def _row(
             return math.inf
         if (error := trials[rung].error) is None:
             raise RecsysError("there are too few ratings or events to hold any out for validation")
-        scores[rung] = measure.score(error)
-        log.info("%s: validation %s %.4f  %s", name, measure, scores[rung], as_flags(ladder[rung]))
+        candidates[rung] = Candidate(options=ladder[rung], validation=measure.score(error))
+        log.info("%s: validation %s %.4f  %s", name, measure, measure.score(error), as_flags(ladder[rung]))
         return error
 
     best = climb(len(ladder), validation_error)
@@ -136,7 +136,7 @@ def _row(
         embeddings=trials[best].config.embeddings,
         options=ladder[best],
         command=setup.command(base | ladder[best]),
-        candidates=[Candidate(options=ladder[rung], validation=scores[rung]) for rung in sorted(scores)],
+        candidates=[candidates[rung] for rung in sorted(candidates)],
         train=record.train,
         history=record.history,
         by_row=trials[best].by_row,

@@ -60,8 +60,7 @@ class Searcher:
         if job.scale:
             warn_of_an_unused_mlp(job.config, len(self._scorers[0].job.validation))
         self._started = time.monotonic()
-        self._leader: tuple[Attempt, Trial] | None = None
-        self._by_row: dict[int, RowScores] = {}
+        self._kept: dict[int, list[Trial]] = {}  # the fits of the first trial, and of the best so far
 
     def run(self, study: optuna.Study, setup: Setup) -> Search:
         grace, one_in = PRUNING[self.job.config.embeddings]
@@ -80,6 +79,8 @@ class Searcher:
                     break
                 raise
             record(study, trial, attempt)
+            needed = {1, min([*attempts, attempt], key=self._error).number}
+            self._kept = {number: fits for number, fits in self._kept.items() if number in needed}
             score = attempt.validation
             outcome = attempt.state if score is None else f"validation {self.measure} {score:.4f}"
             log.info(
@@ -101,20 +102,24 @@ class Searcher:
         )
 
     def winner(self, best: Attempt) -> Trial:
-        """The best trial's fit on the training rows. If it ran elsewhere or on folds, it is repeated."""
-        if self._leader and self._leader[0].number == best.number:
-            return self._leader[1]
-        return self.experiment.fit(self.job.config.replace(**best.options))
+        """The best trial's fit on the training rows."""
+        return (
+            self.experiment.fit(self.job.config.replace(**best.options))
+            if self.folds
+            else self._fits(best)[0]
+        )
 
     def _against_first(self, best: Attempt, attempts: list[Attempt]) -> Comparison | None:
         """In a shared study, the first trial may not be done yet."""
-        first = next((a for a in attempts if a.stage == "defaults" and a.state == "complete"), None)
-        return paired(self._row_scores(best), self._row_scores(first)) if first and first != best else None
+        first = next((a for a in attempts if a.stage == "defaults" and a.state == "complete"), best)
+        return None if first == best else paired(_joined(self._fits(best)), _joined(self._fits(first)))
 
-    def _row_scores(self, attempt: Attempt) -> RowScores:
-        """A study keeps only means, so a trial that ran elsewhere or earlier is repeated."""
-        config = self.job.config.replace(**attempt.options)
-        return self._by_row.get(attempt.number) or _joined([fold.fit(config) for fold in self._scorers])
+    def _fits(self, attempt: Attempt) -> list[Trial]:
+        """A study holds only mean scores, so a trial that ran elsewhere or earlier is repeated."""
+        if attempt.number not in self._kept:
+            config = self.job.config.replace(**attempt.options)
+            self._kept[attempt.number] = [fold.fit(config) for fold in self._scorers]
+        return self._kept[attempt.number]
 
     def _error(self, attempt: Attempt) -> float:
         return math.inf if attempt.validation is None else self.measure.error(attempt.validation)
@@ -166,11 +171,11 @@ class Searcher:
         outcome: dict[str, Any]
         try:
             fits = [first.fit(config, prune), *(fold.fit(config, watch_the_clock) for fold in others)]
-            by_row = self._by_row[trial.number + 1] = _joined(fits)
+            self._kept[trial.number + 1] = fits
             outcome = {
                 "state": "complete",
                 "validation": self.measure.score(fmean(fit.error or 0 for fit in fits)),
-                "count": len(by_row.values),
+                "count": len(_joined(fits).values),
                 "epochs": round(fmean(fit.history.kept_epoch for fit in fits)),
             }
         except optuna.TrialPruned:
@@ -178,11 +183,7 @@ class Searcher:
         except DivergedError:
             outcome = {"state": "diverged"}
         seconds = time.monotonic() - started
-        attempt = Attempt(number=trial.number + 1, stage=stage, options=options, seconds=seconds, **outcome)
-        to_beat = self._error(self._leader[0]) if self._leader else math.inf
-        if self.folds is None and self._error(attempt) < to_beat:
-            self._leader = attempt, fits[0]
-        return attempt
+        return Attempt(number=trial.number + 1, stage=stage, options=options, seconds=seconds, **outcome)
 
     def _refuse_a_pointless_search(self) -> None:
         config = self.job.config

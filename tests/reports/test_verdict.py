@@ -81,7 +81,7 @@ def test_it_says_when_no_reference_was_fitted(options, label, monkeypatch):
     assert "No reference was fitted" in verdict.reason
 
 
-@pytest.mark.parametrize(("options", "label"), [({"dim": 4}, "fine"), ({"dim": 2}, "unknown")])
+@pytest.mark.parametrize(("options", "label"), [({"dim": 4}, "fine"), ({"dim": 2}, "underfitting")])
 def test_a_gap_that_luck_could_explain_is_fine_only_if_it_is_narrow(options, label):
     record = fitted(**options)
     record.against_defaults.interval = (-1, 1)
@@ -106,7 +106,7 @@ def test_without_ratings_the_advice_raises_ndcg():
 
 def test_many_clicks_of_few_users_are_told_that_they_lack_users():
     model = recsys.train("synthetic:ratings=3000,users=60,items=200", ratings=False, time=False, epochs=0)
-    assert "100 users' lists" in assess(model.record).reason
+    assert "lists of 100 users" in assess(model.record).reason
     assert "60 users" in assess(model.record).reason
 
 
