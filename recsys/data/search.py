@@ -47,19 +47,18 @@ _STEPS_TO_A_KEY = [
 
 
 class TitleSearch:
-    """`find` may run in any thread, also during a `rename`. Renames must take turns."""
-
     def __init__(self, names: Sequence[str]) -> None:
         self._table = _table(names)
         self._vocabulary = _vocabulary(self._table["key"])
 
-    def rename(self, names: Mapping[int, str]) -> None:
-        """Changes the names of some rows, and adds the rows that follow the last. Only these are parsed."""
-        known, changed = len(self._table), _table(list(names.values()))
-        sources = np.arange(max(known, max(names, default=0) + 1))
-        sources[list(names)] = known + np.arange(len(names))
-        self._vocabulary = self._vocabulary + _vocabulary(changed["key"])
-        self._table = pa.concat_tables([self._table, changed]).take(sources)
+    def renamed(self, names: Sequence[str]) -> "TitleSearch":
+        """A search over these names. Only those that this one lacks are parsed."""
+        wanted = pa.array(names, pa.string())
+        other = TitleSearch(wanted.filter(pc.invert(pc.is_in(wanted, self._table["name"]))).to_pylist())
+        both = pa.concat_tables([self._table, other._table])
+        other._table = both.take(pc.index_in(wanted, both["name"]))
+        other._vocabulary = self._vocabulary + other._vocabulary
+        return other
 
     def find(self, query: str, popularity: NDArray[Any]) -> NDArray[np.int64]:
         """The rows that match, best first: whole titles, then whole words, then parts of words.

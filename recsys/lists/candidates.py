@@ -1,14 +1,15 @@
 """Which items may be listed, and the picking of each query's candidates among them."""
 
-from dataclasses import dataclass
+from collections.abc import Hashable
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from recsys.compute.compiled import Array, compiled
 from recsys.compute.threads import scratch
-from recsys.lists.retrievers.base import END, Retrieved
+from recsys.lists.retrievers.base import END
 
 LEADERS = 64
 NARROW = 20  # with under one item in so many, it is quicker to list the eligible ones than to skip the rest
@@ -21,6 +22,9 @@ class Eligible:
     mask: Array  # [items]
     everything: Array  # [items]: all rows, the most popular first
     ranks: Array  # [items]: the place of each row in `everything`
+
+    narrower: dict[Hashable, Any] = field(default_factory=dict)
+    """What boosts and exploration have derived from it."""
 
     def narrowed(self, mask: Array) -> "Eligible":
         return Eligible(self.mask & mask, self.everything, self.ranks)
@@ -79,10 +83,10 @@ class Candidates:
         self.items = np.full((len(excluded.starts) - 1, width), END, np.int32)
         self.counts = np.zeros(len(self.items), np.int64)
 
-    def add_best(self, found: Retrieved, quota: int, eligible: Eligible) -> None:
-        if quota and found.items.shape[1]:
+    def add_best(self, items: Array, scores: Array, quota: int, eligible: Eligible) -> None:
+        if quota and items.shape[1]:
             marks = scratch(len(eligible.mask))
-            _add_best(found.items, found.scores, quota, eligible.mask, *self.excluded, marks, self.items, self.counts)
+            _add_best(items, scores, quota, eligible.mask, *self.excluded, marks, self.items, self.counts)
 
     def fill(self, eligible: Eligible, width: int) -> None:
         """With the most popular items, up to `width` or until none is left."""

@@ -1,8 +1,8 @@
 """How every list is made: filter, retrieve, rank, apply the rules. Training, evaluation and serving all run this."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import count
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from recsys.lists.feedback import Feedback
 from recsys.lists.popularity import AUDIENCE
 from recsys.lists.queries import Queries
 from recsys.lists.ranker import Ranker
+from recsys.lists.reasons import explain
 from recsys.lists.retrievers.base import END, Features, Retrieved, Retriever
 from recsys.lists.retrievers.sources import DESCRIBING, SOURCES
 from recsys.lists.rules import Rules, Stretch, arranged
@@ -34,6 +35,7 @@ class Lists(NamedTuple):
     items: Array
     scores: Array
     explored: Array
+    reasons: Array
 
 
 @dataclass(frozen=True)
@@ -43,27 +45,25 @@ class Pipeline:
     ranker: Ranker
 
     def lists(
-        self, queries: Queries, excluded: Excluded, rules: Rules, lengths: Array,
+        self, queries: Queries, excluded: Excluded, rules: Rules, lengths: Array, reasons: Sequence[int] = (),
         ratings_of: Callable[[int, Array], Array] | None = None,
     ) -> Lists:  # fmt: skip
-        """Each query's first `lengths` items. With `ratings_of` a query's items, that alone ranks them."""
-        items, scores = self._ranked(queries, excluded, rules, rules.eligible)
-        is_enough = (items != END).sum(1) >= np.minimum(lengths, rules.eligible.count)
-        if is_enough.all() and not (rules.rearranges or ratings_of):
+        """Each query's first `lengths` items, with so many `reasons`. With `ratings_of`, that alone ranks them."""
+        found = self.retrieve(queries)
+        items, scores = self._ranked(queries, found, excluded, rules, rules.eligible)
+        if rules.rearranges or ratings_of or not (_has_all(rules, rules.eligible) or ((items != END).sum(1) >= lengths).all()):
+            owners, items, scores, explored = self._arranged(queries, found, excluded, rules, lengths, (items, scores), ratings_of)
+        else:
             owners, places = np.nonzero((np.arange(items.shape[1]) < lengths[:, None]) & (items != END))
-            return Lists(owners, items[owners, places], scores[owners, places], np.zeros(len(owners), bool))
+            items, scores, explored = items[owners, places], scores[owners, places], np.zeros(len(owners), bool)
 
-        new = self._ranked(queries, excluded, rules, rules.new) if rules.new else None
-        parts = []
-        for query, length in enumerate(lengths.tolist()):
-            one = queries, query, excluded, rules
-            ranked = self._continued(*one, rules.eligible, (items[query], scores[query]))
-            if ratings_of:
-                ranked = _by_rating(ranked if rules.seen == "only" else None, query, excluded, rules, ratings_of)
-            unproven = self._continued(*one, rules.new, (new[0][query], new[1][query])) if new and rules.new else iter(())
-            listed = arranged(ranked, unproven, rules, length)
-            parts.append((np.full(len(listed[0]), query), *listed))
-        return Lists(*map(np.concatenate, zip(*parts, strict=True)))
+        why = np.full(len(owners), None)
+        for query in np.flatnonzero(reasons):
+            sources = [(self.retrievers[name], found[name], weight) for name, weight in self.score_weights.items()]
+            entries = np.flatnonzero(owners == query)
+            for entry, own in zip(entries, explain(sources, queries, query, items[entries], reasons[query]), strict=True):
+                why[entry] = own
+        return Lists(owners, items, scores, explored, why)
 
     def excluded(self, queries: Queries, seen: str | None) -> Excluded:
         """The filter on each user's own items."""
@@ -83,9 +83,9 @@ class Pipeline:
             return _most_popular(excluded, eligible, eligible.count)
         chosen = Candidates(excluded, depth * self.width)
         for name, retrieved in found.items():
-            chosen.add_best(retrieved, depth * SOURCES[name].quota, eligible)
+            chosen.add_best(retrieved.items, retrieved.scores, depth * SOURCES[name].quota, eligible)
         if queries.popularity.totals[eligible.leaders[-1], AUDIENCE] < FEW_EVENTS:
-            chosen.add_best(self._by_description(queries, found, eligible), depth * self.width // 4, eligible)
+            chosen.add_best(*self._by_description(queries, found, eligible), depth * self.width // 4, eligible)
         chosen.fill(eligible, depth * self.width)
         return chosen.items
 
@@ -101,14 +101,19 @@ class Pipeline:
     def width(self) -> int:
         return POPULAR + sum(SOURCES[name].quota for name in self.retrievers)
 
+    @cached_property
+    def score_weights(self) -> dict[str, float]:
+        """Of each retriever's own score in the retrieval score."""
+        weights = dict(zip(self.ranker.names, self.ranker.weights.tolist(), strict=True))
+        return {name: weights[f"{name} score"] for name in self.retrievers}
+
     def _ranked(
-        self, queries: Queries, excluded: Excluded, rules: Rules, eligible: Eligible, depth: int = 1
+        self, queries: Queries, found: dict[str, Retrieved], excluded: Excluded, rules: Rules, eligible: Eligible, depth: int = 1
     ) -> tuple[Array, Array]:
         """The candidates and their scores [queries, width], best first.
 
         A score is the item's share of the chance to be chosen next, among the candidates of the plain list.
         """
-        found = self.retrieve(queries)
         if rules.seen == "only":
             items = _own_goals(queries, excluded, eligible)
         elif rules.rank_all:
@@ -116,7 +121,7 @@ class Pipeline:
         else:
             items = self.candidates(queries, found, excluded, eligible, depth)
         plain = items.shape[1]
-        for boost in rules.boosts if plain < eligible.count and rules.seen != "only" else ():
+        for boost in rules.boosts if not _has_all(rules, eligible) else ():
             favoured = boost.favoured if eligible is rules.eligible else eligible.narrowed(boost.favoured.mask)
             items = np.hstack([items, self.candidates(queries, found, _without(excluded, items), favoured)])
 
@@ -131,26 +136,46 @@ class Pipeline:
         cells = np.argsort(-scores, axis=1, kind="stable") + items.shape[1] * np.arange(len(items))[:, None]
         return items.take(cells), scores.take(cells)
 
+    def _arranged(
+        self, queries: Queries, found: dict[str, Retrieved], excluded: Excluded, rules: Rules, lengths: Array,
+        first: Stretch, ratings_of: Callable[[int, Array], Array] | None,
+    ) -> Iterator[Array]:  # fmt: skip
+        """One query at a time, for lists that are long or have rules: owners, items, scores and what explores."""
+        new, parts = rules.new and self._ranked(queries, found, excluded, rules, rules.new), []
+        for query, length in enumerate(lengths.tolist()):
+            continued = partial(self._continued, queries, query, excluded, rules)
+            ranked = continued(rules.eligible, first)
+            if ratings_of:
+                items = next(ranked)[0] if rules.seen == "only" else rules.eligible.rows
+                items = items[~np.isin(items, excluded.of_query(query))]
+                ratings = rules.boosted(items, ratings_of(query, items))
+                order = np.argsort(-ratings, kind="stable")
+                ranked = iter([(items[order], ratings[order])])
+            listed = arranged(ranked, continued(rules.new, new) if new and rules.new else iter(()), rules, length)
+            parts.append((np.full(len(listed[0]), query), *listed))
+        return map(np.concatenate, zip(*parts, strict=True))
+
     def _continued(
         self, queries: Queries, query: int, excluded: Excluded, rules: Rules, eligible: Eligible, first: Stretch
     ) -> Iterator[Stretch]:
         """All of one query's eligible items, from its ranked candidates on. Scores go on falling."""
-        (items, scores), own = first, excluded.of_query(query)
+        items, scores, own = first[0][query], first[1][query], excluded.of_query(query)
         excluded = Excluded.of(np.zeros_like(own), own, 1)
         for number in count():
             items, scores = items[items != END], scores[items != END]
             yield items, scores
-            if not len(items) or rules.seen == "only" or eligible.count <= FEW_ITEMS or rules.rank_all:
+            if not len(items) or _has_all(rules, eligible):
                 return
             excluded, lowest = _without(excluded, items[None]), scores[-1]
             if number == 0:
-                (items,), (shares,) = self._ranked(queries.take(query), excluded, rules, eligible, DEEPER)
+                alone = queries.take(query)
+                (items,), (shares,) = self._ranked(alone, self.retrieve(alone), excluded, rules, eligible, DEEPER)
                 scores = 0.99 * lowest * shares / max(shares[0], 1e-300)
             else:
                 (items,) = _most_popular(excluded, eligible, 4 * len(items))
                 scores = lowest / np.arange(2, len(items) + 2)
 
-    def _by_description(self, queries: Queries, found: dict[str, Retrieved], eligible: Eligible) -> Retrieved:
+    def _by_description(self, queries: Queries, found: dict[str, Retrieved], eligible: Eligible) -> Stretch:
         """For a filter that leaves little but new items. Each history meets another stretch of them."""
         offsets = 7919 * np.add.reduceat(np.append(queries.popularity.ranks[queries.items], 0), queries.starts[:-1])
         offsets = offsets * (np.diff(queries.starts) > 0)
@@ -159,7 +184,7 @@ class Pipeline:
         scores = np.ones(items.shape, np.float32)
         for name in filter(found.__contains__, DESCRIBING):
             scores += self.retrievers[name].features(queries, found[name], items)["score"]
-        return Retrieved(items, scores.clip(min=1e-3))
+        return items, scores.clip(min=1e-3)
 
 
 def stacked(features: Features, names: tuple[str, ...], shape: tuple[int, ...]) -> Array:
@@ -168,6 +193,11 @@ def stacked(features: Features, names: tuple[str, ...], shape: tuple[int, ...]) 
     for plane, name in zip(planes, names, strict=True):
         plane[:] = features[name]
     return planes
+
+
+def _has_all(rules: Rules, eligible: Eligible) -> bool:
+    """Whether the first candidates are all that a list could hold."""
+    return rules.seen == "only" or rules.rank_all or eligible.count <= FEW_ITEMS
 
 
 def _with_surges(queries: Queries, items: Array, scores: Array) -> Array:
@@ -191,21 +221,10 @@ def _own_goals(queries: Queries, excluded: Excluded, eligible: Eligible) -> Arra
     items = np.full((len(queries), places.max(initial=0) + 1), END, np.int32)
     items[owners, places] = queries.items[events]
     chosen = Candidates(excluded, items.shape[1])
-    chosen.add_best(Retrieved(items, np.ones(items.shape, np.float32)), items.shape[1], eligible)
+    chosen.add_best(items, np.ones(items.shape, np.float32), items.shape[1], eligible)
     return chosen.items
 
 
 def _without(excluded: Excluded, items: Array) -> Excluded:
     owners, places = np.nonzero(items != END)
     return excluded.plus(owners, items[owners, places])
-
-
-def _by_rating(
-    among: Iterator[Stretch] | None, query: int, excluded: Excluded, rules: Rules,
-    ratings_of: Callable[[int, Array], Array],
-) -> Iterator[Stretch]:  # fmt: skip
-    items = next(among)[0] if among else rules.eligible.rows
-    items = items[~np.isin(items, excluded.of_query(query))]
-    ratings = rules.boosted(items, ratings_of(query, items))
-    order = np.argsort(-ratings, kind="stable")
-    yield items[order], ratings[order]

@@ -10,6 +10,7 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
+from recsys.compute.compiled import Array
 from recsys.compute.histories import Histories
 from recsys.data.catalogue import Catalogue
 from recsys.data.events import Events
@@ -62,12 +63,13 @@ class Model:
         test = self.held_out or Events.from_ids([], [])
         return test.users, self.feedback.histories(test, self.catalogue.rows(test.items.ids))
 
-    def events(self) -> Events:
-        """The histories, with their ids."""
-        items, ratings, times, weights, kinds, sessions = (column.numpy() for column in self.histories.columns)
+    def events(self, users: Array | None = None) -> Events:
+        """The histories, or those of some rows, with their ids."""
+        histories = self.histories if users is None else self.histories.take(users)
+        items, ratings, times, weights, kinds, sessions = (column.numpy() for column in histories.columns)
         names = as_kinds([""] * FIRST_NAMED + list(self.feedback.kinds.names))
         named: pd.Categorical | None = names[kinds] if self.feedback.kinds.names else None
-        owners = self.histories.owners().numpy()
+        owners = histories.owners().numpy() if users is None else users[histories.owners().numpy()].astype(np.int32)
         return Events(self.users, self.catalogue.fitted, owners, items, ratings, times, weights, named, sessions)
 
     def without_users(self, user_ids: Collection[str]) -> "Model":

@@ -51,7 +51,9 @@ class EventLog:
     newer: dict[str, bytes] = field(default_factory=dict)
     erased: frozenset[str] = frozenset()
     kind_names: tuple[str, ...] = ("",)
+    # All positions of a log share these. An entry is checked before it is used.
     remembered: dict[str, User] = field(default_factory=dict)
+    derived: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, model: Model) -> "EventLog":

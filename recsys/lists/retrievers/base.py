@@ -17,13 +17,20 @@ class Retrieved(NamedTuple):
 
     items: Array  # int32 [queries or 1, any]
     scores: Array  # float32 [queries or 1, any]
+    weights: Array  # [events]
+    scales: Array  # [queries, 1]
+    """The feature "score" is the sum of the events' weights times their similarities, divided by this."""
     state: Array | None = None
     """What `features` would otherwise have to compute again."""
 
-    def peaks(self) -> Array:
-        """Each query's best score [queries, 1], to measure the others by."""
-        peaks: Array = self.scores.max(1, keepdims=True, initial=0) + np.float32(1e-6)
-        return peaks
+    @classmethod
+    def by_peak(cls, items: Array, scores: Array, weights: Array) -> "Retrieved":
+        """Measured against each query's best item."""
+        return cls(items, scores, weights, scores.max(1, keepdims=True, initial=0) + np.float32(1e-6))
+
+    @classmethod
+    def as_it_is(cls, items: Array, scores: Array, weights: Array, queries: int) -> "Retrieved":
+        return cls(items, scores, weights, np.ones((queries, 1), np.float32))
 
 
 class Retriever(Protocol):

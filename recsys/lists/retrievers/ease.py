@@ -47,13 +47,13 @@ class Ease:
         shares = torch.from_numpy(queries.weights[0])
         rows = Rows(queries.histories.starts, torch.from_numpy(rows_of(self.places, queries.items)), shares)
         sums = rows.sum(torch.from_numpy(self.weights), shares.half())
-        return Retrieved(self.head[None], sums.float().numpy())
+        return Retrieved.by_peak(self.head[None], sums.float().numpy(), queries.weights[0])
 
     def features(self, queries: Queries, found: Retrieved, items: Array) -> Features:
         places, size = rows_of(self.places, items), len(self.head)
         sums = found.scores.take(places + size * np.arange(len(items))[:, None], mode="clip") * (places < size)
         evidence = log1p(sums.clip(min=0) * (GAIN * (1 + queries.totals[:, None])))
-        return {"score": sums / found.peaks(), "evidence": evidence}
+        return {"score": sums / found.scales, "evidence": evidence}
 
     def similarities(self, sources: Array, targets: Array) -> Array:
         places = rows_of(self.places, targets)

@@ -58,22 +58,24 @@ class Factors:
     def retrieve(self, queries: Queries) -> Retrieved:
         tastes = np.zeros((len(queries), len(queries.names), self.vectors.shape[1]), np.float32)
         _add_up(queries.starts, queries.items, queries.weights, self.vectors, tastes)
-        mixed = queries.mix("whole", "recent", "visit") @ tastes
-        return Retrieved(self.head[None], torch.mm(torch.from_numpy(mixed), self._head_vectors).numpy(), tastes)
+        mix = queries.mix("whole", "recent", "visit")
+        mixed = mix @ tastes
+        scores = torch.mm(torch.from_numpy(mixed), self._head_vectors).numpy()
+        lengths = np.sqrt(np.square(mixed).sum(1, keepdims=True)) + np.float32(0.1)
+        return Retrieved(self.head[None], scores, mix @ queries.weights, lengths, tastes)
 
     def features(self, queries: Queries, found: Retrieved, items: Array) -> Features:
         tastes, dots = found.state, np.empty((len(queries.names), *items.shape), np.float32)
         assert tastes is not None
         _multiply(tastes, self.vectors, items, dots)
         mix = queries.mix("whole", "recent", "visit")
-        lengths = np.sqrt(np.square(mix @ tastes).sum(1, keepdims=True))
         mixed = (mix @ dots.reshape(len(mix), -1)).reshape(items.shape)
         # Vectors that point one way add up to a long one, and one vector alone does too.
         by_itself = np.add.reduceat(np.append(np.square(queries.weights[0]), 0), queries.starts[:-1])
         agreement = (np.square(tastes[:, 0]).sum(1) - by_itself).clip(min=0)[:, None].astype(np.float32)
         return {
-            "score": mixed / (lengths + np.float32(0.1)),
-            "focus": lengths,
+            "score": mixed / found.scales,
+            "focus": found.scales,
             "agreement": dots[0] * agreement,
             **dict(zip(queries.names, dots, strict=True)),
         }

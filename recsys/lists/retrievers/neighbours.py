@@ -63,7 +63,7 @@ class Neighbours:
         weights = queries.weights[len(queries.names) - len(names) :]
         near, after = self._sums(queries, weights, items)
         score = queries.mix("recent", "longer", "visit")[-len(names) :] @ near.reshape(len(names), -1)
-        features = {"score": score.reshape(items.shape) / found.peaks()}
+        features = {"score": score.reshape(items.shape) / found.scales}
         features |= {f"near {name}": values for name, values in zip(names, log1p(GAIN * near), strict=True)}
         if queries.feedback.ordered:
             features |= {f"after {name}": log1p(GAIN * after[names.index(name)]) for name in ("last", "recent")}
@@ -100,7 +100,7 @@ class Together(Neighbours):
 
     def features(self, queries: Queries, found: Retrieved, items: Array) -> Features:
         (near,), _ = self._sums(queries, queries.weights[[queries.names.index("visit")]], items)
-        return {"score": near / found.peaks(), "near": log1p(GAIN * near)}
+        return {"score": near / found.scales, "near": log1p(GAIN * near)}
 
 
 def spread(starts: Array, sources: Array, weights: Array, targets: Array, similarities: Array) -> Retrieved:
@@ -108,7 +108,7 @@ def spread(starts: Array, sources: Array, weights: Array, targets: Array, simila
     width = targets.shape[1] * min(SOURCES, int(np.diff(starts).max())) + 1
     items, scores = np.empty((len(starts) - 1, width), np.int32), np.zeros((len(starts) - 1, width), np.float32)
     _spread(starts, sources, weights, targets, similarities, scratch(len(targets)), items, scores)
-    return Retrieved(items, scores)
+    return Retrieved.by_peak(items, scores, weights)
 
 
 @compiled

@@ -21,7 +21,7 @@ class Own:
         items, scores = np.empty(shape, np.int32), np.zeros(shape, np.float32)
         weights = queries.strengths * (0.2 + np.exp(queries.ages / np.float32(-MEMORIES[1])))
         _list(queries.starts, queries.items, weights, scratch(len(queries.popularity.totals)), items, scores)
-        return Retrieved(items, scores)
+        return Retrieved.as_it_is(items, scores, np.sign(queries.strengths), len(queries))
 
     def features(self, queries: Queries, found: Retrieved, items: Array) -> Features:
         feedback, histories, counted = queries.feedback, queries.histories, np.sign(queries.strengths)

@@ -18,7 +18,8 @@ class Popular:
 
     def retrieve(self, queries: Queries) -> Retrieved:
         """The trending items. Those that are always popular fill up the candidates afterwards."""
-        return Retrieved(*(column[None] for column in queries.popularity.trending))
+        items, scores = queries.popularity.trending
+        return Retrieved.as_it_is(items[None], scores[None], 0 * queries.strengths, len(queries))
 
     def features(self, queries: Queries, found: Retrieved, items: Array) -> Features:
         totals = queries.popularity.totals.take(items, 0).astype(np.float32)

@@ -53,7 +53,8 @@ class Sequence:
         states *= torch.from_numpy(lengths > 0)[:, None]
         logits = torch.addmm(self.network.biases[self.head], states, self.network.targets.weight[self.head].T)
         state = torch.cat([states, logits.logsumexp(1, keepdim=True)], 1)
-        return Retrieved(self.head[None], logits.softmax(1).numpy(), state.numpy())
+        found = Retrieved.as_it_is(self.head[None], logits.softmax(1).numpy(), 0 * queries.strengths, len(queries))
+        return found._replace(state=state.numpy())
 
     @torch.no_grad()
     def features(self, queries: Queries, found: Retrieved, items: Array) -> Features:

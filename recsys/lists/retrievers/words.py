@@ -66,7 +66,7 @@ class Words:
             queries.starts, queries.items, weights, self.words, self.weights,
             self.posting_starts, postings, self.posting_weights, scratch(len(self.words)), items, scores,
         )  # fmt: skip
-        return Retrieved(items, scores)
+        return Retrieved.as_it_is(items, scores, queries.mix("whole", "recent", "visit") @ queries.weights, len(queries))
 
     def features(self, queries: Queries, found: Retrieved, items: Array) -> Features:
         cosines = self._cosines(queries.starts, queries.items, queries.weights, items)

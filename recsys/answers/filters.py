@@ -1,0 +1,78 @@
+"""From a request's filters and rules, by name, to the masks that the pipeline takes."""
+
+from functools import partial
+
+import numpy as np
+
+from recsys.answers.fields import as_list
+from recsys.answers.requests import BoostRule, Filters, ListOptions
+from recsys.answers.vectors import item_vectors
+from recsys.compute.compiled import Array
+from recsys.errors import about
+from recsys.lists.candidates import Eligible
+from recsys.lists.pipeline import FEW_EVENTS
+from recsys.lists.popularity import AUDIENCE
+from recsys.lists.rules import Boost, Cap, Rules
+from recsys.state.lists import cached
+from recsys.state.snapshot import Snapshot
+
+# The options in which requests may differ, and still share their rules.
+OWN_OPTIONS = {"user_id", "ratings", "events", "n", "offset", "exclude", "time", "reasons", "distribution", "placement"}
+
+
+def shared_options(options: ListOptions) -> str:
+    """Requests with the same text can be answered in one pass."""
+    if not (names := options.model_fields_set - OWN_OPTIONS):
+        return ""
+    return repr([(name, getattr(options, name)) for name in sorted(names)])
+
+
+def eligible(snapshot: Snapshot, filters: Filters) -> Eligible:
+    """The available items that pass the filters, apart from `exclude`."""
+    found = snapshot.eligible
+    if filters.tag or filters.where or filters.min_ratings:
+        key = repr((filters.tag, filters.where, filters.min_ratings))
+        found = cached(snapshot.filters, key, partial(_filtered, snapshot, filters))
+    if filters.include is not None:
+        found = found.narrowed(_mask(snapshot.catalogue.known_rows(filters.include), len(found.mask)))
+    return found
+
+
+def rules_of(snapshot: Snapshot, options: ListOptions) -> Rules:
+    passing, catalogue, caps, new = eligible(snapshot, options), snapshot.catalogue, [], None
+    with about("at_most"):
+        for field, most in (options.at_most or {}).items():
+            caps.append(Cap(partial(catalogue.labels, field), most))
+            catalogue.labels(field, np.zeros(0, np.int64))  # a wrong name is refused even if no item is eligible
+    with about("boost"):
+        boosts = [_boost(snapshot, passing, rule) for rule in options.boost or ()]
+    if options.explore:
+        few = cached(snapshot.filters, "new", lambda: snapshot.lists.popularity.totals[:, AUDIENCE] < FEW_EVENTS)
+        new = cached(passing.narrower, "new", partial(passing.narrowed, few))
+    vectors = partial(item_vectors, snapshot)
+    return Rules(passing, options.seen, options.include is not None, boosts, caps, options.explore, new, options.diversity, vectors)
+
+
+def _filtered(snapshot: Snapshot, filters: Filters) -> Eligible:
+    catalogue, mask = snapshot.catalogue, np.ones(len(snapshot.catalogue), bool)
+    if filters.min_ratings:
+        mask &= snapshot.item_counts >= filters.min_ratings
+    with about("tag"):
+        for tag in as_list(filters.tag or []):
+            mask &= _mask(catalogue.tagged(tag), len(mask))
+    with about("where"):
+        return snapshot.eligible.narrowed(mask & catalogue.matching(filters.where) if filters.where else mask)
+
+
+def _boost(snapshot: Snapshot, passing: Eligible, rule: BoostRule) -> Boost:
+    def make() -> Boost:
+        mask = snapshot.catalogue.matching(rule.where)
+        return Boost(mask, rule.by, passing.narrowed(mask if rule.by > 1 else ~mask))
+
+    return cached(passing.narrower, repr(rule), make)
+
+
+def _mask(rows: Array, size: int) -> Array:
+    mask = np.zeros(size, bool)
+    mask[rows] = True
+    return mask
