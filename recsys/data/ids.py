@@ -23,6 +23,7 @@ Id: TypeAlias = str | int
 Ids: TypeAlias = "Sequence[Any] | NDArray[Any] | pd.Series[Any] | pd.Index[Any] | pa.Array | pa.ChunkedArray"
 
 PADDING = " \t\r\n\N{NO-BREAK SPACE}"
+GUEST = "guest-session:"  # before the id of a session, so that session 5 is not user 5
 _WHOLE_FLOAT = re.compile(r"^(0|-?[1-9][0-9]*)\.0+$")
 # Up to this many ids, Arrow's cost per call outweighs its speed per id.
 _FEW = 256
@@ -39,6 +40,10 @@ def canonical_id(value: object) -> str:
         if abs(np.spacing(value)) > 1:
             raise RecsysError(f"the id {value} has lost digits as a float; store ids as integers or text")
         return str(int(value)) if value.is_integer() else str(value)
+    if isinstance(value, bytes):
+        if (text := value.decode(errors="surrogateescape")).isprintable():
+            return canonical_id(text)
+        return str(UUID(bytes=value)) if len(value) == 16 else value.hex()
     if isinstance(value, Decimal) and value.is_finite():
         return canonical_id(f"{value:f}")  # not 0E-10
     if isinstance(value, Number) and not isinstance(value, bool | float | np.floating):

@@ -41,15 +41,20 @@ class Kinds(BaseModel, frozen=True):
     negative: tuple[str, ...] | None = None
 
     @classmethod
+    def stated(cls, goal: Iterable[str] | None, negative: Iterable[str] | None) -> "Kinds":
+        """What the user said, before all of the events are known."""
+        return cls(
+            goal=None if goal is None else tuple(map(canonical_kind, goal)),
+            negative=None if negative is None else tuple(filter(None, map(canonical_kind, negative))),
+        )
+
+    @classmethod
     def of(
         cls, kinds: "pd.Categorical | None", goal: Iterable[str] | None, negative: Iterable[str] | None
     ) -> "Kinds":
         counts = pd.Series(kinds).value_counts()
-        found = cls(
-            names=tuple(str(name) for name, count in counts.items() if name and count),
-            goal=None if goal is None else tuple(map(canonical_kind, goal)),
-            negative=None if negative is None else tuple(filter(None, map(canonical_kind, negative))),
-        )
+        names = tuple(str(name) for name, count in counts.items() if name and count)
+        found = cls.stated(goal, negative).model_copy(update={"names": names})
         for name in found.goal or ():
             if name not in found.names:
                 there = f"the kinds are {', '.join(found.names)}" if found.names else "give --kind-column"

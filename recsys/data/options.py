@@ -6,9 +6,13 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 DateOrder = Literal["day-first", "month-first"]
-KindNames = Annotated[
-    tuple[str, ...], BeforeValidator(lambda given: given.split(",") if isinstance(given, str) else given)
-]
+
+
+def _several(given: object) -> object:
+    return str(given).split(",") if isinstance(given, str | int | float) else given
+
+
+Several = Annotated[tuple[str, ...], BeforeValidator(_several)]
 
 
 class ReadOptions(BaseModel):
@@ -29,12 +33,20 @@ class ReadOptions(BaseModel):
     session_column: str | None = Field(
         default=None, description="Name or position of the column of visits or orders."
     )
-    goal: KindNames | None = Field(
+    goal: Several | None = Field(
         default=None, description="The kinds that lists should bring about; by default, all but the negative."
     )
-    negative: KindNames | None = Field(
+    negative: Several | None = Field(
         default=None, description="Kinds that speak against an item; by default refund, dislike and the like."
     )
+    rating_kind: Several | None = Field(
+        default=None,
+        description="The kinds whose values are ratings; by default rating, review and the like.",
+    )
+    missing_id: Several | None = Field(
+        default=None, description="Ids that mean nobody or nothing, as in NA,0."
+    )
+    item_separator: str | None = Field(default=None, description="What parts several items in one cell.")
     ratings: bool = Field(default=True, description="Read ratings; without, rows are clicks or purchases.")
     scale: tuple[float, float] | None = Field(
         default=None, description="The lowest and the highest rating, as in 1,5."
@@ -50,7 +62,7 @@ class ReadOptions(BaseModel):
 
     @model_validator(mode="after")
     def _refuse_what_would_be_ignored(self) -> Self:
-        for name in ("rating_column", "scale", "unrated"):
+        for name in ("rating_column", "rating_kind", "scale", "unrated"):
             if not self.ratings and getattr(self, name) is not None:
                 raise ValueError(f"--{name.replace('_', '-')} does not apply with --no-ratings")
         return self

@@ -3,11 +3,14 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 import pyarrow.compute as pc
 
-from recsys.data.events import Events
-from recsys.data.ids import Vocabulary
+from recsys.data.events import NO_SESSION, Events
+from recsys.data.ids import GUEST, Vocabulary
+from recsys.data.kinds import Kinds
 from recsys.data.odd_ratings import tally
+from recsys.data.options import ReadOptions
 from recsys.data.reader.table import counted
 from recsys.data.side import SideTable
 from recsys.errors import spelled
@@ -17,13 +20,16 @@ _MOST_NAMED = 40
 
 @dataclass(frozen=True)
 class Dataset:
-    """One event for each pair, the side tables, and what reading left out or assumed."""
+    """Every event, the side tables, and what reading left out or assumed."""
 
     events: Events
     items: SideTable | None = None
     users: SideTable | None = None
+    reading: ReadOptions = field(default_factory=ReadOptions)
     duplicates: int = 0
+    """The ratings that a later one of the same pair replaced."""
     skipped: int = 0
+    without_ids: int = 0
     name: str = "the ratings"
     columns: dict[str, str] = field(default_factory=dict)
     """The name, or else the position, of each role's column."""
@@ -31,6 +37,8 @@ class Dataset:
     order_assumed: bool = False
     unread_times: str | None = None
     """Why some or all of the times could not be read. Those events have none."""
+    future: str | None = None
+    """Names the first row that is dated over a day ahead, and counts them. Those events have no time."""
 
     def summary(self) -> str:
         events = self.events
@@ -41,14 +49,23 @@ class Dataset:
             f"Read {' and '.join(kinds) or 'no events'} by {counted(len(events.users), 'user')} "
             f"of {counted(len(events.items), 'item')} from {self.name}"
         )
+        guests = np.asarray(pc.starts_with(events.users.ids, GUEST))
         facts = {
             "columns": ", ".join(f"{role} = {_label(name)}" for role, name in self.columns.items()),
             "columns not needed": _listed(self.unused),
             "order assumed": self.order_assumed and len(events) and self._first_pair(),
             "scale": rated and f"{levels[0]:g} to {levels[-1]:g}, {counted(len(levels), 'distinct value')}",
-            "duplicates": f"{self.duplicates:,}{self._fate_of_duplicates() if self.duplicates else ''}",
+            "ratings from the kinds": ", ".join(self.reading.rating_kind or ()),
+            "replaced ratings": self.duplicates
+            and f"{self.duplicates:,}; a pair's {'last' if events.times is None else 'latest'} is kept",
+            **self._kinds(),
+            "sessions": events.sessions is not None
+            and f"{np.count_nonzero(pd.unique(events.sessions) != NO_SESSION):,}",
+            "guests": guests.any()
+            and f"{guests.sum():,} of the users, with {counted(guests[events.user_rows].sum(), 'event')}",
+            "left out": self.without_ids and f"{counted(self.without_ids, 'row')} without a user or an item",
             "skipped": self.skipped and counted(self.skipped, "bad row"),
-            "times left out": self.unread_times,
+            "times left out": "; ".join(filter(None, [self.unread_times, self.future])),
             "user ids": _lookalikes(events.users),
             "item ids": _lookalikes(events.items),
             **_describe("item table", self.items, events.items),
@@ -65,11 +82,20 @@ class Dataset:
             "give positions with --user-column and --item-column"
         )
 
-    def _fate_of_duplicates(self) -> str:
-        if not self.events.rated.any():
-            return " merged; their weights add up"
-        kept = f" dropped; the {'last' if self.events.times is None else 'latest'} is kept"
-        return kept if self.events.weights is None else f"{kept}, and unrated ones add to its weight"
+    def _kinds(self) -> dict[str, str]:
+        kinds = Kinds.stated(self.reading.goal, self.reading.negative)
+        groups: dict[str, list[str]] = {"goal kinds": [], "other kinds": [], "negative kinds": []}
+        counts = pd.Series(self.events.kinds).value_counts()
+        for kind, count in counts[counts > 0].iloc[:_MOST_NAMED].items():
+            group = (
+                "goal"
+                if kinds.is_goal(name := str(kind))
+                else "negative"
+                if kinds.is_negative(name)
+                else "other"
+            )
+            groups[f"{group} kinds"].append(f"{kind or '(none)'} {count:,}")
+        return {group: ", ".join(counted_kinds) for group, counted_kinds in groups.items()}
 
 
 def _describe(heading: str, table: SideTable | None, rated: Vocabulary) -> dict[str, str]:

@@ -1,6 +1,8 @@
 """Times, however they are written, as Unix seconds. Files, Python and HTTP all read them here."""
 
+import re
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
@@ -25,6 +27,34 @@ _SHEET_1970 = 25_569
 # Dates written as one number, and what their year is multiplied by.
 _RUN_TOGETHER = {"%Y%m%d": 10**4, "%Y%m%d%H%M": 10**8, "%Y%m%d%H%M%S": 10**10}
 YEAR_1980, YEAR_2100 = 3e8, 4.2e9
+MOST_AHEAD = 86_400  # seconds by which the time of an event may lead the clock
+_is_iso = re.compile(
+    r"(19|2[01])\d\d-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?(Z|[+-]\d\d:?[0-5]\d)?)?", re.ASCII
+).fullmatch
+_PLAIN_OFFSETS = (
+    (r"(?:GMT|UTC?) ?([+-]\d)", r"\1"),  # pandas would turn the sign, as POSIX does
+    (r"(:\d\d.*[+-]\d\d?(?::?\d\d)?)(?: ?[(\[].*| \pL+| [+-]\d+)(?: m=.*)?$", r"\1"),  # the zone's name
+    (r"(\dT[\d:.,]+) (\d\d(?::?\d\d)?)$", r"\1+\2"),  # in a URL, + stands for a space
+)
+
+
+def moment(value: object) -> float:
+    """`seconds` of one value, which must not be missing. Usual forms are read here, far faster."""
+    if type(value) is int or type(value) is float:
+        if 2.2e7 < value < 1e11 or 0 <= value < 1.9e7:  # between these lie dates such as 20240131
+            return float(value)
+        if 2.2e11 < value < 1.9e13 or 1e14 <= value < 1e17:
+            return float(value) / (1e3 if value < 1e14 else 1e6)
+    elif type(value) is str and _is_iso(value):
+        try:
+            value = datetime.fromisoformat(value)
+        except ValueError:
+            raise RecsysError(f"cannot read {value!r} as a time") from None
+    if type(value) is datetime and 1900 <= value.year < 2200:
+        return (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
+    if pd.api.types.is_list_like(value) or np.isnan(time := seconds([value])[0]):
+        raise RecsysError(f"cannot read {str(value)[:60]!r} as a time")
+    return float(time)
 
 
 def seconds(values: Any, date_order: DateOrder | None = None) -> Seconds:
@@ -61,8 +91,10 @@ def readable_seconds(
         times = _from_text(column, date_order) if is_text(column) else _from_typed(column)
     except RecsysError as error:
         return np.full(len(column), np.nan), str(error)
-    if "date" in name.lower() and not ((times < _SHEET_1970) | (times > 2.5 * _SHEET_1970)).any():
-        times = (times - _SHEET_1970) * 86_400
+    if "date" in name.lower():
+        days = (times >= _SHEET_1970) & (times <= 2.5 * _SHEET_1970)
+        if days.sum() > 0.9 * (times > 1).sum():  # a sheet counts an empty cell as day 0
+            times = np.where(days, (times - _SHEET_1970) * 86_400, np.nan)
     if np.isfinite(times).all():
         return times, None
     times = np.where(np.isfinite(times), times, np.nan)
@@ -92,10 +124,11 @@ def _from_typed(column: pa.Array | pa.ChunkedArray) -> Seconds:
         raise RecsysError(f"values of type {kind} are not times")
     least, most = pc.min_max(column).as_py().values()
     for form, year in _RUN_TOGETHER.items():
-        if least is not None and 1900 * year <= least <= most <= 2100 * year:
+        if least is not None and least >= 0 and 1900 * year <= most <= 2100 * year:
+            dates = pc.if_else(pc.greater(column, 0), column, None)  # 0 stands for no date
             with suppress(pa.ArrowInvalid):
-                digits = pc.if_else(pc.is_nan(column), None, column).cast(pa.int64()).cast(pa.string())
-                return _from_typed(pc.strptime(digits, form, "s"))
+                if pc.min(dates).as_py() >= 1900 * year:
+                    return _from_typed(pc.strptime(dates.cast(pa.int64()).cast(pa.string()), form, "s"))
     if most is None or not most >= _NEXT_UNIT_FROM[0]:
         return to_numbers(column)
     return _divided(column, _units(to_numbers(column)))
@@ -135,6 +168,8 @@ def _from_text(text: pa.Array | pa.ChunkedArray, date_order: DateOrder | None) -
         return _from_text(trimmed, date_order)
     encoded = contiguous(trimmed.dictionary_encode())
     distinct = _year_first(encoded.dictionary, date_order)
+    for written, plain in _PLAIN_OFFSETS:
+        distinct = pc.replace_substring_regex(distinct, written, plain)
     times = _from_typed(pa.array(to_numbers(distinct), from_pandas=True))
     # pandas would also read "now", "May" and "10:30" as dates.
     dated = np.isnan(times) & np.asarray(pc.match_substring_regex(distinct, r"\d{4}|\d\W+\w+\W+\d"))

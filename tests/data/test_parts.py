@@ -3,13 +3,15 @@ import shutil
 import sqlite3
 from contextlib import closing
 from decimal import Decimal
-from uuid import UUID
+from uuid import UUID, uuid4
 
 import pandas as pd
+import psycopg
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
+import sqlalchemy
 
 from recsys.data.dataset import load_dataset
 from recsys.data.options import ReadOptions
@@ -208,3 +210,67 @@ def test_parts_beside_a_side_table_are_not_cut_to_the_first(tmp_path):
     (tmp_path / "movies.csv").write_text("movieId,title\n1,Film\n")
     with pytest.raises(RecsysError, match="several files of ratings"):
         load_dataset(tmp_path)
+
+
+def test_partitions_that_differ_by_case_or_sound_like_a_licence_are_read(write):
+    write("item\n1\n", "log/license_type=free/user=ann/0.csv")
+    folder = write("item\n2\n", "log/license_type=free/user=Ann/0.csv").parents[2]
+    write("Terms", "log/LICENSE")
+    assert load_dataset(folder).events.users.ids.to_pylist() == ["Ann", "ann"]
+
+
+@pytest.mark.parametrize("pattern", ["", "/**/*.csv", "/*", "/**"])
+def test_what_spark_has_not_finished_is_passed_over(write, rows, pattern):
+    write("user,item,rating\n9,9,1\n", "log/_temporary/0/part-1.csv")
+    write("{}", "log/_committed_1")
+    folder = write(FRAME.to_csv(), "log/part-0.csv").parent
+    assert rows(load_dataset(f"{folder}{pattern}").events) == ROWS
+
+
+@pytest.mark.parametrize("pattern", ["", "/**/*.csv", "/day=1/*.csv", "/day=1", "/..", ".zip"])
+@pytest.mark.parametrize(("log", "kind"), [("_delta_log", "Delta"), (".hoodie", "Hudi")])
+def test_a_table_whose_files_hold_deleted_rows_is_refused(write, log, kind, pattern):
+    write("{}", f"lake/table/{log}/0.json")
+    folder = write(FRAME.to_csv(), "lake/table/day=1/part-0.csv").parents[1]
+    if pattern == ".zip":
+        shutil.make_archive(folder, "zip", folder)
+    with pytest.raises(RecsysError, match=f"is a {kind} table"):
+        load_dataset(f"{folder}{pattern}")
+
+
+def test_the_first_part_settles_what_the_cells_decide(write):
+    write("user,item,when,quantity\n1,1,2001-09-09T01:46:40,2\n", "days/1.csv")
+    events = load_dataset(write("user,item,when,quantity\n1,2,,\n", "days/2.csv").parent).events
+    assert (events.times[0], events.weights.tolist()) == (1e9, [2, 1])
+
+
+@pytest.mark.parametrize("url", ["{}", "file:{}?mode=ro&uri=true", "{}?mode=ro"])
+def test_binary_ids_in_a_database_that_is_only_read(tmp_path, monkeypatch, rows, url):
+    monkeypatch.setattr("recsys.data.reader.database._BATCH", 1)
+    user, path = UUID(int=5), tmp_path / "my shop.db"
+    with closing(sqlite3.connect(path)) as connection:
+        frame = pd.DataFrame(
+            {"user": user.bytes, "item": [b"\0\1", b"\xff\1", b"ab"], "rating": [1, None, 2.5]}
+        )
+        frame.to_sql("Ratings", connection)
+    events = load_dataset(f"sqlite:///{url.format(path)}#Ratings").events
+    assert rows(events.take(events.rated)) == [(str(user), "0001", 1), (str(user), "ab", 2.5)]
+    assert "ff01" in events.items.ids.to_pylist()
+
+
+def test_postgresql_with_capitals_and_without_an_encoding(unavailable, rows):
+    server = os.environ.get("RECSYS_TEST_POSTGRES") or unavailable("RECSYS_TEST_POSTGRES is not set")
+    name = f"test_{uuid4().hex}"
+    url = sqlalchemy.make_url(server).set(database=name).render_as_string(hide_password=False)
+    with psycopg.connect(server, autocommit=True) as admin:
+        admin.execute(f"CREATE DATABASE {name} ENCODING 'SQL_ASCII' LOCALE 'C' TEMPLATE template0")
+        try:
+            with psycopg.connect(url, client_encoding="utf8") as connection:
+                connection.execute(
+                    """CREATE TABLE "Stars" AS SELECT 'Zoë' AS uid, 7 AS item, 4.5 AS rating"""
+                )
+                connection.execute('CREATE VIEW plain AS SELECT * FROM "Stars"')
+            for table in ("Stars", "public.Stars", '"Stars"', "Plain", "SELECT * FROM plain;"):
+                assert rows(load_dataset(f"{url}#{table}").events) == [("Zoë", "7", 4.5)]
+        finally:
+            admin.execute(f"DROP DATABASE {name} WITH (FORCE)")

@@ -131,7 +131,7 @@ def test_the_summary_says_what_was_read(load):
         f"Read 2 ratings by 1 user of 2 items from {dataset.name}",
         "  columns: user = 'userId', item = 'movieId', rating = 'stars', time = 'date'",
         "  scale: 2 to 5, 2 distinct values",
-        "  duplicates: 1 dropped; the latest is kept",
+        "  replaced ratings: 1; a pair's latest is kept",
     ]
 
 

@@ -1,12 +1,15 @@
 import re
-from datetime import UTC, date, datetime
+import time as clock
+from datetime import UTC, date, datetime, timedelta, timezone
 
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from recsys.data.dataset import load_dataset
-from recsys.data.times import seconds
+from recsys.data.dataset import load_dataset, read_pairs
+from recsys.data.times import moment, seconds
 from recsys.errors import RecsysError
 
 
@@ -125,3 +128,80 @@ def test_dates_as_a_spreadsheet_counts_them(load):
         NEW_YEAR,
         NEW_YEAR + 43_200,
     ]
+
+
+@pytest.mark.parametrize(
+    "time",
+    [
+        "2023-12-31 16:00:00 GMT-0800",
+        "2024-01-01 02:00:00 UTC+02:00",
+        "2024-01-01T05:30:00GMT+5:30",
+        "Jan 1, 2024 2:00 AM GMT+2",
+        "Sun Dec 31 2023 16:00:00 GMT-0800 (Pacific Standard Time)",
+        "Mon Jan 01 2024 01:00:00 GMT+0100 (GMT+01:00)",
+        "2024-01-01 00:00:00 +0000 UTC",
+        "2023-12-31 21:00:00 -0300 -03",
+        "2024-01-01 01:00:00.000000000 +0100 CET m=+0.000012",
+        "2024-01-01T01:00+01:00[Europe/Paris]",
+        "Mon Jan 01 01:00:00 +0100 2024",
+        "Mon, 01 Jan 2024 00:00:00 GMT",
+        "2024-01-01 00:00:00.000000 UTC",
+        "2024-01-01T02:00:00 02:00",
+    ],
+)
+def test_offsets_keep_their_sign_and_the_name_of_a_zone_is_passed_over(time):
+    assert moment(time) == NEW_YEAR
+
+
+@pytest.mark.parametrize("day", [45292, 20240101])
+def test_a_zero_among_dates_is_no_date(load, day):
+    events = load(f"user,item,date\n1,1,{day}\n1,2,0\n").events
+    np.testing.assert_array_equal(events.times, [NEW_YEAR, np.nan])
+
+
+zones = st.none() | st.integers(-56, 56).map(lambda quarters: timezone(timedelta(minutes=15 * quarters)))
+instants = st.datetimes(datetime(1800, 1, 1), datetime(2300, 1, 1), timezones=zones)
+magnitudes = st.builds(lambda digits, power: digits * 10**power, st.floats(-1, 10), st.integers(0, 19))
+
+
+@settings(max_examples=400)
+@given(
+    st.one_of(
+        magnitudes,
+        magnitudes.map(int),
+        instants,
+        instants.map(datetime.isoformat),
+        instants.map(str),
+        st.from_regex(
+            r"20[0-9]{2}-[01][0-9]-[0-3][0-9](T[0-2][0-9]:[0-6]0(:[0-6]0(\.[0-9]{9})?)?Z?)?", fullmatch=True
+        ),
+        st.sampled_from([*SPELLINGS, True, None, "", "NA", "soon", float("nan"), float("inf"), 202401011230]),
+    )
+)
+def test_one_value_is_read_as_in_a_column(value):
+    try:
+        expected = seconds([value])[0]
+    except RecsysError:
+        expected = np.nan
+    if np.isnan(expected):
+        with pytest.raises(RecsysError, match="time"):
+            moment(value)
+    else:
+        assert moment(value) == expected
+
+
+def test_a_time_far_ahead_is_no_time_and_a_small_lead_is_now(write):
+    now = int(clock.time())
+    path = write(f"user,item,time\n1,1,{now - 5}\n\n1,2,{now + 3600}\n2,3,{2 * now}\n2,4,{now + 90_000}\n")
+    dataset = load_dataset(path)
+    np.testing.assert_allclose(dataset.events.times, [now - 5, now, np.nan, np.nan], rtol=0, atol=4)
+    assert dataset.future.startswith(f"{path}, line 5: the time '{2 * now}' of user '2' and item '3'")
+    assert dataset.future.endswith("(2 such rows)")
+    assert dataset.future in dataset.summary()
+    assert dataset.unread_times is None
+    assert "user '2' and item '3'" in load_dataset([path, path]).future
+    assert read_pairs(path)[2][2] == 2 * now
+
+
+def test_a_rating_dated_in_the_future_can_be_corrected(timed):
+    assert timed(("2099-01-01", "2024-01-01"), one_pair=True).events.ratings.tolist() == [1]

@@ -4,7 +4,6 @@ import pytest
 from pydantic import ValidationError
 
 from recsys.data.dataset import load_dataset
-from recsys.data.events import Events
 from recsys.data.options import ReadOptions
 from recsys.errors import RecsysError
 
@@ -31,17 +30,17 @@ def test_clicks_with_times(load, content, options):
 @pytest.mark.parametrize("header", ["", "user,item\n"])
 def test_users_and_items_alone(load, header):
     dataset = load(header + "1,1\n1,2\n1,1\n")
-    assert_events(dataset.events, [NAN, NAN], None, [1, 2])
-    assert dataset.summary().startswith("Read 2 unrated events by 1 user of 2 items")
+    assert_events(dataset.events, [NAN] * 3)
+    assert dataset.summary().startswith("Read 3 unrated events by 1 user of 2 items")
 
 
 def test_further_numbers_must_be_explained(load):
     content = "user,item,plays\n1,1,7\n1,2,\n1,1,0.5\n"
     with pytest.raises(RecsysError, match=r"'plays'.*rating_column.*weight_column.*ratings=False"):
         load(content)
-    assert_events(load(content, weight_column="plays").events, [NAN, NAN], None, [1, 7.5])
+    assert_events(load(content, weight_column="plays").events, [NAN] * 3, None, [7, 1, 0.5])
     with pytest.raises(RecsysError, match="line 5, column 'plays': the weight is not"):
-        load(content + "2,2,-1\n", weight_column="plays")
+        load(content + "2,2,many\n", weight_column="plays")
 
 
 @pytest.mark.parametrize(
@@ -50,8 +49,8 @@ def test_further_numbers_must_be_explained(load):
 def test_ratings_and_clicks_mix(load, cell, unrated):
     lines = ["user,item,rating,time", "1,1,4,10", "1,1,?,30", "1,2,?,25", "1,2,?,20", "1,2,?,", "1,1,2,5"]
     dataset = load("\n".join(lines).replace("?", cell), unrated=unrated)
-    assert_events(dataset.events, [4, NAN], [10, 25], [2, 3])
-    assert dataset.summary().startswith("Read 1 rating and 1 unrated event by")
+    assert_events(dataset.events, [4, NAN, NAN, NAN, NAN], [10, 30, 25, 20, NAN])
+    assert dataset.summary().startswith("Read 1 rating and 4 unrated events by")
 
 
 def test_a_missing_rating_of_a_data_frame_is_a_click():
@@ -68,13 +67,6 @@ def test_thumbs(load, words):
 def test_a_word_among_stars_is_not_one_star(load):
     with pytest.raises(RecsysError, match="found 'yes'"):
         load("user,item,rating\n1,1,4\n1,2,yes\n")
-
-
-def test_only_a_rating_replaces_a_rating():
-    old = Events.from_ids([1, 1, 1], [1, 2, 3], [4, 4, NAN], times=[1, 2, 3])
-    merged = old.overlaid(Events.from_ids([1, 1, 1], [1, 2, 3], [NAN, 2, NAN], weights=[7, 8, 9]))
-    assert_events(merged, [4, 2, NAN], [1, NAN, NAN], [1, 8, 9])
-    assert_events(Events.from_table(merged.to_table()), [4, 2, NAN], [1, NAN, NAN], [1, 8, 9])
 
 
 def test_options_about_ratings_need_ratings():

@@ -64,15 +64,17 @@ def _decimal_marks(text: pa.Array) -> list[tuple[str, str]]:
     return [(r",(\d{3})", r"\1")] if is_decimal(".") else []
 
 
-def to_ids(table: Table, position: int) -> tuple[pa.Array | pa.ChunkedArray, list[BadRows]]:
-    """A column's ids, and the rows that have none."""
+def to_ids(
+    table: Table, position: int, missing: tuple[str, ...] = ()
+) -> tuple[pa.Array | pa.ChunkedArray, list[BadRows]]:
+    """A column's ids, the rows that have none or a `missing` one, and then any that have lost digits."""
     column = table.columns[position]
     with suppress(pa.ArrowInvalid):  # integers are encoded without hashing, but 007 is not the id 7
         if is_text(column) and not column.null_count:
             numbers = cast(column, pa.int64())
             column = numbers if _is_plain(column) else column
-    if pa.types.is_integer(column.type) and not column.null_count:
-        return column, []
+    if pa.types.is_integer(column.type) and not column.null_count and not missing:
+        return column, [BadRows(np.zeros(len(column), bool), "the id is missing")]
     if pa.types.is_floating(column.type):
         column = pc.if_else(pc.is_finite(column), column, None)
     try:
@@ -83,7 +85,7 @@ def to_ids(table: Table, position: int) -> tuple[pa.Array | pa.ChunkedArray, lis
         raise RecsysError(f"{table.origin}, column {table.label(position)}: {problem}") from error
     if pc.any(pc.match_substring_regex(ids, _EXPONENT)).as_py():
         ids = pa.array([_without_exponent(id) for id in ids.to_pylist()], pa.string())
-    ids = pa.concat_arrays([ids, pa.array([""])])
+    ids = pa.concat_arrays([pc.if_else(pc.is_in(ids, canonical_ids(missing)), "", ids), pa.array([""])])
     codes = encoded.indices.fill_null(len(ids) - 1).to_numpy()
     empty, rounded = np.asarray(pc.equal(ids, "").fill_null(False)), np.asarray(ids.is_null())
     bad = [table.bad_cells(empty[codes], position, "the id is missing")]

@@ -44,14 +44,15 @@ def is_folder(file: File) -> bool:
     return file.is_dir() or suffix(file) == ".zip"
 
 
-def contents(folder: File) -> dict[str, File]:
-    """What a folder or zip holds, by lower-case name, looking inside a lone wrapping folder."""
+def contents(folder: File) -> list[File]:
     with explained(shown(folder)):
         root = zipfile.Path(folder) if isinstance(folder, Path) and folder.is_file() else folder
-        entries = [entry for entry in root.iterdir() if not entry.name.startswith((".", "__MACOSX"))]
-    if len(entries) == 1 and entries[0].is_dir() and is_folder(entries[0]):
-        return contents(entries[0])
-    return {entry.name.lower(): entry for entry in entries}
+        return list(root.iterdir())
+
+
+def is_hidden(name: str) -> bool:
+    """Such as `.DS_Store`, `__MACOSX` and Spark's `_temporary`, but not a partition such as `_day=1`."""
+    return name.startswith((".", "_")) and "=" not in name
 
 
 def read_bytes(file: File) -> Bytes:

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet
 from pydantic_core import from_json
 
-from recsys.data.ids import plain
+from recsys.data.ids import contiguous, plain
 from recsys.data.options import ReadOptions
 from recsys.data.reader import delimited, files, matrices
 from recsys.data.reader.files import File, explained, refuse_swelling, suffix
@@ -55,6 +55,14 @@ def to_arrow(cells: "pd.Series[Any] | list[Any]") -> pa.ChunkedArray:
     try:
         return plain(pa.array(cells, from_pandas=True))
     except (pa.ArrowException, OverflowError, TypeError):  # mixed types, or integers beyond 64 bits
+        if keys := dict.fromkeys(key for cell in cells if isinstance(cell, dict) for key in cell):
+            records = [cell if isinstance(cell, dict) else {} for cell in cells]
+            fields = [contiguous(to_arrow([record.get(key) for record in records])) for key in keys]
+            return plain(pa.StructArray.from_arrays(fields, list(map(str, keys))))
+        if all(cell is None or isinstance(cell, list) for cell in cells):
+            elements = to_arrow([element for cell in cells for element in cell or ()])
+            offsets = np.cumsum([0, *(len(cell or ()) for cell in cells)])
+            return plain(pa.ListArray.from_arrays(offsets, contiguous(elements)))
         text = pd.Series(cells, dtype=object).map(str, na_action="ignore")
         return plain(pa.array(text, pa.string(), from_pandas=True))
 
@@ -133,7 +141,8 @@ def _from_json(data: bytes, origin: str, known: frozenset[str]) -> Table:
         cells = {n: to_arrow([record.get(names[n]) for record in records]) for n in wanted}
         return cells, [BadRows(broken, "this is not a whole JSON object")]
 
-    head = [to_arrow([record.get(name) for record in records[:HEAD_ROWS]]) for name in names]
+    sample = records[:: 1 + len(records) // (5 * HEAD_ROWS)]  # the first records may lack some fields
+    head = [to_arrow([record.get(name) for record in sample]) for name in names]
     return Table(origin, names, head, read, list(parsed).__getitem__, unit)
 
 

@@ -1,6 +1,7 @@
 """From rows of text cells to a table: where it starts, and whether it has a header."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from itertools import islice, zip_longest
 from statistics import mode
@@ -33,6 +34,13 @@ def from_rows(
     if has_header:  # a few nameless columns may hold notes, but a spreadsheet can add thousands
         names, start = rows[start][: extent(rows[start]) + 4], start + 1
     places, rows = places[start:], rows[start:]
+    lengths = Counter(map(len, rows))
+    if not names and len(lengths) > 3 and 2 * max(lengths.values()) < len(rows):
+        raise RecsysError(
+            f"{origin} has lines of {min(lengths)} to {max(lengths)} cells, as if each line were a user "
+            "and a list of their items. Write one event a line; or put a tab after the user, and give "
+            "--item-separator"
+        )
     width = len(names) if names else min(mode(map(len, rows)), max(map(extent, rows)))
     if width > MOST_COLUMNS:
         raise RecsysError(f"{origin} has {width:,} columns, which is too many; {WIDE_HINT}")

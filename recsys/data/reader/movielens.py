@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys.data.options import ReadOptions
-from recsys.data.reader.files import File, contents, family, read_bytes
+from recsys.data.reader.files import File, contents, family, is_hidden, read_bytes
 from recsys.data.reader.formats import read_table
 from recsys.data.reader.table import Table
 from recsys.errors import RecsysError
@@ -33,7 +33,10 @@ _HEADERLESS = {
 
 def find_files(folder: File) -> dict[str, File]:
     """The files of events, items and users, if a folder or zip has them under MovieLens's names."""
-    files = {name.removesuffix(".gz"): file for name, file in contents(folder).items()}
+    entries = [entry for entry in contents(folder) if not is_hidden(entry.name)]
+    if len(entries) == 1 and entries[0].is_dir():  # a zip's wrapping folder
+        return find_files(entries[0])
+    files = {file.name.lower().removesuffix(".gz"): file for file in entries}
     found = {role: files[name] for role, names in _FILES.items() for name in reversed(names) if name in files}
     if "user" in found and not _layout(found["user"]):  # MovieTweetings lists Twitter ids there
         del found["user"]

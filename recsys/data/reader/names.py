@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import chain
 from typing import Literal
 
 from recsys.data.options import ReadOptions
 
-Role = Literal["user", "item", "rating", "time", "weight"]
+Role = Literal["user", "item", "rating", "time", "session", "visitor", "kind", "weight"]
+"""A visitor is a browser or a device. In a log without sessions, it tells the guests apart."""
 
 _PEOPLE = "customer cust reviewer member reader visitor viewer rater client account profile person"
 _THINGS = (
@@ -20,6 +22,8 @@ _TIMES = (
 )
 _DEEDS = "clicked viewed played watched listened purchased ordered bought visited occurred"
 _OCCASIONS = "click view play purchase order invoice transaction visit event"
+_VISITS = "session visit order basket invoice receipt transaction cart"
+VAGUE_KINDS = ("feedback", "type", "orderstatus", "status")  # beside ratings, these mean something else
 _CODES = ("id", "code", "zip", "isbn", "isbn13", "asin", "sku")
 _ID_WORDS = re.compile(r"\w*(paid|valid|acid|liquid|solid|hybrid|humid|fluid|lipid|android)|[bkl]id|grid")
 
@@ -35,12 +39,15 @@ _NAMES: dict[Role, list[str]] = {
         f"uid {_suffixed(_PEOPLE, 'id')}",
         "user users",
         f"username profilename reviewprofilename {_PEOPLE}",
+        _suffixed("user customer", "uniqueid", "uuid", "key", "no", "number", "code", "email") + " email",
+        "userpseudoid anonymousid",
     ],
     "item": [
         "itemid",
         f"iid asin isbn sku {_suffixed(_THINGS, 'id')}",
         "item items parentasin",
-        _THINGS,
+        _suffixed(f"item {_THINGS}", "code", "sku", "no", "uri", "ids") + " aid stockcode lineitemsku",
+        f"{_THINGS} products",
         "title movietitle booktitle itemname productname",
     ],
     "rating": [
@@ -51,11 +58,31 @@ _NAMES: dict[Role, list[str]] = {
         "rate grade vote preference liked thumb thumbs",
     ],
     "time": [*_TIMES.split(), _suffixed(_DEEDS, "at"), _suffixed(_OCCASIONS, "timestamp", "date")],
-    "weight": [],
+    "session": [
+        *_suffixed(_VISITS, "id", "no", "number").split(),
+        "session usersession gasessionid basket invoice",
+    ],
+    "visitor": ["anonymousid userpseudoid visitorid clientid cookieid deviceid"],
+    "kind": [
+        "kind eventkind eventtype",
+        "eventname event action "
+        + _suffixed("action interaction feedback behavior behaviour activity", "type"),
+        "interaction behavior behaviour activity transactiontype eventaction verb",
+        *VAGUE_KINDS,
+    ],
+    "weight": [_suffixed("item product lineitem order", "quantity", "qty") + " quantity qty", "weight"],
 }
 TIERS = {role: [tier.split() for tier in tiers] for role, tiers in _NAMES.items()}
-ROLE_OF = {name: role for role, tiers in TIERS.items() for tier in tiers for name in tier}
-TITLES = ("title", "name", *_suffixed(f"item {_THINGS}", "title", "name").split(), "movie", "film")
+# The other roles' names are everyday words, which mean little until the cells have been seen.
+ROLE_OF = {name: role for role in list(TIERS)[:4] for tier in TIERS[role] for name in tier}
+TITLES: tuple[str, ...] = (
+    "title",
+    "name",
+    *_suffixed(f"item prod {_THINGS}", "title", "name").split(),
+    "movie",
+    "film",
+)
+TITLES += ("displayname", "productdisplayname", "headline")
 AVAILABLE = ("available", "instock", "isavailable", "isinstock")
 INDEX = ("", "unnamed0", "index")  # as pandas saves its row numbers
 TAGS = ("genres", "genre", "tags", "tag", "categories", "category", "keywords")
@@ -76,8 +103,10 @@ def is_code(name: str) -> bool:
 def known_names(options: ReadOptions) -> frozenset[str]:
     """The names, in normal form, that mark a row as a header."""
     chosen = (value for name, value in options if name.endswith("_column"))
-    own = (normal(name) for name in chosen if name and not name.isdecimal())
-    return frozenset(("id", *TITLES, *TAGS, *ROLE_OF, *own)) - {""}
+    own = (
+        normal(part) for name in chosen if name and not name.isdecimal() for part in (name, *name.split("."))
+    )
+    return frozenset(("id", *TITLES, *TAGS, *ROLE_OF, *chain(*TIERS["session"]), *own)) - {""}
 
 
 def count_known(cells: Iterable[str], known: frozenset[str]) -> int:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePath
+from typing import cast
 from urllib.parse import unquote
 
 import numpy as np
@@ -12,7 +13,7 @@ import pyarrow as pa
 
 from recsys.data.ids import plain
 from recsys.data.options import ReadOptions
-from recsys.data.reader.files import File, contents, family, is_folder, shown, suffix
+from recsys.data.reader.files import File, contents, family, is_folder, is_hidden, shown, suffix
 from recsys.data.reader.formats import to_arrow
 from recsys.data.reader.movielens import read_file
 from recsys.data.reader.table import BadRows, Cells, Table
@@ -20,13 +21,18 @@ from recsys.errors import RecsysError
 
 Part = Callable[[ReadOptions], Table]
 """Opens one file, when its turn comes."""
+_TRANSACTION_LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi", "metadata/version-hint.text": "Iceberg"}
 
 
-def parts_of(root: File, matches: Sequence[File] = ()) -> list[Part]:
+def parts_of(root: File, matches: Sequence[Path] = ()) -> list[Part]:
     """A file, the files in a folder, or the matches of a pattern below `root`, with 9 before 10."""
     if not is_folder(root):
         return [partial(read_file, root)]
-    files = list({str(file): file for entry in matches or [root] for file in _files_in(entry)}.values())
+    wanted = [match for match in matches if not _is_passed_over(match.relative_to(str(root)))]
+    entries: Sequence[File] = wanted if matches else [root]
+    for folder in {above for entry in entries for above in Path(str(entry)).absolute().parents}:
+        _refuse_a_table_with_history(folder)
+    files = list({str(file): file for entry in entries for file in _files_in(entry)}.values())
     files.sort(key=lambda file: re.sub(r"\d+", lambda number: number[0].zfill(20), str(file)))
     if not files:
         raise RecsysError(f"{shown(root)} holds no files of data")
@@ -100,11 +106,26 @@ def _files_in(entry: File) -> Iterator[File]:
     if not is_folder(entry):
         yield entry
         return
-    for name, inner in contents(entry).items():
-        if name == "_delta_log":
-            raise RecsysError(f"{shown(entry)} is a Delta table, whose files include deleted rows; export it")
-        if not name.startswith(("_", "readme", "license")):
-            yield from _files_in(inner) if inner.is_dir() else [inner]
+    if entries := contents(entry):
+        _refuse_a_table_with_history(cast(File, entries[0].parent))  # inside it, if it is a zip
+    for inner in entries:
+        if inner.is_dir() and not is_hidden(inner.name):
+            yield from _files_in(inner)
+        elif not inner.name.lower().startswith((".", "_", "readme", "license")):
+            yield inner
+
+
+def _is_passed_over(match: Path) -> bool:
+    """A pattern may ask for `_draft.csv`, but never means `_temporary/` or `_metadata`."""
+    return any(map(is_hidden, match.parts[:-1] if match.suffix else match.parts))
+
+
+def _refuse_a_table_with_history(folder: File) -> None:
+    for log, kind in _TRANSACTION_LOGS.items():
+        if (folder / log).exists():
+            raise RecsysError(
+                f"{shown(folder)} is a {kind} table, whose files include deleted rows; export it"
+            )
 
 
 def _read_part(file: File, below_root: PurePath, options: ReadOptions) -> Table:

@@ -43,7 +43,7 @@ def locate(source: Source) -> dict[str, list[Part]]:
     if not isinstance(source, str | os.PathLike):
         raise RecsysError(f"expected a path, a name or a pandas DataFrame, not a {type(source).__name__}")
     if database.is_url(name := os.fspath(source)):
-        return {"events": [lambda _: database.read_query(name)]}
+        return {"events": [lambda options: database.read_query(name, options.encoding)]}
     path = Path(os.path.expanduser(name))  # noqa: PTH111 - Path.expanduser raises on a file named `~draft`
     exists = os.path.exists(path) and bool(name)  # noqa: PTH110 - Path.exists raises on a name that is too long
     if exists and is_folder(path) and (files := find_files(path)):
