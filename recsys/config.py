@@ -126,15 +126,20 @@ class Config(BaseModel):
     time: bool = Field(default=True, description="Let the model use the events' times, not only the split.")
 
     lists: Annotated[bool, Heading.LISTS] = Field(
-        default=True, description="Train the ranker of top-N lists."
+        default=True, description="Fit the lists now, and not when the first one is asked for."
+    )
+    repeats: bool | None = Field(
+        default=None, description="Let lists hold what the user has had; by default, if people come back."
     )
     liked_from: float | None = Field(
         default=None,
         description="The least liked rating; by default, from the scale's top quarter.",
     )
 
-    split: Annotated[Literal["random", "user", "time"], Heading.SPLIT] = Field(
-        default="random", description="Hold out random rows, each user's latest, or the latest of all."
+    split: Annotated[Literal["random", "user", "time", "last"] | None, Heading.SPLIT] = Field(
+        default=None,
+        description="Hold out random rows, each user's latest, the latest of all, or each user's last; "
+        "by default user for timed events without ratings, and otherwise random.",
     )
     validation_fraction: float = Field(
         default=0.1, gt=0, lt=1, description="Share of the non-test rows that steers training."
@@ -182,6 +187,10 @@ class Config(BaseModel):
         """Every option that applies, as JSON or TOML values. They rebuild this config."""
         return self.model_dump(mode="json", exclude=set(self.inapplicable()), exclude_none=True)
 
+    def with_defaults(self, defaults: Mapping[str, Any]) -> "Config":
+        """With these values for the options that were left to the data."""
+        return self.model_copy(update={name: value for name, value in defaults.items() if getattr(self, name) is None})
+
     def replace(self, **changes: Any) -> "Config":
         """A validated copy. Options left to their defaults follow a change of mode."""
         return validated(Config, self.model_dump(exclude_unset=True) | changes)
@@ -203,4 +212,5 @@ def _first_complaint(error: ValidationError, model: type[BaseModel]) -> RecsysEr
         return RecsysError(
             f"{problem['loc'][0]} is not an option{suggestion(str(problem['loc'][0]), model.model_fields)}"
         )
-    return RecsysError(f"{problem['loc'][0]} = {problem['input']!r}: {problem['msg']}")
+    where = ".".join(map(str, problem["loc"]))
+    return RecsysError(f"{where} = {problem['input']!r:.80}: {problem['msg'].removeprefix('Value error, ')}")

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 from recsys.config import Config
 from recsys.data.reader.names import ROLE_OF, Role, normal
 from recsys.errors import RecsysError
-from recsys.training.pipeline import train
+from recsys.releases.train import train
 
 # scikit-learn holds out the test rows, and asks for no lists.
 _FIXED = {"test_fraction": 0, "fit_test": False, "lists": False}

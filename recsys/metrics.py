@@ -1,15 +1,19 @@
 """Measures of accuracy, and the shapes that they are reported in."""
 
+from collections.abc import Sequence
 from enum import StrEnum
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
+from recsys.significance import Comparison, RowScores
+
 Floats = NDArray[np.floating]
 CALIBRATION_BINS = 10
 ENOUGH_VALIDATION = 100  # fewer rows than this cannot tell a gain from luck
-DISCOUNTS = 1 / np.log2(np.arange(2, 12))  # what a hit is worth at each place of a top 10
+Integers = NDArray[np.integer]
 
 
 class Scores(BaseModel):
@@ -68,10 +72,11 @@ class Bin(BaseModel):
     count: int
 
 
-SCATTERED = (
-    "These lists are of what comes next, but the test events lie all over each user's past. "
-    "To judge the lists, train with --split time and run evaluate --replay."
-)
+class AtLength(BaseModel):
+    ndcg: float
+    recall: float
+    hit_rate: float
+    mrr: float
 
 
 class RankingScores(BaseModel):
@@ -80,13 +85,85 @@ class RankingScores(BaseModel):
     coverage: float
 
 
-class RankingEvaluation(RankingScores):
-    """Over the users with a liked test rating, beside a list of the most rated items."""
+class ListScores(RankingScores):
+    at: dict[str, AtLength] = {}
+    """For each length that was asked for."""
+
+
+class Hits(NamedTuple):
+    """Lists, as entries sorted by list and then place. List `n` has `relevant[n]` targets."""
+
+    owners: Integers
+    places: Integers
+    items: Integers
+    is_hit: NDArray[np.bool_]
+    relevant: Integers
+
+    @classmethod
+    def of(cls, owners: Integers, items: Integers, target_owners: Integers, targets: Integers) -> "Hits":
+        """A list has each target once. Lists without any are left out, and the others are numbered anew."""
+        scored, target_owners = np.unique(target_owners, return_inverse=True)
+        kept = np.isin(owners, scored)
+        owners, items = scored.searchsorted(owners[kept]), items[kept]
+        keys = [lists.astype(np.int64) * 2**32 + each for lists, each in ((owners, items), (target_owners, targets))]
+        places = np.arange(len(owners)) - owners.searchsorted(owners)
+        return cls(owners, places, items, np.isin(keys[0], keys[1]), np.bincount(target_owners))
+
+    def by_list(self, users: Integers | None = None) -> RowScores:
+        """Each list's nDCG@10. By default, each is another user's."""
+        return RowScores("ndcg_at_10", np.arange(len(self.relevant)) if users is None else users, self._ndcg(10))
+
+    def at(self, k: int) -> AtLength:
+        owners, places = self._within(k)
+        found, first = np.bincount(owners, minlength=len(self.relevant)), np.unique(owners, return_index=True)[1]
+        mrr = (1 / (1 + places[first])).sum() / len(found)
+        return AtLength(ndcg=self._ndcg(k).mean(), recall=(found / self.relevant).mean(), hit_rate=(found > 0).mean(), mrr=mrr)
+
+    def scores(self, catalogue: int, lengths: Sequence[int] = ()) -> ListScores:
+        ten, coverage = self.at(10), len(np.unique(self.items[self.places < 10])) / catalogue
+        at = {str(k): self.at(k) for k in lengths}
+        return ListScores(ndcg_at_10=ten.ndcg, recall_at_10=ten.recall, coverage=coverage, at=at)
+
+    def _within(self, k: int) -> tuple[Integers, Integers]:
+        hits = self.is_hit & (self.places < k)
+        return self.owners[hits], self.places[hits]
+
+    def _ndcg(self, k: int) -> NDArray[np.float64]:
+        (owners, places), discounts = self._within(k), 1 / np.log2(np.arange(2, k + 2))
+        ideal = discounts.cumsum()[np.minimum(self.relevant, k) - 1]
+        return np.asarray(np.bincount(owners, discounts[places], len(self.relevant)) / ideal)
+
+
+class RankingEvaluation(ListScores):
+    """Over the `ranked_users`, who have a target, beside a list of the most popular items."""
 
     ranked_users: int
-    popularity: RankingScores
+    test_users: int | None = None
+    """All who have a test row. The others did not like theirs, or it was of no goal kind, or they were not sampled."""
+    popularity: ListScores
     scattered: bool = False
-    """Whether the test events lie all over their users' histories, while the lists are of what comes next."""
+    """Whether the test events lay all over their users' past, so that only each user's last was a target."""
+
+    @classmethod
+    def of(cls, ours: Hits, popular: Hits, catalogue: int, lengths: Sequence[int] = ()) -> "RankingEvaluation":
+        scores = ours.scores(catalogue, lengths).model_dump()
+        return cls(**scores, ranked_users=len(ours.relevant), popularity=popular.scores(catalogue, lengths))
+
+    @property
+    def users_covered(self) -> str:
+        if self.test_users is None:
+            return f"These are means over {self.ranked_users:,} lists."
+        share = f"{self.ranked_users:,} of the {self.test_users:,} test users" if self.ranked_users < self.test_users else f"all {self.test_users:,} test users"
+        return f"These are means over {share}, each with a liked or chosen test item" + (
+            ". Its last is the target, and the history before it is given." if self.scattered else "."
+        )
+
+
+class OtherLists(ListScores):
+    """Somebody else's lists, on the same rows. `against` sets ours against them."""
+
+    listed_users: int
+    against: Comparison
 
 
 class Measure(StrEnum):
@@ -124,24 +201,3 @@ def calibration(chances: Floats, happened: NDArray[np.bool_]) -> list[Bin]:
 
 def calibration_error(bins: list[Bin]) -> float:
     return sum(b.count * abs(b.predicted - b.observed) for b in bins) / sum(b.count for b in bins)
-
-
-def ndcg_by_user(
-    users: NDArray[np.integer], places: NDArray[np.integer], relevant: NDArray[np.integer]
-) -> NDArray[np.float64]:
-    """From the user and the place, 0 to 9, of each hit. User `u` has `relevant[u]` items."""
-    ideal = DISCOUNTS.cumsum()[np.minimum(relevant, 10) - 1]
-    return np.asarray(np.bincount(users, DISCOUNTS[places], len(relevant)) / ideal)
-
-
-def ranking_scores(
-    users: NDArray[np.integer], items: NDArray[np.integer], hits: NDArray[np.bool_],
-    relevant: NDArray[np.integer], catalogue: int,
-) -> RankingScores:  # fmt: skip
-    """Scores top-10 lists, as entries sorted by user and then rank. User `u` has `relevant[u]` items."""
-    places = np.arange(len(users)) - np.searchsorted(users, users)
-    return RankingScores(
-        ndcg_at_10=ndcg_by_user(users[hits], places[hits], relevant).mean(),
-        recall_at_10=(np.bincount(users, hits, len(relevant)) / relevant).mean(),
-        coverage=len(np.unique(items)) / catalogue,
-    )

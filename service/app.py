@@ -81,7 +81,7 @@ class App(FastAPI):
             await super().__call__(scope, receive, send)
 
     def openapi(self) -> dict[str, Any]:
-        return with_examples(super().openapi(), self._worker.served.model)
+        return with_examples(super().openapi(), self._worker.served.snapshot.model)
 
     def _add_routes(self, guards: list[params.Depends]) -> list[StrictRoute]:
         shared: dict[str, Any] = {

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
-from .threads import Lane
+from . import threads
 
 Question = TypeVar("Question")
 Reply = TypeVar("Reply")
@@ -13,15 +13,10 @@ TURNS_TO_ARRIVE, MOST_TURNS = 2, 8  # of the event loop; a request takes two fro
 
 
 class Coalescer(Generic[Question, Reply]):
-    """There is no timer: a lone request is answered within three turns of the event loop.
+    """There is no timer: a lone request is answered within three turns of the event loop."""
 
-    With a `lane`, the calls run there, and whatever arrives during one call shares the next.
-    """
-
-    def __init__(
-        self, answer_all: Callable[[list[Question]], Sequence[Reply]], lane: Lane | None = None
-    ) -> None:
-        self._answer_all, self._lane = answer_all, lane
+    def __init__(self, answer_all: Callable[[list[Question]], Sequence[Reply]]) -> None:
+        self._answer_all = answer_all
         self._waiting: list[tuple[Question, asyncio.Future[Reply]]] = []
         self._serving: asyncio.Task[None] | None = None
 
@@ -33,12 +28,16 @@ class Coalescer(Generic[Question, Reply]):
         self._waiting.append((question, reply))
         return reply
 
+    async def ask_aside(self, question: Question) -> Reply:
+        """For a question that would hold up the others: alone, and off the event loop."""
+        (reply,) = await threads.bulk(self._answer_all, [question])
+        return reply
+
     async def _serve(self) -> None:
         while self._waiting:
             await self._gather()
             waiting, self._waiting = self._waiting, []
-            questions = [question for question, _ in waiting]
-            outcomes = await self._lane(self._try, questions) if self._lane else self._try(questions)
+            outcomes = self._try([question for question, _ in waiting])
             for (_, reply), outcome in zip(waiting, outcomes, strict=True):
                 if reply.cancelled():
                     continue

@@ -7,6 +7,7 @@ from typing import Self
 from fastapi import HTTPException
 from pydantic import BaseModel, Field, ValidationError
 
+from recsys.answers.items import UnknownItemError
 from recsys.errors import RecsysError
 
 MAX_FAULTS = 100
@@ -49,11 +50,12 @@ class Refusal(HTTPException):
 
 @contextmanager
 def blame(*loc: str | int) -> Iterator[None]:
-    """Turns the library's complaint into a refusal that names the field behind it."""
+    """Turns the library's complaint into a refusal that names the field behind it, below `loc`."""
     try:
         yield
     except RecsysError as error:
-        raise Refusal.of(422, "value_error", loc, str(error)) from None
+        status = 404 if isinstance(error, UnknownItemError) else 422
+        raise Refusal.of(status, "value_error", [*loc, *filter(None, [error.field])], str(error)) from None
 
 
 def _shorten(part: str | int) -> str | int:

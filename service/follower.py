@@ -7,8 +7,9 @@ from time import monotonic
 from typing import Any, TypeVar
 
 from recsys.data.events import Events
-from recsys.live.following import Following
-from recsys.recommender import Recommender
+from recsys.state.following import Following, Replica
+from recsys.state.snapshot import Snapshot
+from recsys.store.database import STALLED_SECONDS
 from recsys.store import RatingStore, StoreError
 
 from . import threads
@@ -28,17 +29,16 @@ _RECOUNT_SECONDS = 10
 class Follower:
     """When a write returns, it is on disk, and the served model has it."""
 
-    def __init__(self, store: RatingStore, model: Recommender) -> None:
+    def __init__(self, store: RatingStore, start: Snapshot) -> None:
         self.unusable = {"off_scale": 0, "other_scale": 0, "unknown_items": 0}
         self._store = store
-        self._model = model
-        self._following = Following(store, model)
+        self._following = Following(store, start)
+        self.served = self._following.replicas[0]
         self._writes, self._polls = threads.Lane("writes"), threads.Lane("polls")
         self._erasures = threads.Lane("erasures")  # One waits for SQLite's readers. Other writes need not.
         self._readable = self._writable = self._was_up = True
-        self._probe_at = self._recount_at = 0.0
-        self._counted_model: Recommender | None = None
-        self._counted_at = self._following.cursor
+        self._probe_at = self._recount_at = self._polled_at = 0.0
+        self._counted: Snapshot | None = None
 
     @property
     def loaded(self) -> bool:
@@ -49,7 +49,7 @@ class Follower:
         return self._readable and self._writable
 
     async def put_events(self, events: Events) -> None:
-        scale = _bounds(self._model)
+        scale = _bounds(self.served.snapshot)
         await self._write(lambda: self._store.put_events(events, scale))
 
     async def put_items(self, items: Iterable[Mapping[str, Any]]) -> None:
@@ -71,12 +71,12 @@ class Follower:
         self._readable = not fault
         self._report(fault)
 
-    async def hand_over(self, model: Recommender) -> None:
-        """Gives `model` everything that the served one has from the store. Serve it before the next await."""
-        await threads.loading(self._following.prepare, model)
-        self._following.switch()
-        self._model = model
-        self.unusable = self.unusable | model.unusable
+    async def hand_over(self, start: Snapshot) -> Replica:
+        """Gives a model everything that the served one has from the store. Serve it before the next await."""
+        replica = await threads.loading(self._following.add, start)
+        self._following.drop(self.served)
+        self.served, self.unusable = replica, self.unusable | _unusable(replica.snapshot)
+        return replica
 
     def close(self) -> None:
         self._store.close()
@@ -102,14 +102,18 @@ class Follower:
 
     async def _wait_while_others_commit(self, write: asyncio.Future[Any]) -> None:
         """A queue of large writes is no fault, so patience runs out only if nothing at all is written."""
+        cursor, moved_at = self._following.cursor, monotonic()
         while not write.done():
-            cursor = self._following.cursor
             await asyncio.wait([write], timeout=PATIENCE_SECONDS)
-            if not write.done() and cursor == self._following.cursor:
+            if cursor != self._following.cursor:
+                cursor, moved_at = self._following.cursor, monotonic()
+            # On a busy machine a large write may itself take that long, while the store answers every poll.
+            elif not write.done() and (self._polled_at < moved_at + 1 or monotonic() > moved_at + STALLED_SECONDS):
                 raise StoreError(_SILENT)
 
     def _poll(self) -> None:
         self._following.catch_up()
+        self._polled_at = monotonic()
         self._count_unusable()
         # A full disk still answers reads. After a failed write, only a write shows that the store is back.
         if probe := not self._writable and monotonic() > self._probe_at:
@@ -119,11 +123,11 @@ class Follower:
             self._writable = True
 
     def _count_unusable(self) -> None:
-        model, cursor = self._model, self._following.cursor
-        is_new = model is not self._counted_model
-        counts = self.unusable | (model.unusable if is_new or cursor != self._counted_at else {})
+        snapshot, counted = self.served.snapshot, self._counted
+        is_new = counted is None or snapshot.model is not counted.model
+        counts = self.unusable | ({} if snapshot is counted else _unusable(snapshot))
         # This count reads every stored event, so it is made for a new scale, and until none are left.
-        scale, before = _bounds(model), self._counted_model and _bounds(self._counted_model)
+        scale, before = _bounds(snapshot), counted and _bounds(counted)
         if scale != before or (counts["other_scale"] and monotonic() > self._recount_at):
             counts["other_scale"] = 0 if scale is None else self._store.count_of_other_scales(scale)
             self._recount_at = monotonic() + _RECOUNT_SECONDS
@@ -131,9 +135,9 @@ class Follower:
             logger.warning(
                 "Of the stored events, model %(version)s finds %(off_scale)d off its scale, %(other_scale)d "
                 "that were rated on another scale, and %(unknown_items)d of items that it does not know.",
-                counts | {"version": model.version},
+                counts | {"version": snapshot.model.version},
             )
-        self.unusable, self._counted_model, self._counted_at = counts, model, cursor
+        self.unusable, self._counted = counts, snapshot
 
     def _report(self, fault: str) -> None:
         if self._was_up and not self.up:
@@ -143,5 +147,11 @@ class Follower:
         self._was_up = self.up
 
 
-def _bounds(model: Recommender) -> tuple[float, float] | None:
-    return None if model.scale is None else (model.scale.low, model.scale.high)
+def _unusable(snapshot: Snapshot) -> dict[str, int]:
+    unknown = int(snapshot.item_counts[~snapshot.catalogue.described].sum())
+    return {"off_scale": snapshot.off_scale, "unknown_items": unknown}
+
+
+def _bounds(snapshot: Snapshot) -> tuple[float, float] | None:
+    scale = snapshot.model.record.scale
+    return None if scale is None else (scale.low, scale.high)

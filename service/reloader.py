@@ -8,7 +8,10 @@ from time import monotonic
 import numpy as np
 
 from recsys.errors import RecsysError
-from recsys.recommender import Recommender, open_version
+from recsys.recommender import Recommender
+from recsys.runs import files as run_files
+from recsys.state.following import Replica
+from recsys.state.snapshot import Snapshot
 from recsys.runs.folder import current_version
 
 from . import threads
@@ -31,8 +34,8 @@ class Reloader:
         return self._failure is None
 
     async def next_model(
-        self, served: str, hand_over: Callable[[Recommender], Awaitable[None]]
-    ) -> Recommender | None:
+        self, served: str, hand_over: Callable[[Snapshot], Awaitable[Replica]]
+    ) -> Replica | None:
         """The current version, once it has been handed the stored events, unless it is the one `served`."""
         version, model = None, None
         try:
@@ -40,8 +43,7 @@ class Reloader:
             if self._failure and self._failure[0] == version and monotonic() < self._retry_at:
                 return None
             if version != served:
-                model = await threads.loading(load_checked, self._run, version)
-                await hand_over(model)
+                model = await hand_over(await threads.loading(load_checked, self._run, version))
         except Exception as error:  # Whatever is wrong with the new model, the old one keeps serving.
             if self._failure != (version, str(error)):
                 logger.error("Still serving model %s: the new one was refused. %s", served, error)
@@ -52,16 +54,16 @@ class Reloader:
         return model
 
 
-def load_checked(run: Path, version: str | None) -> Recommender:
+def load_checked(run: Path, version: str | None) -> Snapshot:
     """These questions also fill the model's lazy indexes and load its compiled loops, so no client waits."""
-    model = open_version(run, version)
+    model = Recommender(run_files.read(run, version))
     user_ids = model.users.labels(np.linspace(0, len(model.users) - 1, 100).astype(int)).to_pylist()
     item_ids = model.items.labels(np.linspace(0, len(model.items) - 1, 100).astype(int)).to_pylist()
     ratings = None if model.scale is None else {item_ids[0]: model.scale.high}
-    answers = [model.recommend(user_ids[0], ratings=ratings)["score"].to_numpy()]
+    answers = [model.recommend(user_ids[0], ratings=ratings, events=item_ids[-1:], reasons=1)["score"].to_numpy()]
     if model.scale is not None:
-        estimates = model.estimate(user_ids, item_ids, times=0)  # so early that the moods are worked out
-        answers += [estimates.rating, estimates.std]
+        predicted = model.predict(user_ids, item_ids, times=0)  # so early that the moods are worked out
+        answers.append(predicted[["rating", "std"]].to_numpy())
     if not all(np.isfinite(values).all() for values in answers):
         raise RecsysError(f"Model {model.version} in {run} is damaged: its predictions are not finite.")
-    return model
+    return model.snapshot

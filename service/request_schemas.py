@@ -1,72 +1,64 @@
-"""What clients may send."""
+"""What clients may send: the library's requests, with limits on their size that Python does not have."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any
 
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field, field_validator
+from pydantic import ConfigDict, Field, WithJsonSchema, field_validator
+from pydantic_core import core_schema, from_json
 
-from .fields import (
-    MANY,
-    MAX_BATCH,
-    MAX_FEATURES,
-    MAX_REASONS,
-    MAX_TITLE,
-    MAX_WANTED_TAGS,
-    Count,
-    Distribution,
-    Feature,
-    Id,
-    Ids,
-    Moment,
-    Offset,
-    Tags,
-    Text,
-    Time,
-    Wanted,
-    as_list,
+from recsys.answers import requests
+from recsys.answers.fields import MAX_TEXT, MAX_WANTED_TAGS, Distribution, Id, Ids, Moment, Text, Time, as_list, one_of
+from recsys.answers.requests import Body, ItemEvent, ItemRating, UserItemEvent, UserItemRating
+
+MAX_BODY_BYTES = 4 * 2**20
+MAX_BATCH = 50_000
+MAX_EVENTS = 10_000
+MAX_N = 1_000
+MAX_OFFSET = 1_000_000
+MAX_REASONS = 20
+MAX_TITLE = 2_000
+MAX_TAGS = 1_000
+MAX_FEATURES = 5_000
+
+MANY = Field(max_length=MAX_EVENTS, fail_fast=True)
+SomeIds = Annotated[Ids, Field(max_length=MAX_BATCH)]
+_AS_FEATURE = one_of(
+    "A feature is a finite number, true or false, a text, or a list of texts or of numbers",
+    "invalid_feature",
+    core_schema.bool_schema(),
+    core_schema.int_schema(gt=-(2**63), lt=2**63),
+    core_schema.float_schema(),
+    core_schema.str_schema(max_length=MAX_TITLE),
+    core_schema.list_schema(core_schema.str_schema(max_length=MAX_TEXT), max_length=MAX_TAGS, fail_fast=True),
+    core_schema.list_schema(core_schema.float_schema(), max_length=MAX_FEATURES, fail_fast=True),
 )
+Feature = Annotated[bool | float | str | list[str] | list[float], _AS_FEATURE]
 
 
-class Body(BaseModel):
-    """JSON has types of its own, so none is converted. A misspelt field is refused, not ignored."""
-
-    model_config = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
-
-
-class Query(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+def _limited(model: type[Body], name: str, **limits: Any) -> Any:
+    """A field of the library's, with its default and its description, and these limits."""
+    field = model.model_fields[name]
+    return Field(field.default, description=field.description, **limits)
 
 
-class ItemRating(Body):
-    item_id: Id
-    rating: float
-    time: Time | None = Field(None, description="Unix seconds, or ISO 8601")
+class Query(Body):
+    """A query has only text, so that is converted. A name is repeated to give a list."""
+
+    model_config = ConfigDict(strict=False)
 
 
-class ItemEvent(Body):
-    item_id: Id
-    time: Time | None = Field(None, description="Unix seconds, or ISO 8601")
-    weight: float = Field(1, ge=1e-9, le=1e15, description="How many times, or for how long")
+class OwnEvents(requests.OwnEvents):
+    ratings: Annotated[list[ItemRating], MANY] | None = _limited(requests.OwnEvents, "ratings")
+    events: Annotated[list[ItemEvent], MANY] | None = _limited(requests.OwnEvents, "events")
 
 
-class UserItemRating(ItemRating):
-    user_id: Id
+class Page(requests.Page):
+    n: int = _limited(requests.Page, "n", ge=1, le=MAX_N)
+    offset: int = _limited(requests.Page, "offset", ge=0, le=MAX_OFFSET)
 
 
-class UserItemEvent(ItemEvent):
-    user_id: Id
-
-
-class OwnEvents(Body):
-    ratings: Annotated[list[ItemRating], MANY] | None = Field(
-        None, description="One user's ratings, laid over any history for this request only"
-    )
-    events: Annotated[list[ItemEvent], MANY] | None = Field(
-        None, description="The same user's clicks, plays or purchases"
-    )
-
-    @property
-    def own_size(self) -> int:
-        return len(self.ratings or ()) + len(self.events or ())
+class Filters(Page, requests.Filters):
+    include: SomeIds | None = _limited(requests.Filters, "include")
+    exclude: SomeIds | None = _limited(requests.Filters, "exclude")
 
 
 class PredictRequest(OwnEvents):
@@ -84,55 +76,47 @@ class PredictQuery(Query):
 
 
 class BatchRequest(OwnEvents):
-    user_ids: Ids | None = Field(
+    user_ids: SomeIds | None = Field(
         None, description="One for each item. With `ratings`, all the same user, or left out"
     )
-    item_ids: Ids
+    item_ids: SomeIds
     times: Annotated[list[Time | None], Field(max_length=MAX_BATCH, fail_fast=True)] | None = Field(
         None, description="One for each item. null is now"
     )
     distribution: Distribution = False
 
 
-class ListOptions(BaseModel):
-    """In a query, a name is repeated to give a list."""
-
-    n: Count = 10
-    offset: Offset = 0
-    include: Ids | None = Field(None, description="Choose among these items only")
-    exclude: Ids | None = Field(None, description="Never return these items")
-    tag: Wanted | None = Field(
-        None,
-        validation_alias=AliasChoices("tag", "tags"),
-        description="Only items with this genre or tag, or with all of these",
-    )
-    min_ratings: int = Field(0, ge=0, lt=2**31, description="Only items with at least this many events")
-
-
-class RecommendRequest(ListOptions, OwnEvents):
+class RecommendRequest(Filters, OwnEvents, requests.ListOptions):
     user_id: Id | None = None
-    time: Moment = None
-    rank_by: Literal["interest", "rating"] = Field(
-        "interest", description="What the user is likely to choose and like, or the predicted rating alone"
-    )
-    diversity: float = Field(0, ge=0, le=1, description="How much accuracy to trade for variety")
-    reasons: int = Field(0, ge=0, le=MAX_REASONS, description="How many reasons to give for each item")
-    distribution: Distribution = False
+    reasons: int = _limited(requests.ListOptions, "reasons", ge=0, le=MAX_REASONS)
 
 
-class SimilarQuery(ListOptions, Query):
+class SimilarQuery(Filters, requests.SimilarOptions):
+    model_config = Query.model_config
+
     item_id: Id
-    tag: list[Text] | None = Field(
-        None, max_length=MAX_WANTED_TAGS, description="Only items with all of these genres or tags"
-    )
+    tag: list[Text] | None = _limited(requests.Filters, "tag", max_length=MAX_WANTED_TAGS)
+    where: Annotated[dict[str, Any] | None, WithJsonSchema({"type": "string"})] = _limited(requests.Filters, "where")
 
     _repeatable = field_validator("include", "exclude", "tag", mode="before")(as_list)
 
+    @field_validator("where", mode="before")
+    @classmethod
+    def _from_json(cls, where: Any) -> Any:
+        return from_json(where) if isinstance(where, str) else where
 
-class SearchQuery(Query):
-    q: Text = Field("", description="Words of a title, or an id. Empty gives the most rated items")
-    n: Count = 10
-    offset: Offset = 0
+
+class AudienceQuery(Page, requests.AudienceOptions):
+    model_config = Query.model_config
+
+    item_id: Id
+    n: int = _limited(requests.Page, "n", ge=1, le=MAX_BATCH)
+
+
+class SearchQuery(Page):
+    model_config = Query.model_config
+
+    q: Annotated[str, Field(max_length=MAX_TEXT)] = Field("", description="Words of a title, or an id. Empty gives the most rated items")
 
 
 class UserQuery(Query):
@@ -155,7 +139,7 @@ class EventsRequest(Body):
 class ItemChange(Body):
     item_id: Id
     title: str | None = Field(None, max_length=MAX_TITLE)
-    tags: Tags | None = None
+    tags: Annotated[list[Text], Field(max_length=MAX_TAGS, fail_fast=True)] | None = None
     features: dict[Text, Feature | None] | None = Field(
         None, max_length=MAX_FEATURES, description="The item table's other columns, by name"
     )

@@ -45,6 +45,8 @@ class Item(BaseModel):
 
 
 class PastEvent(Item):
+    kind: str | None = None
+    count: int = Field(description="How many events of this kind the user has had with the item")
     time: float | None = Field(None, description="Unix seconds")
     source: Literal["fitted", "held_out", "stored"] = Field(
         description="The model was fitted on it; it was kept aside to test the model; or it is in the store"
@@ -59,6 +61,8 @@ class Reason(TypedDict):
     item_id: str
     title: NotRequired[str | None]
     rating: NotRequired[float | None]
+    kind: NotRequired[str]
+    count: NotRequired[int]
     contribution: float
 
 
@@ -71,6 +75,7 @@ class RecommendedItem(TypedDict):
     rating: NotRequired[float]
     std: NotRequired[float]
     score: float
+    explored: NotRequired[bool]
     probabilities: NotRequired[list[float]]
     reasons: NotRequired[list[Reason]]
 
@@ -91,6 +96,15 @@ class SimilarItems(Answer):
     items: list[SimilarItem]
 
 
+class AudienceMember(TypedDict):
+    user_id: str
+    score: float
+
+
+class Audience(Answer):
+    users: list[AudienceMember]
+
+
 class FoundItem(Item):
     ratings: int = Field(description="How many ratings and other events it has")
 
@@ -107,11 +121,10 @@ class UserEvents(Answer):
 
 
 class Accepted(Answer):
-    accepted: int = Field(description="How many distinct items, or (user, item) pairs, the request had")
+    accepted: int = Field(description="How many events, or distinct items, the request had")
 
 
 class Stored(Accepted):
-    takes_effect: Literal["now"] = "now"
     unknown_items: list[str] = Field(description="Neither in the training data nor put into the catalogue")
 
 
@@ -131,6 +144,9 @@ class ModelDescription(Answer, extra="allow"):
 
     has_ratings: bool = Field(description="False for a model of clicks, which only recommends")
     has_titles: bool
+    has_baskets: bool = Field(description="Whether its data shows orders or visits, as `by=together` needs")
+    repeats: bool = Field(description="Whether its lists may hold what the user has had")
+    fields: list[str] = Field(description="What `where` can filter on")
     scale: ScaleDescription | None = None
     tags: list[str] = Field(description="The commonest genres and tags")
     folds_in: bool = Field(description="Whether new ratings move a user's factors, and not only their bias")

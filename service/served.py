@@ -1,103 +1,101 @@
-"""One loaded model, and the passes that its requests share. A request takes one and keeps it to the end."""
+"""One loaded model, and the passes that its requests share."""
 
-from collections import Counter
-from collections.abc import Iterable
-from functools import cached_property, partial
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from recsys.data.ids import Id
-from recsys.live.entries import ENTRY
-from recsys.live.users import User
-from recsys.recommender import Recommender
+from recsys.answers.lists import ListRequest, recommend
+from recsys.answers.predictions import Pairs, estimate
+from recsys.answers.requests import OwnEvents
+from recsys.answers.users import user_of
+from recsys.state.following import Replica
+from recsys.state.log import ENTRY
+from recsys.state.snapshot import Snapshot
 
-from . import threads
+from .threads import LARGE
 from .coalescer import Coalescer
-from .errors import Refusal, blame
-from .request_schemas import OwnEvents
+from .errors import Refusal
+from .request_schemas import PredictQuery, PredictRequest, RecommendRequest
+from .response_schemas import Prediction, Recommendations
 
-LISTED_TAGS = 50
-# Beyond these, a shared pass would hold up the event loop for too long.
-LARGE_CATALOGUE = 20_000
-LONG_HISTORY = 2_000
-
-
-class Pair(NamedTuple):
-    user_id: Id
-    item_id: Id
-    time: float | None
-    user: User | None
-
-
-class Estimate(NamedTuple):
-    rating: float
-    std: float
-    probabilities: list[float]
-    user_known: bool
-    item_known: bool
+LONG_HISTORY = 2_000  # events. Beyond this, a shared pass would hold up the event loop for too long
+_NO_EVENTS = OwnEvents()
 
 
 class ServedModel:
-    def __init__(self, model: Recommender) -> None:
-        self.model = model
-        self.version = model.version
-        self.levels = None if model.scale is None else list(model.scale.levels)
-        # A method of `self` here would make a cycle, and keep a replaced model in memory for a while.
-        self.pairs = Coalescer(partial(estimate_pairs, model))
-        self.lists = Coalescer(model.lists, threads.lists if len(model.items) > LARGE_CATALOGUE else None)
+    """A pass takes the snapshot once, and keeps it to the end."""
 
-    @cached_property
-    def commonest_tags(self) -> list[str]:
-        table = self.model.catalogue.table
-        tags = table["tags"].combine_chunks().flatten().to_pylist() if "tags" in table.column_names else []
-        return [tag for tag, _ in Counter(tags).most_common(LISTED_TAGS)]
+    def __init__(self, replica: Replica) -> None:
+        self.replica, model = replica, replica.snapshot.model
+        self.version = model.version
+        # A method of `self` here would make a cycle, and keep a replaced model in memory for a while.
+        self.pairs = Coalescer(partial(predict_all, replica))
+        self.lists = Coalescer(partial(recommend_all, replica))
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self.replica.snapshot
 
     def require_ratings(self, *loc: str) -> None:
-        if self.levels is None:
+        if self.snapshot.model.rater is None:
             message = "This model was trained without ratings, so it predicts none. It can only recommend."
             raise Refusal.of(422, "no_ratings", loc, message)
 
-    def user(self, user_id: str | None, own: OwnEvents) -> User:
-        """The user, with the request's own ratings and events laid over their history."""
-        if not (own.ratings or own.events):
-            return self.model.user(user_id)
-        with blame("body", "ratings"):
-            return self.model.user(user_id, map(vars, own.ratings or ()), map(vars, own.events or ()))
-
-    async def user_without_blocking(self, user_id: str | None, own: OwnEvents) -> User:
-        """`user`, off the event loop where the request brings many events."""
-        if own.own_size > threads.LARGE:
-            return await threads.bulk(self.user, user_id, own)
-        return self.user(user_id, own)
-
-    def is_slow_to_fold_in(self, user: User) -> bool:
-        if not user.changed:
-            return False
-        new_events = (len(user.observed) + len(user.given)) // ENTRY.itemsize
-        return bool(self.model.user_counts[user.row] + new_events > LONG_HISTORY)
-
-    def unknown(self, item_ids: Iterable[str]) -> list[str]:
-        """The items that were neither in the training data nor put into the catalogue."""
-        fitted, updates = self.model.items, self.model.catalogue.updates
-        return [id for id in dict.fromkeys(item_ids) if fitted.row(id) == len(fitted) and id not in updates]
-
-    def unknown_in(self, own: OwnEvents) -> list[str] | None:
-        if own.ratings is None and own.events is None:
-            return None
-        return self.unknown(event.item_id for given in (own.ratings, own.events) for event in given or ())
+    def is_slow(self, user_id: str | None, own_size: int) -> bool:
+        """Whether the user's events are too many to go through on the event loop."""
+        log = self.snapshot.log
+        new = own_size + (len(log.later(user_id)) // ENTRY.itemsize if user_id else 0)
+        return bool(new) and (own_size > LARGE or new + int(log.model.user_counts[log.user(user_id).row]) > LONG_HISTORY)
 
 
-def records(frame: pd.DataFrame) -> list[Any]:
-    """The frame's rows as dictionaries, with None for what is missing. `to_dict` is several times slower."""
-    names = frame.columns.tolist()
+def recommend_all(replica: Replica, requests: list[RecommendRequest]) -> list[Recommendations]:
+    snapshot = replica.snapshot
+    asked = [ListRequest(user_of(snapshot, request.user_id, request), request) for request in requests]
+    # The items come straight from typed arrays, so validating each would only cost time.
+    return [
+        Recommendations.model_construct(
+            model=snapshot.model.version,
+            user_known=user.known,
+            items=items,
+            levels=levels_of(snapshot) if options.distribution else None,
+            unknown_items=user.unknown_items,
+        )
+        for (user, options), items in zip(asked, recommend(snapshot, asked).records(asked), strict=True)
+    ]
+
+
+def predict_all(replica: Replica, requests: list[PredictRequest | PredictQuery]) -> list[Prediction]:
+    snapshot = replica.snapshot
+    users = [user_of(snapshot, each.user_id, each if isinstance(each, OwnEvents) else _NO_EVENTS) for each in requests]
+    items, moments = snapshot.catalogue.rows([each.item_id for each in requests]), np.array([each.time for each in requests], float)
+    found = estimate(snapshot, Pairs.of_lists(snapshot, users, moments, np.arange(len(users)), items))
+    columns = (column.tolist() for column in found)
+    return [
+        Prediction(
+            model=snapshot.model.version,
+            user_id=request.user_id,
+            item_id=request.item_id,
+            rating=rating,
+            std=std,
+            user_known=user_known,
+            item_known=item_known,
+            probabilities=probabilities if request.distribution else None,
+            levels=levels_of(snapshot) if request.distribution else None,
+            unknown_items=user.unknown_items,
+        )
+        for request, user, rating, std, probabilities, user_known, item_known in zip(requests, users, *columns, strict=True)
+    ]
+
+
+def levels_of(snapshot: Snapshot) -> list[float]:
+    return list(snapshot.model.require_rater().network.scale.levels)
+
+
+def records(columns: Mapping[str, Any] | pd.DataFrame) -> list[Any]:
+    """The rows as dictionaries, with None for what is missing. `to_dict` is several times slower."""
+    frame = pd.DataFrame(columns)
     rows = frame.to_numpy(object, na_value=None).tolist()  # type: ignore[arg-type]  # the stubs omit None
-    return [dict(zip(names, row, strict=True)) for row in rows]
-
-
-def estimate_pairs(model: Recommender, pairs: list[Pair]) -> list[Estimate]:
-    user_ids, item_ids, times, users = map(list, zip(*pairs, strict=True))
-    given = {position: user for position, user in enumerate(users) if user is not None}
-    found = model.estimate(user_ids, item_ids, None if times.count(None) == len(times) else times, given)
-    columns = found.rating, found.std, found.probabilities, found.user_known, found.item_known
-    return list(map(Estimate, *(column.tolist() for column in columns)))
+    return [dict(zip(frame.columns.tolist(), row, strict=True)) for row in rows]

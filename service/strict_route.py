@@ -15,8 +15,8 @@ from starlette.types import Receive, Scope
 
 from . import threads
 from .errors import Refusal
-from .fields import MAX_BODY_BYTES
 from .guard import Headers, require_json
+from .request_schemas import MAX_BODY_BYTES
 
 LARGE_BODY_BYTES = 16_384
 

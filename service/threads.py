@@ -23,7 +23,6 @@ class Lane:
 
 quick = Lane("quick")  # a history, a search or a small batch
 bulk = Lane("bulk")  # large requests
-lists = Lane("lists")  # the shared passes over a large catalogue
 loading = Lane("loading")
 
 LARGE = 256  # pairs, events or items in one request

@@ -32,8 +32,8 @@ class Worker:
             if not (reports := self._siblings.read() if self._siblings else []):
                 raise
             model = load_checked(run, reports[-1].model)
-        self.served = ServedModel(model)
         self.follower = Follower(RatingStore(store), model)
+        self.served = ServedModel(self.follower.served)
         self.reloader = Reloader(run, self.metrics)
         self.checks: list[Callable[[], Awaitable[None]]] = [self.follower.refresh, self._reload, self._report]
         self._starting: asyncio.Task[None] | None = None
@@ -72,9 +72,9 @@ class Worker:
         self._tasks = [asyncio.create_task(_repeat(check)) for check in self.checks]
 
     async def _reload(self) -> None:
-        if model := await self.reloader.next_model(self.served.version, self.follower.hand_over):
-            self.served = ServedModel(model)
-            logger.info("Now serving model %s.", model.version)
+        if replica := await self.reloader.next_model(self.served.version, self.follower.hand_over):
+            self.served = ServedModel(replica)
+            logger.info("Now serving model %s.", self.served.version)
 
     async def _report(self) -> None:
         if self._siblings is not None:

@@ -1,6 +1,5 @@
 """The values that requests are made of."""
 
-import re
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, GetPydanticSchema
@@ -20,12 +19,6 @@ _ID_RULE = (
     "not all blank and without NUL"
 )
 _TIME_RULE = "A time is Unix seconds, or ISO 8601 such as 2024-05-01T12:00:00Z"
-# In a query, a raw + means a space. Between a time of day and an offset, it can only have been a +.
-_LOST_PLUS = re.compile(r"(:\d\d(?:[.,]\d+)?) (\d\d(?::?\d\d)?)$")
-
-
-def _unix_seconds(given: float | str) -> float:
-    return moment(_LOST_PLUS.sub(r"\1+\2", given) if isinstance(given, str) else given)
 
 
 def one_of(rule: str, kind: str, *choices: core_schema.CoreSchema) -> GetPydanticSchema:
@@ -60,7 +53,7 @@ _AS_TAGS = one_of(
 Id = Annotated[str, AS_ID, AfterValidator(canonical_id)]
 # Left as they were spelt: the library canonicalises a whole list much faster than one id at a time.
 Ids = Annotated[list[Annotated[str | int, AS_ID]], Field(fail_fast=True)]
-Time = Annotated[float, _AS_TIME, AfterValidator(_unix_seconds)]
+Time = Annotated[float, _AS_TIME, AfterValidator(moment)]
 EventTime = Annotated[Annotated[Time, AfterValidator(check_not_ahead)] | None, Field(description="Unix seconds, or ISO 8601")]
 Moment = Annotated[Time | None, Field(description="When the question is about. By default, now")]
 Text = Annotated[str, Field(max_length=MAX_TEXT, pattern=r"^[^\x00]*$")]

@@ -16,6 +16,7 @@ from recsys.lists.rules import Boost, Cap, Rules
 from recsys.state.lists import cached
 from recsys.state.snapshot import Snapshot
 
+QUICK_SIZE, SMALL_CATALOGUE = 256, 20_000  # in items
 # The options in which requests may differ, and still share their rules.
 OWN_OPTIONS = {"user_id", "ratings", "events", "n", "offset", "exclude", "time", "reasons", "distribution", "placement"}
 
@@ -27,12 +28,21 @@ def shared_options(options: ListOptions) -> str:
     return repr([(name, getattr(options, name)) for name in sorted(names)])
 
 
+def is_quick(snapshot: Snapshot, options: ListOptions) -> bool:
+    """Whether a list is sure to take no time in proportion to the catalogue, and little of any other kind."""
+    size = len(options.include or ()) + len(options.exclude or ()) + options.offset + options.n * (1 + options.reasons)
+    if size > QUICK_SIZE or options.rank_by == "rating" or options.at_most or options.explore:
+        return False
+    is_filtered = options.tag or options.where or options.min_ratings
+    is_new = options.boost or options.time is not None or (is_filtered and _key(options) not in snapshot.filters)
+    return not is_new or len(snapshot.catalogue) <= SMALL_CATALOGUE
+
+
 def eligible(snapshot: Snapshot, filters: Filters) -> Eligible:
     """The available items that pass the filters, apart from `exclude`."""
     found = snapshot.eligible
     if filters.tag or filters.where or filters.min_ratings:
-        key = repr((filters.tag, filters.where, filters.min_ratings))
-        found = cached(snapshot.filters, key, partial(_filtered, snapshot, filters))
+        found = cached(snapshot.filters, _key(filters), partial(_filtered, snapshot, filters))
     if filters.include is not None:
         found = found.narrowed(_mask(snapshot.catalogue.known_rows(filters.include), len(found.mask)))
     return found
@@ -51,6 +61,10 @@ def rules_of(snapshot: Snapshot, options: ListOptions) -> Rules:
         new = cached(passing.narrower, "new", partial(passing.narrowed, few))
     vectors = partial(item_vectors, snapshot)
     return Rules(passing, options.seen, options.include is not None, boosts, caps, options.explore, new, options.diversity, vectors)
+
+
+def _key(filters: Filters) -> str:
+    return repr((filters.tag, filters.where, filters.min_ratings))
 
 
 def _filtered(snapshot: Snapshot, filters: Filters) -> Eligible:

@@ -1,5 +1,6 @@
 """A user as a request describes them, and all that is known of them."""
 
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -22,7 +23,7 @@ def user_of(snapshot: Snapshot, user_id: str | None, own: OwnEvents) -> User:
     ratings, events, kinds = own.ratings or [], own.events or [], snapshot.model.feedback.kinds
     ids, new = [each.item_id for each in (*ratings, *events)], np.zeros(own.own_size, ENTRY)
     new["item"], new["revision"] = snapshot.catalogue.rows(ids), GIVEN
-    new["time"] = [np.nan if each.time is None else each.time for each in (*ratings, *events)]
+    new["time"] = [np.nan if each.time is None else min(each.time, time.time()) for each in (*ratings, *events)]
     new["rating"] = [each.rating for each in ratings] + [np.nan] * len(events)
     new["weight"] = [1] * len(ratings) + [each.weight for each in events]
     new["kind"][len(ratings) :] = [kind_code(kinds, canonical_kind(each.kind)) for each in events]

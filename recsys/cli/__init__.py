@@ -13,7 +13,7 @@ import click
 from recsys.cli.export import export
 from recsys.cli.options import grouped
 from recsys.cli.output import printable
-from recsys.cli.recommend import recommend, similar
+from recsys.cli.recommend import audience, recommend, similar
 from recsys.cli.releases import forget, promote, prune, rollback, versions
 from recsys.cli.score import evaluate, predict
 from recsys.cli.selection import ablate, cv, diagnose, tune
@@ -82,7 +82,7 @@ class Commands(click.Group):
 @click.group(
     cls=Commands,
     commands=[
-        *(grouped(train), evaluate, predict, recommend, similar, export, serve),
+        *(grouped(train), evaluate, predict, recommend, similar, audience, export, serve),
         *(versions, promote, rollback, prune, forget),
         *(grouped(cv), grouped(tune), grouped(ablate), diagnose),
     ],

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial, wraps
 from pathlib import Path
-from typing import Any, Literal, get_args, get_origin
+from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin
 
 import click
 from pydantic import BaseModel
@@ -11,8 +11,12 @@ from pydantic.fields import FieldInfo
 
 from recsys.config import Config, Heading, validated
 from recsys.data.options import ReadOptions
+from recsys.paths import default_store
 from recsys.releases.rules import Rules
 from recsys.training.options import FILES, NAMES, given_options
+
+if TYPE_CHECKING:
+    from recsys.recommender import Recommender
 
 Command = Callable[..., None]
 Decorator = Callable[[Command], Command]
@@ -60,6 +64,14 @@ drop_seen_option = grouped_option(
     default=None,
     help="Leave out test pairs that were trained on.",
 )
+
+
+def served_model(run: Path, store: str | None) -> "Recommender":
+    """The run as a server sees it: with all that its store holds."""
+    from recsys import load
+
+    beside = default_store(run)
+    return load(run, store=store or (str(beside) if beside.exists() else None))
 
 
 def flag(name: str) -> str:
@@ -119,7 +131,7 @@ def flags_of(model: type[BaseModel], heading: Heading) -> Iterator[Decorator]:
         shown = default_text(field)
         text = f"{field.description}  [default: {shown}]" if shown else field.description
         option = partial(grouped_option, help=text, heading=heading)
-        if field.annotation is bool:
+        if bool in kinds:
             yield option(f"{flag(name)}/{flag('no_' + name)}", default=None)
         elif choices := next((get_args(kind) for kind in kinds if get_origin(kind) is Literal), None):
             yield option(flag(name), type=click.Choice(choices, case_sensitive=False))

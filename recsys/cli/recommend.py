@@ -1,4 +1,4 @@
-"""The commands that list items: recommend and similar."""
+"""The commands that list items: recommend and similar, and the one that lists users: audience."""
 
 import json
 import logging
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from recsys.cli.options import Command, decorated, distribution_option, json_option, run_argument
+from recsys.cli.options import Command, decorated, distribution_option, json_option, run_argument, served_model, store_option
 from recsys.cli.output import emit, table, write
 from recsys.errors import RecsysError
 
@@ -19,9 +19,25 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-FILTER_OPTIONS = (
-    click.option("-n", type=click.IntRange(min=1), default=10, show_default=True, help="Items to list."),
+
+class Json(click.ParamType):
+    name = "json"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return json.loads(value)
+        except (ValueError, RecursionError) as error:
+            self.fail(f"it is not JSON: {error}", param, ctx)
+
+
+PAGE_OPTIONS = (
+    store_option,
+    click.option("-n", type=click.IntRange(min=1), default=10, show_default=True, help="How many to list."),
     click.option("--offset", type=click.IntRange(min=0), default=0, help="Skip this many, for a later page."),
+)
+FILTER_OPTIONS = (
+    *PAGE_OPTIONS,
+    click.option("--where", type=Json(), help='Only items that pass, as in {"price": {"$lte": 50}}.'),
     click.option("--include", multiple=True, metavar="ITEM", help="Choose only among these. Repeatable."),
     click.option("--exclude", multiple=True, metavar="ITEM", help="Never list these. Repeatable."),
     click.option(
@@ -35,9 +51,16 @@ FILTER_OPTIONS = (
         "--min-ratings", type=click.IntRange(min=0), default=0, help="Only items with this many events."
     ),
 )
+seen_option = click.option(
+    "--seen", type=click.Choice(["exclude", "allow", "only"]), help="What has been had; by default, as in training."
+)
 ratings_option = click.option(
     "--rate", multiple=True, metavar="ITEM=RATING", help="Fold this rating into the user's own. Repeatable."
 )
+
+
+def page_options(command: Command) -> Command:
+    return decorated(command, *PAGE_OPTIONS)
 
 
 def filter_options(command: Command) -> Command:
@@ -52,6 +75,10 @@ def filter_options(command: Command) -> Command:
 @ratings_option
 @click.option("--event", "events", multiple=True, metavar="ITEM", help="Add an unrated event. Repeatable.")
 @filter_options
+@seen_option
+@click.option("--boost", type=Json(), multiple=True, help='As in {"where": {"brand": "Acme"}, "by": 2}. Repeatable.')
+@click.option("--at-most", multiple=True, metavar="FIELD=N", help="Of each label, as in brand=2. Repeatable.")
+@click.option("--explore", type=float, help="From 0 to 1: the share of places for items with few events.")
 @click.option(
     "--rank-by", type=click.Choice(["interest", "rating"]), default="interest", show_default=True,
     help="The chance to be liked next, or the predicted rating alone.",
@@ -80,10 +107,10 @@ def recommend(
         raise RecsysError(
             "say whom to recommend for: --user ID, --rate ITEM=RATING, --event ITEM, or --all --out FILE"
         )
-    from recsys import load
-
-    model = load(run)
+    model = served_model(run, options.pop("store"))
     _check_filters(model, options)
+    options["boost"] = [rule for given in options["boost"] for rule in (given if isinstance(given, list) else [given])]
+    options["at_most"] = dict(_assignments("--at-most", "FIELD=N", options["at_most"], int))
     if out is not None:
         return write(out, _with_progress(model, options), as_json)
 
@@ -92,28 +119,53 @@ def recommend(
     warn_of_unknown_items(answer)
     if not person.known:
         log.warning("The model knows nothing of this user, so these are popular items that most people like")
-    result = {"user_id": person.id, "user_known": person.known, "unknown_items": person.unknown_items}
+    result = {"user_id": person.id, "user_known": person.known, "unknown_items": person.unknown_items or []}
     return _emit_items(answer.drop(columns="user_known"), result | {"model": model.version}, as_json)
 
 
 @click.command()
 @run_argument
 @click.option("--item", required=True, metavar="ID", help="The item to compare with.")
+@click.option("--by", type=click.Choice(["likeness", "together"]), help="Rivals, or what shares an order or a visit.")
 @filter_options
 @json_option
 def similar(run: Path, item: str, as_json: bool, **options: Any) -> None:
     """List the items nearest to one."""
-    from recsys import load
-
-    model = load(run)
+    model = served_model(run, options.pop("store"))
     _check_filters(model, options)
     _emit_items(model.similar_items(item, **options), {"model": model.version}, as_json)
 
 
+@click.command()
+@run_argument
+@click.option("--item", required=True, metavar="ID", help="The item to find users for.")
+@seen_option
+@click.option("--out", type=click.Path(path_type=Path), metavar="FILE", help="Write them as CSV or Parquet.")
+@page_options
+@json_option
+def audience(run: Path, item: str, out: Path | None, store: str | None, as_json: bool, **options: Any) -> None:
+    """List the users who are likeliest to choose an item."""
+    model = served_model(run, store)
+    answer = model.audience(item, **options)
+    if out is not None:
+        return write(out, [answer], as_json)
+    users = json.loads(answer.to_json(orient="records"))
+    return emit({"model": model.version, "users": users}, table(users) or "No user is eligible.", as_json)
+
+
 def given_ratings(entries: tuple[str, ...]) -> list[tuple[str, Any]] | None:
-    if wrong := [entry for entry in entries if "=" not in entry]:
-        raise RecsysError(f"--rate takes ITEM=RATING, not {wrong[0]!r}")
-    return [(item, rating) for item, _, rating in (entry.rpartition("=") for entry in entries)] or None
+    return _assignments("--rate", "ITEM=RATING", entries, float) or None
+
+
+def _assignments(flag: str, form: str, entries: tuple[str, ...], number: type) -> list[tuple[str, Any]]:
+    pairs = []
+    for entry in entries:
+        try:
+            name, value = entry.rsplit("=", 1)
+            pairs.append((name, number(value)))
+        except ValueError:
+            raise RecsysError(f"{flag} takes {form}, with a number after the =, not {entry!r}") from None
+    return pairs
 
 
 def warn_of_unknown_items(answer: "pd.DataFrame") -> None:
@@ -129,9 +181,9 @@ def _check_filters(model: "Recommender", options: dict[str, Any]) -> None:
 
 
 def _with_progress(model: "Recommender", options: dict[str, Any]) -> Iterator["pd.DataFrame"]:
-    from tqdm import tqdm
+    from recsys.data.progress import progress_bar
 
-    with tqdm(total=len(model.user_ids()), desc="Recommending", unit="user") as bar:
+    with progress_bar("Recommending", len(model.user_ids()), "user") as bar:
         for lists in model.recommend_all(**options):
             yield lists
             bar.update(lists["user_id"].nunique())
@@ -151,4 +203,7 @@ def _readable(name: str, value: Any) -> Any:
 
 def _reason(reason: dict[str, Any]) -> str:
     name: str = reason.get("title") or reason["item_id"]
-    return name if reason.get("rating") is None else f"{name}: {reason['rating']:g}"
+    if reason.get("rating") is not None:
+        return f"{name}: {reason['rating']:g}"
+    how = [reason.get("kind"), reason.get("count", 1) > 1 and f"{reason['count']} times"]
+    return f"{name}: {' '.join(filter(None, how))}" if any(how) else name

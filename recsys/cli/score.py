@@ -11,15 +11,18 @@ from recsys.cli.options import (
     json_option,
     reading_options,
     run_argument,
+    served_model,
+    store_option,
 )
 from recsys.cli.output import error_table, table, write
 from recsys.cli.recommend import given_ratings, ratings_option, warn_of_unknown_items
 from recsys.cli.releases import conclude
 from recsys.data.options import ReadOptions
+from recsys.errors import RecsysError
 
 if TYPE_CHECKING:
     from recsys.evaluation.replay import Replay
-    from recsys.metrics import Group, RankingEvaluation
+    from recsys.metrics import Group, OtherLists, RankingEvaluation
 
 
 @click.command()
@@ -27,7 +30,9 @@ if TYPE_CHECKING:
 @click.argument("file", required=False)
 @click.option("--max-mse", type=float, help="Exit 1 if test MSE is above this; with --replay, the replay's.")
 @click.option("--min-ndcg", type=float, help="Exit 1 if nDCG@10 is below this; with --replay, the replay's.")
-@click.option("--ranking", is_flag=True, help="Also score top-10 lists over the whole catalogue.")
+@click.option("--ranking", is_flag=True, help="Also score top-10 lists.")
+@click.option("--k", metavar="K,...", help="Also give nDCG, recall, hit rate and MRR at these lengths.")
+@click.option("--lists", metavar="FILE", help="Also score another system's lists: user, item, and rank or score.")
 @click.option(
     "--replay", is_flag=True, help="Also predict each event from earlier ones, and then take it in."
 )
@@ -39,20 +44,19 @@ if TYPE_CHECKING:
 @reading_options
 @json_option
 def evaluate(
-    run: Path, file: str | None, max_mse: float | None, min_ndcg: float | None, ranking: bool, replay: bool,
+    run: Path, file: str | None, max_mse: float | None, min_ndcg: float | None, ranking: bool, k: str | None, lists: str | None, replay: bool,
     version: str | None, against: str | None, drop_seen: bool | None, reading: ReadOptions, as_json: bool,
 ) -> None:  # fmt: skip
     """Score the events in FILE, or the run's own test rows."""
-    from recsys.evaluation.assessment import assess
-    from recsys.recommender import open_version
+    from recsys.recommender import Recommender
+    from recsys.runs import files as run_files
 
-    model = open_version(run, version)
-    other = None if against is None else open_version(run, None if against == "current" else against)
-    found = assess(
-        model, file, reading, drop_seen=bool(drop_seen), ranking=ranking, replaying=replay, against=other,
-        max_mse=max_mse, min_ndcg=min_ndcg,
+    model = Recommender(run_files.read(run, version))
+    other = None if against is None else Recommender(run_files.read(run, None if against == "current" else against))
+    found = model.evaluate(
+        file, drop_seen=bool(drop_seen), ranking=ranking, k=_lengths(k), lists=lists, replay=replay, against=other,
+        max_mse=max_mse, min_ndcg=min_ndcg, **reading.model_dump(exclude_unset=True),
     )  # fmt: skip
-
     result: dict[str, Any] = {"model": model.version}
     lines = []
     if scores := found.scores:
@@ -63,8 +67,9 @@ def evaluate(
             f"calibration error of the chance of liking {scores.calibration_error:.4f}",
         ]
     if ranked := found.ranking:
-        result |= ranked.model_dump()
-        lines.append(ranking_table(ranked))
+        result |= ranked.model_dump(exclude={"at"}) | {"ranking": ranked.model_dump()}
+        result |= {"lists": found.lists.model_dump()} if found.lists else {}
+        lines.append(ranking_table(ranked, found.lists))
     if replayed := found.replay:
         result["replay"] = replayed.model_dump()
         lines.append(_replay_table(replayed))
@@ -80,6 +85,7 @@ def evaluate(
 @click.option("--out", type=click.Path(path_type=Path), required=True, metavar="FILE", help="CSV or Parquet.")
 @distribution_option
 @ratings_option
+@store_option
 @reading_options
 @json_option
 def predict(
@@ -88,31 +94,41 @@ def predict(
     out: Path,
     distribution: bool,
     rate: tuple[str, ...],
+    store: str | None,
     reading: ReadOptions,
     as_json: bool,
 ) -> None:
     """Predict a rating for each row of PAIRS, in the same order: at the row's time, or else now."""
-    from recsys import load
     from recsys.data.dataset import read_pairs
 
     users, items, times = read_pairs(pairs, reading)
-    answer = load(run).predict(
+    answer = served_model(run, store).predict(
         users, items, times=times, ratings=given_ratings(rate), distribution=distribution
     )
     warn_of_unknown_items(answer)
     write(out, [answer], as_json, source=pairs)
 
 
-def ranking_table(ranked: "RankingEvaluation") -> str:
-    from recsys.metrics import SCATTERED
-
-    scores = table(
+def ranking_table(ranked: "RankingEvaluation", theirs: "OtherLists | None" = None) -> str:
+    systems = {"model": ranked, "popularity": ranked.popularity} | ({"--lists": theirs} if theirs else {})
+    tables = [
+        [{"top 10": name, "nDCG": s.ndcg_at_10, "recall": s.recall_at_10, "coverage": s.coverage} for name, s in systems.items()],
         [
-            {"top 10": name, "nDCG": s.ndcg_at_10, "recall": s.recall_at_10, "coverage": s.coverage}
-            for name, s in (("model", ranked), ("popularity", ranked.popularity))
-        ]
-    )
-    return f"{scores}\n{SCATTERED}" if ranked.scattered else scores
+            {"lists": name, "k": int(k), "nDCG": at.ndcg, "recall": at.recall, "hit rate": at.hit_rate, "MRR": at.mrr}
+            for k in ranked.at
+            for name, at in ((name, scores.at[k]) for name, scores in systems.items())
+        ],
+    ]
+    lines = [*map(table, filter(None, tables)), ranked.users_covered]
+    if theirs:
+        lines.append(f"Against --lists, which has {theirs.listed_users:,} of them: {theirs.against}. Verdict: {theirs.against.verdict}")
+    return "\n".join(lines)
+
+
+def _lengths(text: str | None) -> list[int]:
+    if not all(part.strip().isdecimal() for part in (text or "1").split(",")):
+        raise RecsysError(f"--k takes lengths, as in 5,10,20, not {text!r}")
+    return [int(part) for part in text.split(",")] if text else []
 
 
 def _replay_table(replayed: "Replay") -> str:

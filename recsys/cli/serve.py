@@ -158,14 +158,14 @@ def _bind(host: str, port: int) -> socket.socket:
 
 def _example_request(run: Path) -> tuple[str, dict[str, str]]:
     """Loading the run here also makes a damaged one a single message, not a traceback from each worker."""
-    from recsys.recommender import open_version
+    from recsys.runs import files as run_files
 
-    model = open_version(run)
+    model = run_files.read(run)
     user = {"user_id": model.users.labels([0])[0].as_py()}
-    if model.scale is None:
+    if model.rater is None:
         return "/v1/recommend", user
-    popular = model.item_counts[: len(model.items)].argmax()
-    return "/v1/predict", user | {"item_id": model.items.labels([int(popular)])[0].as_py()}
+    popular = model.item_counts[:-1].argmax()
+    return "/v1/predict", user | {"item_id": model.catalogue.fitted.labels([int(popular)])[0].as_py()}
 
 
 def _greet_when_up(

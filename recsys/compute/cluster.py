@@ -66,6 +66,11 @@ def collected(local: Value) -> list[Value]:
     return [local] if rank() else values
 
 
+def alone(work: Callable[[], Value]) -> Value:
+    """The result of work that waits for no other process. A new context has not joined them."""
+    return Context().run(work) if _joined.get() else work()
+
+
 def from_first(work: Callable[[], Value]) -> Value:
     """The result of work that the first process does alone. If it refuses, they all do."""
     if not _joined.get():
@@ -73,7 +78,7 @@ def from_first(work: Callable[[], Value]) -> Value:
     outcome: list[Any] = [None]
     try:
         if rank() == 0:
-            outcome = [Context().run(work)]  # a new context has not joined, so the work waits for nobody
+            outcome = [alone(work)]
     except RecsysError as refusal:
         outcome = [refusal]
     distributed.broadcast_object_list(outcome, 0)

@@ -36,6 +36,11 @@ class Histories:
         return cls(*map(torch.from_numpy, (starts, *(column[order] for column in columns))))
 
     @classmethod
+    def whole(cls, columns: Sequence[Array]) -> "Histories":
+        """All of the events as one history, in their own order."""
+        return cls(torch.tensor([0, len(columns[0])], dtype=torch.int32), *map(torch.from_numpy, columns))
+
+    @classmethod
     def joined(cls, parts: Sequence["Histories"]) -> "Histories":
         if len(parts) == 1:
             return parts[0]

@@ -90,6 +90,10 @@ class Catalogue:
     def has_titles(self) -> bool:
         return "title" in self._columns
 
+    @property
+    def fields(self) -> list[str]:
+        return [column.field.name for column in self._columns.values()]
+
     def row(self, id: Id) -> int:
         row = self.fitted.row(id)
         return self._added.get(canonical_id(id), row) if row == self.unknown else row
@@ -175,9 +179,7 @@ class Catalogue:
 
     def check(self, changes: Iterable[Change]) -> None:
         """Refuses a malformed change, and a feature whose name is nearly that of a field."""
-        check_changes(
-            changes, [*self._encoder.fields, *(column.field.name for column in self._columns.values())]
-        )
+        check_changes(changes, [*self._encoder.fields, *self.fields])
 
     def updated(self, changes: Iterable[Change]) -> "Catalogue":
         """The catalogue with items added or changed. A field that is absent or None stays as it is."""
@@ -241,7 +243,7 @@ class Catalogue:
             raise RecsysError(
                 f"{name} cannot be used: it is a vector, or the model must be trained again to keep it"
             )
-        names = [column.field.name for column in self._columns.values()]
+        names = self.fields
         hint = suggestion(name, names) or "."
         raise RecsysError(
             f"the items have no field {name!r}{hint} Some are: {', '.join(names[:_NAMED_IN_ERRORS])}"

@@ -7,16 +7,19 @@ import pyarrow as pa
 
 from recsys.data.joining import join
 from recsys.data.options import ReadOptions
+from recsys.data.reader.cells import to_numbers
+from recsys.data.reader.names import normal
 from recsys.data.reader.parts import Part, one_table, tables
 from recsys.data.reader.reading import Keep, to_events, to_pairs
 from recsys.data.reader.sources import Source, locate, name_of
+from recsys.data.reader.table import is_blank
 from recsys.data.side import SideTable
 from recsys.data.summary import Dataset
 from recsys.data.synthetic import from_name
 from recsys.data.times import Seconds
 from recsys.errors import RecsysError
 
-__all__ = ["Dataset", "Source", "load_dataset", "name_of", "read_pairs"]
+__all__ = ["Dataset", "Source", "load_dataset", "name_of", "read_lists", "read_pairs"]
 
 _DEFAULTS = ReadOptions()
 
@@ -53,6 +56,21 @@ def read_pairs(source: Source, options: ReadOptions = _DEFAULTS) -> tuple[pa.Arr
         events = from_name(str(source)).events
         return events.users.labels(events.user_rows), events.items.labels(events.item_rows), events.times
     return to_pairs(tables(locate(source)["events"], options), options)
+
+
+def read_lists(source: Source) -> tuple[list[str], list[str]]:
+    """The user and the item of each row, best first: by a column `rank` or `score`, or else as they stand."""
+    users, items, _ = read_pairs(source)
+    table = one_table(tables(locate(source)["events"], _DEFAULTS), False)
+    columns = dict(zip(map(normal, table.names or ()), table.columns, strict=False))
+    order = np.arange(len(users))
+    for name, sign in (("score", -1), ("position", 1), ("rank", 1)):
+        if name in columns:
+            keys = to_numbers(columns[name].filter(~is_blank(columns[name])))
+            if len(keys) != len(users) or np.isnan(keys).any():
+                raise RecsysError(f"{name_of(source)}: every row needs a number for its {name}")
+            order = np.argsort(sign * keys, kind="stable")
+    return users.take(order).to_pylist(), items.take(order).to_pylist()
 
 
 def _is_synthetic(source: Source) -> bool:

@@ -100,20 +100,6 @@ class Events:
         """Which of these events have a pair of ids that `other` has too."""
         return _is_in(self._pair_keys(self.users, self.items), other._pair_keys(self.users, self.items))
 
-    def overlaid(self, newer: "Events") -> "Events":
-        """The events that `newer` does not replace, then its own.
-
-        Only a rating replaces a rating. Of two unrated events, the greater weight stays.
-        """
-        if not newer.rated.all():
-            newer = newer.take(newer.rated | ~newer.pairs_in(self.take(self.rated)))
-            if self.weights is not None or newer.weights is not None:
-                held = np.where(newer.rated, 0, self._weights_of(newer))
-                newer = replace(
-                    newer, weights=np.maximum(held, 1 if newer.weights is None else newer.weights)
-                )
-        return Events.joined([self.take(~self.pairs_in(newer)), newer])
-
     @staticmethod
     def joined(parts: Sequence["Events"]) -> "Events":
         """All the events of all the parts, in order. The first part's ids keep their rows."""
@@ -183,38 +169,6 @@ class Events:
         if not len(repeated):
             return np.empty(0, np.int64)
         return np.flatnonzero(_is_in(self._pair_keys(self.users, self.items), repeated))
-
-    def without_repeats(self) -> "Events":
-        """One event for each pair, in an order that is otherwise unchanged.
-
-        It is the latest rating, or the last if one of them has no time. Without a rating, it is the latest
-        event. The pair's unrated events add their weights to it.
-        """
-        if not len(positions := self.repeated()):
-            return self
-        rivals = self.take(positions)
-        keys, rated = rivals._pair_keys(self.users, self.items), rivals.rated
-        times = np.zeros(len(rivals)) if rivals.times is None else rivals.times
-        undated = rated & _is_in(keys, keys[rated & np.isnan(times)])
-        order = np.lexsort((np.where(undated | np.isnan(times), -np.inf, times), rated, keys))
-        positions, keys, rated = positions[order], keys[order], rated[order]
-        wins = np.append(keys[1:] != keys[:-1], True)
-
-        weights = self.weights
-        if not rated.all():
-            weights = np.ones(len(self), np.float32) if weights is None else weights.copy()
-            pairs = np.cumsum(wins) - wins
-            weights[positions[wins]] = np.bincount(pairs, weights[positions] * (wins | ~rated))
-        keep = np.ones(len(self), bool)
-        keep[positions[~wins]] = False
-        return replace(self, weights=weights).take(keep)
-
-    def _weights_of(self, other: "Events") -> NDArray[np.float32]:
-        """The weight that each of `other`'s pairs has here, or 0."""
-        same = self.take(self.pairs_in(other))
-        keys = (events._pair_keys(self.users, self.items) for events in (other, same))
-        weights = np.ones(len(same), np.float32) if same.weights is None else same.weights
-        return np.asarray(pa.array(weights).take(pc.index_in(*map(pa.array, keys))).fill_null(0))
 
     def _pair_keys(self, users: Vocabulary, items: Vocabulary) -> NDArray[Any]:
         """One integer for each pair, in the rows of the given vocabularies. Narrow ones sort faster."""

@@ -11,11 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 from pandas.util import hash_array
 
-from recsys.data.events import Events
-from recsys.data.ids import Vocabulary
+from recsys.data.events import Events, id_hashes
 from recsys.errors import RecsysError
 
-SplitKind = Literal["random", "user", "time"]
+SplitKind = Literal["random", "user", "time", "last"]
 Index = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 Hashes = NDArray[np.uint64]
@@ -40,31 +39,36 @@ def split(
     test_fraction: float,
     seed: int,
     boundary: Boundary | None = None,
+    repeats: bool = False,
 ) -> Split:
     """Holds out about `test_fraction` of all rows, then `validation_fraction` of the rest by the same rule.
 
-    `random` draws pairs, `user` takes each user's latest, and `time` takes the latest of all. Where these
-    events are not all there are, `boundary` stands in for `time_boundary`.
+    `random` draws pairs or, with `repeats`, single events. `user` takes each user's latest, `last` their very
+    last, and `time` the latest of all. Where these events are not all there are, `boundary` stands in for
+    `time_boundary`.
     """
     if kind not in get_args(SplitKind):
-        raise RecsysError(f"the split must be random, user or time, not {kind!r}")
+        raise RecsysError(f"the split must be random, user, time or last, not {kind!r}")
     if not (0 <= validation_fraction < 1 and 0 <= test_fraction < 1):
         raise RecsysError("the validation and test fractions must be at least 0 and below 1")
     if not len(events):
         raise RecsysError("there are no events to split")
     times = np.empty(0) if kind == "random" else _times(events, kind)
-    users, items = _hashes(events.users, f"user{seed:012}"), _hashes(events.items, f"item{seed:012}")
+    users, items = id_hashes(events.users, f"user{seed:012}"), id_hashes(events.items, f"item{seed:012}")
+    copies = np.where(events.rated, 0, events.fingerprints()) if repeats else None
 
     def hold_out(rows: Mask, fraction: float, users: Hashes) -> Mask:
         if fraction == 0:
             return np.zeros_like(rows)
         if kind == "random":
-            held = rows & (_pair_draws(events, users, items) < fraction)
+            held = rows & (_pair_draws(events, users, items, copies) < fraction)
         elif kind == "time":
             held = rows & (times >= (boundary or time_boundary)(times[rows], fraction))
         else:
-            held, ties = np.zeros_like(rows), _pair_draws(events, users, items)[rows]
-            held[rows] = _latest_of_each_user(events.user_rows[rows], times[rows], ties, fraction, users)
+            held, ties = np.zeros_like(rows), _pair_draws(events, users, items, copies)[rows]
+            share = None if kind == "last" else fraction
+            held[rows] = _latest_of_each_user(events.user_rows[rows], times[rows], ties, share, users)
+            held[rows] = _whole_baskets(events.take(rows), held[rows], times[rows], by_session=kind == "last")
         return np.zeros_like(rows) if np.array_equal(held, rows) else held
 
     test = hold_out(np.ones(len(events), bool), test_fraction, users)
@@ -93,16 +97,12 @@ def _times(events: Events, kind: SplitKind) -> NDArray[np.float64]:
     return times
 
 
-def _hashes(ids: Vocabulary, key: str) -> Hashes:
-    """The SipHash of each id, under a key of 16 characters."""
-    return hash_array(ids.ids.to_numpy(zero_copy_only=False), hash_key=key, categorize=False)
-
-
-def _pair_draws(events: Events, users: Hashes, items: Hashes) -> NDArray[np.float32]:
+def _pair_draws(events: Events, users: Hashes, items: Hashes, copies: Hashes | None) -> NDArray[np.float32]:
     draws = np.empty(len(events), np.float32)
     for first in range(0, len(events), _PAIRS_PER_PASS):
         part = slice(first, first + _PAIRS_PER_PASS)
-        draws[part] = _draws(hash_array(users[events.user_rows[part]] + items[events.item_rows[part]]))
+        pairs = users[events.user_rows[part]] + items[events.item_rows[part]]
+        draws[part] = _draws(hash_array(pairs if copies is None else pairs + copies[part]))
     return draws
 
 
@@ -123,14 +123,28 @@ def time_boundary(times: NDArray[np.float64], fraction: float) -> float:
 
 
 def _latest_of_each_user(
-    users: NDArray[np.int32], times: NDArray[np.float64], ties: NDArray[np.float32], fraction: float,
+    users: NDArray[np.int32], times: NDArray[np.float64], ties: NDArray[np.float32], fraction: float | None,
     hashes: Hashes,
 ) -> Mask:  # fmt: skip
     """Each user keeps an event. Shares round by chance, so that light users are held out at the same rate."""
     counts = np.bincount(users, minlength=len(hashes))
-    quota = np.minimum((fraction * counts + _draws(hashes)).astype(np.int64), counts - 1)
+    quota = np.minimum(1 if fraction is None else (fraction * counts + _draws(hashes)).astype(np.int64), counts - 1)
     # Files are often sorted by rating or by item, so ties in time must not fall in file order.
     order = np.lexsort((ties, times, users))
     held = np.empty(len(users), bool)
     held[order] = np.arange(len(users)) >= np.repeat(np.cumsum(counts) - quota, counts)
     return held
+
+
+def _whole_baskets(events: Events, held: Mask, times: NDArray[np.float64], by_session: bool) -> Mask:
+    """Unrated events of one time are held out together, unless they are all that their user has.
+
+    Leave-one-out takes a single event, as papers do, so there only an order with a session id is a basket.
+    """
+    in_basket = ~events.rated
+    if by_session:
+        in_basket &= events.sessions is not None and events.sessions != 0
+    first, first_held = np.full((2, len(events.users)), np.inf)
+    np.minimum.at(first, events.user_rows, times)
+    np.minimum.at(first_held, events.user_rows[held], times[held])
+    return np.where(in_basket, (times >= first_held[events.user_rows]) & (times > first[events.user_rows]), held)

@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from datetime import UTC, datetime
+from time import time as now
 from typing import Any
 
 import numpy as np
@@ -55,6 +56,13 @@ def moment(value: object) -> float:
     if pd.api.types.is_list_like(value) or np.isnan(time := seconds([value])[0]):
         raise RecsysError(f"cannot read {str(value)[:60]!r} as a time")
     return float(time)
+
+
+def check_not_ahead(time: float) -> float:
+    """For the time of an event. One from the future would be the latest for good."""
+    if time > now() + MOST_AHEAD:
+        raise RecsysError("the time of an event may be at most a day ahead")
+    return time
 
 
 def seconds(values: Any, date_order: DateOrder | None = None) -> Seconds:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from recsys.compute.mlp import GaussianNoise, mlp
 from recsys.config import Config
 from recsys.metrics import Curves
-from recsys.compute.mlp import GaussianNoise, mlp
 from recsys.training.loop import fit, seeded
 
 Measure = Callable[[Tensor, Tensor], Tensor]

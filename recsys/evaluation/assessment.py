@@ -1,25 +1,28 @@
 """All that `evaluate` does, for the command and for Python alike."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from recsys.data.catalogue import Catalogue
-from recsys.data.dataset import Source, load_dataset
+from recsys.data.dataset import Source, load_dataset, read_lists
 from recsys.data.events import Events
 from recsys.data.options import ReadOptions
+from recsys.data.progress import progress_bar
 from recsys.errors import RecsysError
 from recsys.evaluation.comparison import compare
-from recsys.evaluation.held_out import evaluate, unseen
-from recsys.evaluation.ranking import evaluate_ranking
+from recsys.evaluation.held_out import as_tested, evaluate, unseen
+from recsys.evaluation.ranking import ListTest
 from recsys.evaluation.replay import Replay, replay
-from recsys.live.listing import Lister
-from recsys.metrics import Evaluation, RankingEvaluation
+from recsys.metrics import Evaluation, OtherLists, RankingEvaluation
 from recsys.rating.scale import Scale
-from recsys.significance import Comparison
+from recsys.runs.model import Model
+from recsys.significance import Comparison, paired
+from recsys.state.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
+
+MOST_K = 1000
 
 
 @dataclass
@@ -28,6 +31,7 @@ class Assessment:
 
     scores: Evaluation | None = None
     ranking: RankingEvaluation | None = None
+    lists: OtherLists | None = None
     replay: Replay | None = None
     against: Comparison | None = None
     objections: list[str] = field(default_factory=list)
@@ -44,28 +48,38 @@ class Assessment:
 
 
 def assess(
-    model: Lister, data: Source | None, reading: ReadOptions, *, drop_seen: bool, ranking: bool,
-    replaying: bool, against: Lister | None, max_mse: float | None, min_ndcg: float | None,
+    served: Snapshot, with_lists: Callable[[Snapshot], Snapshot], data: Source | None, reading: ReadOptions, *,
+    drop_seen: bool, ranking: bool, k: Sequence[int], lists: Source | None, replaying: bool, against: Model | None,
+    max_mse: float | None, min_ndcg: float | None,
 ) -> Assessment:  # fmt: skip
-    """Scores `data`, or else the model's test rows. Neither model is changed."""
-    check_max_mse(max_mse, model.scale)
-    if data is None:
-        model = _as_trained(model)  # it may have observed its test rows since
-    events, found = _events(model, data, reading, drop_seen), Assessment()
-    if replaying:
-        found.replay = _replay(model, events, own_rows=data is None)
-
-    ranking = ranking or model.scale is None or (min_ndcg is not None and not replaying)
+    """Scores `data` by the served snapshot, or else the test rows by the model as it was tested."""
+    model, found = served.model, Assessment()
+    check_max_mse(max_mse, model.record.scale)
+    if not all(1 <= length <= MOST_K for length in k):
+        raise RecsysError(f"--k takes lengths from 1 to {MOST_K:,}, as in 5,10,20")
+    events = _events(served, data, reading, drop_seen, replaying)
+    tested = Snapshot.of(as_tested(model)) if data is None or against else served
+    snapshot = tested if data is None else served
+    ranking = ranking or bool(k) or lists is not None or model.rater is None or (min_ndcg is not None and not replaying)
     if events is None:
+        if k or lists is not None or replaying:
+            raise RecsysError("with --fit-test, the test rows were fitted. Give a file of later events to score")
         log.info("This version has fitted its test rows. These are its scores from before it did.")
         found.scores = model.record.test
         found.ranking = model.record.lists.test if ranking and model.record.lists else None
     else:
-        found.scores = evaluate(model, events) if model.scale and events.rated.any() else None
-        found.ranking = evaluate_ranking(model, events) if ranking or not found.scores else None
+        found.scores = evaluate(snapshot, events) if model.rater and events.rated.any() else None
+        if ranking or replaying or not found.scores:
+            snapshot = with_lists(snapshot)
+        if ranking or not found.scores:
+            found.ranking, found.lists = _score_lists(ListTest.of(snapshot, events), k, lists)
+        if replaying:
+            with progress_bar("Replaying", len(events), "event") as bar:
+                found.replay = replay(snapshot, events, bar.update)
     if against is not None:
-        found.against = compare(_as_trained(model), _as_trained(against), None if data is None else events)
-
+        both = [tested, Snapshot.of(as_tested(against))]
+        both = both if model.rater or against.rater else [with_lists(each) for each in both]
+        found.against = compare(both[0], both[1], None if data is None else events)
     if found.replay:
         mse, ndcg = found.replay.rmse and found.replay.rmse**2, found.replay.ndcg_at_10
     else:
@@ -86,45 +100,38 @@ def missed_limits(
     if max_mse is not None and not (mse is not None and mse <= max_mse):
         yield f"there is no {rows} MSE" if mse is None else f"{rows} MSE {mse:.4f} is above {max_mse}"
     if min_ndcg is not None and not (ndcg is not None and ndcg >= min_ndcg):
-        yield (
-            f"there is no {rows} nDCG@10"
-            if ndcg is None
-            else f"{rows} nDCG@10 {ndcg:.4f} is below {min_ndcg}"
-        )
+        yield f"there is no {rows} nDCG@10" if ndcg is None else f"{rows} nDCG@10 {ndcg:.4f} is below {min_ndcg}"
 
 
-def _as_trained(model: Lister) -> Lister:
-    """A model that shares this one's tensors, and has observed nothing."""
-    copy = type(model)(model.fitted, model.record, model.users, Catalogue(model.catalogue.table))
-    copy.version, copy.test_events, copy.scored = model.version, model.test_events, model.scored
-    return copy
-
-
-def _events(model: Lister, data: Source | None, reading: ReadOptions, drop_seen: bool) -> Events | None:
+def _events(served: Snapshot, data: Source | None, reading: ReadOptions, drop_seen: bool, replaying: bool) -> Events | None:
     """The rows to score. None for a version that has scored its test rows and then fitted them."""
+    model, config = served.model, served.model.record.config
     if data is not None:
-        seen = Events.joined([model.fitted_events(), model.observed()])
-        return unseen(load_dataset(data, model.record.like_training(reading)).events, seen, drop_seen)
+        dataset = load_dataset(data, model.record.like_training(reading))
+        if replaying and dataset.future:
+            raise RecsysError(f"a replay needs the time of every event, and {dataset.future}")
+        known = Events.joined([model.events(), served.later_events()[0]])
+        return unseen(dataset.events, known, model.feedback.repeats, drop_seen)
     if drop_seen or reading.model_fields_set:
         raise RecsysError("the options for reading a file do not apply without one")
-    if model.test_events is None and model.scored is None:
+    if model.test is None and model.scored is None:
         raise RecsysError("this model was trained without test rows; give some events to score")
-    return model.test_events
-
-
-def _replay(model: Lister, events: Events | None, own_rows: bool) -> Replay:
-    from tqdm import tqdm
-
-    config = model.record.config
-    if events is None:
-        raise RecsysError("with --fit-test, the test rows were fitted. Give a file of later events to replay")
-    if own_rows and config.test_fraction and config.split != "time":
+    if replaying and model.test and config.test_fraction and config.split != "time":
         raise RecsysError(
             f"a replay needs events later than the fitted ones, and the test rows of a {config.split} "
             "split lie among them. Train with --split time, or give a file of later events"
         )
-    copy = _as_trained(model)  # a replay changes its model
-    if observed := model.observed():
-        copy.observe(observed)
-    with tqdm(total=len(events), desc="Replaying", unit="event") as bar:
-        return replay(copy, events, bar.update)
+    return model.test
+
+
+def _score_lists(test: ListTest, k: Sequence[int], lists: Source | None) -> tuple[RankingEvaluation, OtherLists | None]:
+    ranking, ours = test.evaluate(k)
+    if lists is None:
+        return ranking, None
+    if test.scattered:
+        raise RecsysError("--lists needs test rows that follow each user's history: train with --split last, user or time")
+    theirs = test.theirs(*read_lists(lists))
+    if not (covered := len(set(theirs.owners.tolist()))):
+        raise RecsysError("--lists has no list for any user of the test rows")
+    scores = theirs.scores(len(test.snapshot.catalogue) - 1, k).model_dump()
+    return ranking, OtherLists(**scores, listed_users=covered, against=paired(ours.by_list(), theirs.by_list()))

@@ -1,145 +1,129 @@
 """Two versions of a model, scored on the same rows. docs/releases.md says which rows, and why."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from recsys.answers.predictions import Pairs, estimate
 from recsys.data.events import Events
-from recsys.data.ids import Vocabulary
 from recsys.errors import RecsysError
-from recsys.evaluation.ranking import places
-from recsys.live.listing import Lister
-from recsys.metrics import ENOUGH_VALIDATION, ndcg_by_user
+from recsys.evaluation.held_out import seen_in
+from recsys.evaluation.ranking import ListTest
+from recsys.metrics import ENOUGH_VALIDATION
+from recsys.runs.model import Model
 from recsys.significance import Comparison, RowScores, paired
+from recsys.state.snapshot import Snapshot
 
 Floats = NDArray[np.float64]
 SAMPLE = 1_000_000  # of a version's events, which is plenty to judge the new ones among them
+TOO_FEW = "the two versions share too few rows that neither was fitted on"
 
 
-def compare(model: Lister, against: Lister, events: Events | None = None) -> Comparison:
-    """Scores both on those of the `events` that neither was fitted on; by default, on their test rows.
-
-    Without ratings, the older one is left with the newer one's events taken in.
-    """
-    if (model.scale is None) != (against.scale is None):
+def compare(ours: Snapshot, theirs: Snapshot, events: Events | None = None) -> Comparison:
+    """Scores two models as they were tested, on the `events` that neither was fitted on, or else on their test rows."""
+    if (ours.model.rater is None) != (theirs.model.rater is None):
         raise RecsysError("a version with ratings cannot be compared with one without")
-    older, newer = sorted((model, against), key=lambda each: each.version)
+    older, newer = sorted((ours, theirs), key=lambda each: (each.model.record.trained_at, each.model.version))
     if events is None:
-        events = _shared_test_rows(older, newer)
-    if model.scale is None:
-        _catch_up(older, newer)
-    events, ours, theirs = _answered(events, model, against)
+        events = _shared_test_rows(older.model, newer.model)
+    if ours.model.rater is None:
+        caught_up = _catch_up(older, newer)
+        return _compare_lists(*((caught_up, newer) if older is ours else (newer, caught_up)), events)
+    events = events.take(events.rated)
+    predictions = [_fair_predictions(each, events) for each in (ours, theirs)]
+    events = events.take(both := ~np.isnan(sum(predictions))).compact()
     if len(events.users) < 2:
-        raise RecsysError("the two versions share too few rows that neither was fitted on")
-    if model.scale is None:
-        return paired(_ndcg(events, ours), _ndcg(events, theirs)).model_copy(update={"count": len(events)})
-    return paired(_errors(events, ours), _errors(events, theirs))
+        raise RecsysError(TOO_FEW)
+    return paired(*(_errors(events, each[both]) for each in predictions))
 
 
-def scored(model: Lister, test: Events) -> pa.Table:
-    """The test rows with the model's answers, which stay fair after a later fit has taken in those rows."""
-    return test.to_table().append_column("answer", pa.array(_answers(model, test)))
+def scored(snapshot: Snapshot, test: Events) -> pa.Table:
+    """The test rows with their predictions, which stay fair after a later fit has taken in those rows."""
+    return test.to_table().append_column("answer", pa.array(_predictions(snapshot, test)))
 
 
-def new_events(model: Lister, since: Lister) -> Events:
+def new_events(model: Model, since: Model) -> Events:
     """The events of `model`, or an even sample of them, that `since` lacked or had with another rating."""
-    events = _all_events(model)
+    events, earlier = _all_events(model), _all_events(since)
     events = events.take(np.arange(0, len(events), len(events) // SAMPLE + 1))
-    earlier = _all_events(since)
-    before = _looked_up(events, earlier, np.nan_to_num(earlier.ratings, nan=np.inf))
-    return events.take(before != np.nan_to_num(events.ratings, nan=np.inf)).compact()
+    # A rating that was only given again is nothing new, whenever that was.
+    events_again, earlier = (replace(each, times=None, kinds=None) for each in (events, earlier))
+    return events.take(~events_again.is_in(earlier)).compact()
 
 
-def against_their_mean(model: Lister, events: Events) -> Comparison | None:
+def against_their_mean(snapshot: Snapshot, events: Events) -> Comparison | None:
     """Whether the model can tell high from low among these ratings. A shift of them all does not count."""
     if len(events) < ENOUGH_VALIDATION or len(events.users) < 2:
         return None
-    predictions, mean = _answers(model, events), np.full(len(events), events.ratings.mean(dtype=float))
+    predictions, mean = _predictions(snapshot, events), np.full(len(events), events.ratings.mean(dtype=float))
     return paired(_errors(events, predictions - predictions.mean() + mean), _errors(events, mean))
 
 
-def _shared_test_rows(older: Lister, newer: Lister) -> Events:
-    events = _test_rows(older)
+def _shared_test_rows(older: Model, newer: Model) -> Events:
+    events, newest = _test_rows(older), _test_rows(newer)
     if newer.record.counts.erasures > older.record.counts.erasures:  # it is not at fault for lacking those
         events = events.take((newer.users.rows(events.users.ids) < len(newer.users))[events.user_rows])
     # Ratings that only the newer version had are no judge of it: if they are wrong, it has learned to be
     # wrong with them. Lists are about what comes next, so there the newest rows have to count.
-    if newer.scale is None or (events.rated & events.pairs_in(_test_rows(newer))).sum() < ENOUGH_VALIDATION:
-        return _test_rows(newer).overlaid(events)
+    if newer.rater is None or (events.rated & events.pairs_in(newest)).sum() < ENOUGH_VALIDATION:
+        return Events.joined([newest.take(~seen_in(newest, events, newer.feedback.repeats)), events])
     return events
 
 
-def _test_rows(model: Lister) -> Events:
-    if model.scored is not None:
-        return Events.from_table(model.scored)
-    return model.test_events or Events.from_ids([], [])
+def _test_rows(model: Model) -> Events:
+    return Events.from_table(model.scored) if model.scored is not None else model.test or Events.from_ids([], [])
 
 
-def _all_events(model: Lister) -> Events:
-    fitted = model.fitted_events()
-    return Events.joined([fitted, model.test_events]) if model.test_events else fitted
+def _all_events(model: Model) -> Events:
+    return Events.joined([model.events(), model.held_out]) if model.held_out else model.events()
 
 
-def _answered(events: Events, model: Lister, against: Lister) -> tuple[Events, Floats, Floats]:
-    """The events that both can answer without having been fitted on them, and the answers of each."""
-    if model.scale is not None:
-        events = events.take(events.rated)
-    else:  # no version is at fault for leaving out an item that was withdrawn
-        withdrawn = _withdrawn(model, events.items) | _withdrawn(against, events.items)
-        events = events.take(~withdrawn[events.item_rows])
-    ours, theirs = _fair_answers(model, events), _fair_answers(against, events)
-    both = ~np.isnan(ours + theirs)
-    return events.take(both).compact(), ours[both], theirs[both]
-
-
-def _catch_up(older: Lister, newer: Lister) -> None:
-    """Gives both the same histories and trends, as a server would.
+def _catch_up(older: Snapshot, newer: Snapshot) -> Snapshot:
+    """Gives the older one the newer one's histories and trends, as a server would.
 
     Otherwise the luck of what was trending on the day of each training decides: on ML-100K, by up to 25%.
     """
-    fitted = newer.fitted_events()
-    lacking = ~(fitted.pairs_in(older.fitted_events()) | fitted.pairs_in(_test_rows(newer)))
-    older.observe(fitted.take(lacking))
+    events = newer.model.events()
+    return older.with_events(events.take(~seen_in(events, older.model.events(), older.model.feedback.repeats)))
 
 
-def _withdrawn(model: Lister, items: Vocabulary) -> NDArray[np.bool_]:
-    rows = model.catalogue.rows(items.ids)
-    return np.asarray((rows != model.catalogue.unknown) & ~model.catalogue.available[rows])
+def _compare_lists(ours: Snapshot, theirs: Snapshot, events: Events) -> Comparison:
+    for each in (ours, theirs):
+        rows, model = each.catalogue.rows(events.items.ids), each.model
+        withdrawn = each.catalogue.described[rows] & ~each.catalogue.available[rows]  # no version is at fault for that
+        events = events.take(~withdrawn[events.item_rows] & ~seen_in(events, model.events(), model.feedback.repeats))
+    if len(events.compact().users) < 2:
+        raise RecsysError(TOO_FEW)
+    test = ListTest.of(ours, events)
+    scores = (each.ours(10).by_list() for each in (test, test.of_another(theirs)))
+    return paired(*scores).model_copy(update={"count": len(test.targets)})
 
 
-def _fair_answers(model: Lister, events: Events) -> Floats:
-    answers = np.full(len(events), np.nan)
+def _fair_predictions(snapshot: Snapshot, events: Events) -> Floats:
+    model, predictions = snapshot.model, np.full(len(events), np.nan)
     if model.scored is not None:
-        answers = _looked_up(events, _test_rows(model), model.scored["answer"].to_numpy())
-    if (unseen := ~events.pairs_in(model.fitted_events())).any():
-        answers[unseen] = _answers(model, events.take(unseen).compact())
-    return answers
+        predictions = _looked_up(events, _test_rows(model), model.scored["answer"].to_numpy())
+    if (unseen := ~seen_in(events, model.events(), model.feedback.repeats)).any():
+        predictions[unseen] = _predictions(snapshot, events.take(unseen).compact())
+    return predictions
 
 
-def _answers(model: Lister, events: Events) -> Floats:
-    """Each event's predicted rating or, without ratings, its item's place in its user's list."""
-    if model.scale is None:
-        return places(model, events)
+def _predictions(snapshot: Snapshot, events: Events) -> Floats:
     table = events.to_table()
-    return model.estimate(table["user_id"], table["item_id"], events.times).rating.astype(np.float64)
+    return estimate(snapshot, Pairs.of(snapshot, table["user_id"], table["item_id"], events.times)).rating
 
 
 def _looked_up(events: Events, source: Events, values: NDArray[np.floating]) -> Floats:
-    """For each event, the value of the same pair in `source`, or NaN."""
-    shared = source.pairs_in(events)
+    """For each event, the value of the same pair's rating in `source`, or NaN."""
+    shared = source.pairs_in(events) & source.rated
     users = events.users.rows(source.users.ids)[source.user_rows[shared]]
     items = events.items.rows(source.items.ids)[source.item_rows[shared]]
     width = np.int64(len(events.items))
     found = pd.Series(values[shared], users * width + items, np.float64)
     return found.reindex(events.user_rows * width + events.item_rows).to_numpy(copy=True)
-
-
-def _ndcg(events: Events, listed_at: Floats) -> RowScores:
-    """Each user's nDCG@10, where their events are the relevant items."""
-    hits = listed_at < 10
-    values = ndcg_by_user(events.user_rows[hits], listed_at[hits].astype(int), np.bincount(events.user_rows))
-    return RowScores("ndcg_at_10", np.arange(len(values)), values)
 
 
 def _errors(events: Events, predictions: Floats) -> RowScores:

@@ -1,127 +1,135 @@
-"""Scoring top-10 lists by the liked events that a model was not fitted on."""
+"""Scoring lists by the targets that a model was not fitted on: the liked or chosen events of a goal kind."""
 
-import math
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
-import torch
-from numpy.typing import NDArray
 
+from recsys.answers.lists import ListRequest, choose, queries_of
+from recsys.answers.requests import ListOptions
+from recsys.compute.compiled import Array
+from recsys.compute.histories import Histories, pair_keys
 from recsys.data.events import Events
 from recsys.errors import RecsysError
-from recsys.live.chooser import Chooser
-from recsys.live.entries import Index, Mask, pair_keys
-from recsys.live.list_requests import ListRequest
-from recsys.metrics import DISCOUNTS, RankingEvaluation, RankingScores, ranking_scores
-from recsys.model.lists.candidates import leading
+from recsys.lists.candidates import Eligible, most_popular
+from recsys.lists.popularity import FANS, WINDOW
+from recsys.lists.retrievers.base import END
+from recsys.metrics import Hits, RankingEvaluation
+from recsys.state.snapshot import Snapshot
 
 REQUESTS_PER_PASS = 1024
-MOST_REPLAYED = 20_000  # liked events; a seeded sample stands for more
+FOLLOWING = 0.9  # of the users: if so many have their targets after their history, the split was by time
 
 
-def evaluate_ranking(model: Chooser, events: Events, most_users: int | None = None) -> RankingEvaluation:
-    """Ranks the whole catalogue for each user with a liked event, or for a seeded sample of `most_users`."""
-    events = events.take(liked(model, events)).compact()
-    if not len(events):
-        raise RecsysError("no test rating is high enough to count as liked, so there is no ranking to score")
-    if most_users is not None and len(events.users) > most_users:
-        sampled = np.random.default_rng(0).permutation(len(events.users)) < most_users
-        events = events.take(sampled[events.user_rows]).compact()
-    requests, keys = _requests(model, events), _keys(model, events)
-    counts = model.trends().counts * torch.from_numpy(model.catalogue.available)
-
-    def score(users: Index, items: Index) -> RankingScores:
-        hits = np.isin(pair_keys(users, items), keys)
-        return ranking_scores(users, items, hits, np.bincount(events.user_rows), len(counts) - 1)
-
-    passes = (requests[at : at + REQUESTS_PER_PASS] for at in range(0, len(requests), REQUESTS_PER_PASS))
-    popular = np.concatenate([_leading(model, counts, part) for part in passes])
-    offered = model.catalogue.available[popular]  # in a tiny catalogue, any row may fill up a list
-    timed = events.times is not None and bool(model.fitted.histories.times.isfinite().any())
-    return RankingEvaluation(
-        **score(*_listed(model, requests)[:2]).model_dump(),
-        ranked_users=len(requests),
-        popularity=score(offered.nonzero()[0], popular[offered]),
-        scattered=timed and all(math.isnan(request.time) for request in requests),
-    )
+def targets(snapshot: Snapshot, events: Events) -> Array:
+    """A mask. Without ratings, every event of a goal kind counts."""
+    if snapshot.model.rater is None:
+        events = replace(events, ratings=np.full(len(events), np.nan, np.float32))
+    feedback = snapshot.model.feedback
+    return feedback.targets(Histories.whole(feedback.columns(events, events.item_rows)))
 
 
-def places(model: Chooser, events: Events) -> NDArray[np.float64]:
-    """The place, from 0, of each event's item in its user's top 10, and 10 where it is not listed."""
-    users, items, found = _listed(model, _requests(model, events))
-    by_pair = pd.Series(found, pair_keys(users, items), np.float64)
-    return np.array(by_pair.reindex(_keys(model, events), fill_value=10), np.float64)
+@dataclass(frozen=True)
+class ListTest:
+    """One list for each user with a target, asked for in the way that the ranker was trained."""
+
+    snapshot: Snapshot
+    targets: Events
+    """Each pair once."""
+    moments: Array
+    """For each of their users, when the list is asked for. NaN is now."""
+    scattered: bool
+    """Whether the events lie all over their users' past. Each user's last is then the target, of the history before it."""
+    test_users: int
+
+    @classmethod
+    def of(cls, snapshot: Snapshot, events: Events, most_users: int | None = None) -> "ListTest":
+        test_users, model = len(events.compact().users), snapshot.model
+        events = events.take(targets(snapshot, events))
+        if not len(events):
+            raise RecsysError("no test event is liked and of a goal kind, so there are no lists to score")
+        timed = model.feedback.ordered and events.times is not None and bool(np.isfinite(events.times).any())
+        scattered = timed and not _follow_histories(snapshot, events)
+        if scattered:
+            events = _last_of_each_user(snapshot, events)
+        events = events.take(~pd.Series(pair_keys(events.user_rows, events.item_rows)).duplicated().to_numpy()).compact()
+        if most_users is not None and len(events.users) > most_users:
+            sampled = np.random.default_rng(0).permutation(len(events.users)) < most_users
+            events = events.take(sampled[events.user_rows]).compact()
+        moments = _first_times(events) if scattered or (timed and model.feedback.has_clock) else np.full(len(events.users), np.nan)
+        return cls(snapshot, events, moments, scattered, test_users).of_another(snapshot)
+
+    def of_another(self, snapshot: Snapshot) -> "ListTest":
+        """The same test of this model, whose trends are made to reach back to the earliest moment."""
+        later = int((snapshot.model.histories.times >= np.fmin.reduce(self.moments)).sum())
+        if snapshot.model.feedback.has_clock and later > WINDOW / 2:
+            snapshot = snapshot.with_lists(snapshot.lists.pipeline, WINDOW + later)
+        return replace(self, snapshot=snapshot)
+
+    def ours(self, n: int) -> Hits:
+        found = choose(self.snapshot, self._requests(n), scoring=True, cut=self.scattered)
+        return self.hits(found.owners, found.items)
+
+    def popular(self, n: int) -> Hits:
+        """The items with the most fans, under the same filters."""
+        snapshot, requests, parts = self.snapshot, self._requests(n), []
+        popularity, ranks = snapshot.lists.popularity, snapshot.eligible.ranks
+        order = np.lexsort((ranks, -popularity.totals[:, FANS])).astype(np.int32)
+        eligible = Eligible(snapshot.eligible.mask, order, order.argsort())
+        for first in range(0, len(requests), REQUESTS_PER_PASS):
+            some = requests[first : first + REQUESTS_PER_PASS]
+            _, excluded = queries_of(snapshot, some, popularity, np.zeros(len(some)), True, self.scattered)
+            parts.append(most_popular(excluded, eligible, n))
+        items = np.concatenate(parts)
+        return self.hits(np.nonzero(items != END)[0], items[items != END])
+
+    def theirs(self, user_ids: Sequence[str], item_ids: Sequence[str]) -> Hits:
+        """Of somebody else's lists, best first. A user who has none there scores 0."""
+        owners = self.targets.users.rows(list(user_ids))
+        items, names = pd.factorize(pd.Series(item_ids, dtype="str"))
+        entries = np.flatnonzero((owners < len(self.targets.users)) & ~pd.Series(pair_keys(owners, items)).duplicated())
+        entries = entries[owners[entries].argsort(kind="stable")]
+        return Hits.of(owners[entries], items[entries], self.targets.user_rows, names.get_indexer(self._target_ids))
+
+    def hits(self, owners: Array, items: Array) -> Hits:
+        return Hits.of(owners, items, self.targets.user_rows, self.snapshot.catalogue.rows(self._target_ids))
+
+    def evaluate(self, lengths: Sequence[int] = ()) -> tuple[RankingEvaluation, Hits]:
+        longest, items = max([10, *lengths]), len(self.snapshot.catalogue) - 1
+        ours = self.ours(longest)
+        found = RankingEvaluation.of(ours, self.popular(longest), items, lengths)
+        return found.model_copy(update={"test_users": self.test_users, "scattered": self.scattered}), ours
+
+    @cached_property
+    def _target_ids(self) -> list[str]:
+        return list(self.targets.items.labels(self.targets.item_rows).to_pylist())
+
+    def _requests(self, n: int) -> list[ListRequest]:
+        users, now = map(self.snapshot.log.user, self.targets.users.ids.to_pylist()), ListOptions(n=n)
+        options = (now if np.isnan(time) else now.model_copy(update={"time": time}) for time in self.moments.tolist())
+        return list(map(ListRequest, users, options))
 
 
-def liked(model: Chooser, events: Events) -> Mask:
-    """Without ratings, every event counts as liked."""
-    likes: Mask = model.liking.likes(torch.tensor(events.ratings)).numpy()
-    return likes | (model.scale is None)
+def _first_times(events: Events) -> Array:
+    moments = np.full(len(events.users), np.nan)
+    np.fmin.at(moments, events.user_rows, np.nan if events.times is None else events.times)
+    return moments
 
 
-class ReplayedLists:
-    """In a replay, each liked event is the one right answer to the list of the moment before it."""
-
-    def __init__(self, model: Chooser, events: Events) -> None:
-        self.model, self.events = model, events
-        sample = np.random.default_rng(0).permutation(np.flatnonzero(liked(model, events)))[:MOST_REPLAYED]
-        self.asked = np.isin(np.arange(len(events)), sample)
-        self.user_ids = events.users.ids.to_pylist()
-        self.waiting: dict[int, ListRequest] = {}
-        self.gains = np.zeros(2)
-
-    def ask(self, moment: float, step: Index) -> None:
-        """Call it before the model takes in the events of this step. Their lists know nothing later."""
-        if len(self.waiting) >= REQUESTS_PER_PASS:
-            self._answer()
-        for event in step[self.asked[step]].tolist():
-            user = self.model.user(self.user_ids[self.events.user_rows[event]])
-            self.waiting[event] = ListRequest(user, time=moment)
-
-    def ndcg(self) -> tuple[float | None, float | None]:
-        """Of the model, and of what was trending. Call it after the last step."""
-        if not self.asked.any():
-            return None, None
-        self._answer()
-        ours, trending = (self.gains / self.asked.sum()).tolist()
-        return ours, trending
-
-    def _answer(self) -> None:
-        model, requests = self.model, list(self.waiting.values())
-        right = model.catalogue.rows(self.events.items.labels(self.events.item_rows[list(self.waiting)]))
-        users, items, found = _listed(model, requests)
-        self.gains[0] += DISCOUNTS[found[items == right[users]]].sum()
-        moments = np.array([request.time for request in requests])
-        for trends, some in model.trends().as_of(moments):
-            counts = trends.recent[1] * torch.from_numpy(model.catalogue.available)
-            trending = _leading(model, counts, [requests[at] for at in some.tolist()])
-            self.gains[1] += DISCOUNTS[np.nonzero(trending == right[some, None])[1]].sum()
-        self.waiting = {}
+def _follow_histories(snapshot: Snapshot, events: Events) -> bool:
+    histories, rows = snapshot.model.histories, snapshot.model.users.rows(events.users.ids)
+    starts, moments = histories.starts.numpy(), _first_times(events)
+    known = (starts[rows + 1] > starts[rows]) & np.isfinite(moments)
+    return bool((~(moments < histories.times.numpy()[starts[rows + 1] - 1]))[known].sum() >= FOLLOWING * known.sum())
 
 
-def _requests(model: Chooser, events: Events) -> list[ListRequest]:
-    """Where events follow their users' histories, each is asked just before their first one, else now."""
-    users = [model.user(id) for id in events.users.ids.to_pylist()]
-    moments = np.full(len(users), np.nan)
-    if events.times is not None and len(times := model.fitted.histories.times.numpy()):
-        np.fmin.at(moments, events.user_rows, events.times)
-        rows, starts = np.array([user.row for user in users], np.int64), model.fitted.histories.starts.numpy()
-        follows = (starts[rows + 1] > starts[rows]) & (moments >= times[starts[rows + 1] - 1])
-        if follows.sum() < 0.9 * (starts[rows + 1] > starts[rows]).sum():
-            moments[:] = np.nan
-    return [ListRequest(user, time=moment) for user, moment in zip(users, moments.tolist(), strict=True)]
-
-
-def _keys(model: Chooser, events: Events) -> Index:
-    return pair_keys(events.user_rows, model.catalogue.rows(events.items.ids)[events.item_rows])
-
-
-def _listed(model: Chooser, requests: Sequence[ListRequest]) -> tuple[Index, Index, Index]:
-    """For each listed item: the position of its request, its row, and its place."""
-    chosen = model.choose(requests, hide_held_out=False)
-    return chosen.owners, chosen.items, chosen.places
-
-
-def _leading(model: Chooser, counts: torch.Tensor, requests: Sequence[ListRequest]) -> Index:
-    return leading(counts, model.histories([request.user for request in requests])).numpy()
+def _last_of_each_user(snapshot: Snapshot, events: Events) -> Events:
+    """Each user's events of their latest time. With a clock, only where the trends of that time are still held."""
+    assert events.times is not None
+    latest = np.full(len(events.users), -np.inf)
+    np.fmax.at(latest, events.user_rows, events.times)
+    is_last = events.times == latest[events.user_rows]
+    recent = is_last & (events.times >= snapshot.lists.popularity.held_from)
+    return events.take(recent if recent.any() else is_last)

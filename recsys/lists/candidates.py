@@ -41,9 +41,8 @@ class Eligible:
     @cached_property
     def leaders(self) -> Array:
         """The most popular few."""
-        chosen = Candidates(Excluded(np.zeros(2, np.int32), np.zeros(0, np.int32)), min(LEADERS, self.count))
-        chosen.fill(self, chosen.items.shape[1])
-        leaders: Array = chosen.items[0]
+        nothing = Excluded(np.zeros(2, np.int32), np.zeros(0, np.int32))
+        leaders: Array = most_popular(nothing, self, min(LEADERS, self.count))[0]
         return leaders
 
     @cached_property
@@ -91,6 +90,12 @@ class Candidates:
     def fill(self, eligible: Eligible, width: int) -> None:
         """With the most popular items, up to `width` or until none is left."""
         _fill(eligible.order, width, eligible.mask, *self.excluded, scratch(len(eligible.mask)), self.items, self.counts)
+
+
+def most_popular(excluded: Excluded, eligible: Eligible, width: int) -> Array:
+    chosen = Candidates(excluded, max(width, 1))
+    chosen.fill(eligible, width)
+    return chosen.items
 
 
 @compiled

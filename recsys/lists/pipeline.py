@@ -1,7 +1,7 @@
 """How every list is made: filter, retrieve, rank, apply the rules. Training, evaluation and serving all run this."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import count
 from typing import NamedTuple
@@ -10,7 +10,9 @@ import numpy as np
 import torch
 
 from recsys.compute.compiled import Array
-from recsys.lists.candidates import Candidates, Eligible, Excluded
+from recsys.compute.histories import Histories
+from recsys.data.catalogue import Catalogue
+from recsys.lists.candidates import Candidates, Eligible, Excluded, most_popular
 from recsys.lists.features import user_features
 from recsys.lists.feedback import Feedback
 from recsys.lists.popularity import AUDIENCE
@@ -18,7 +20,7 @@ from recsys.lists.queries import Queries
 from recsys.lists.ranker import Ranker
 from recsys.lists.reasons import explain
 from recsys.lists.retrievers.base import END, Features, Retrieved, Retriever
-from recsys.lists.retrievers.sources import DESCRIBING, SOURCES
+from recsys.lists.retrievers.sources import DESCRIBING, SOURCES, Descriptions, fit_retrievers
 from recsys.lists.rules import Rules, Stretch, arranged
 
 POPULAR = 10  # places among the candidates that are kept for the most popular items
@@ -65,6 +67,11 @@ class Pipeline:
                 why[entry] = own
         return Lists(owners, items, scores, explored, why)
 
+    def refitted(self, histories: Histories, catalogue: Catalogue) -> "Pipeline":
+        """With retrievers that have learned from these events. The networks stay as they are."""
+        retrievers = fit_retrievers(histories, self.feedback, Descriptions.of(catalogue, np.arange(catalogue.unknown)))
+        return replace(self, retrievers={name: retrievers.get(name, old) for name, old in self.retrievers.items()})
+
     def excluded(self, queries: Queries, seen: str | None) -> Excluded:
         """The filter on each user's own items."""
         if seen == "exclude" or (seen is None and not self.feedback.repeats):
@@ -80,7 +87,7 @@ class Pipeline:
     ) -> Array:
         """Each retriever's best eligible items in turn, and then the most popular: [queries, width]."""
         if eligible.count <= FEW_ITEMS:
-            return _most_popular(excluded, eligible, eligible.count)
+            return most_popular(excluded, eligible, eligible.count)
         chosen = Candidates(excluded, depth * self.width)
         for name, retrieved in found.items():
             chosen.add_best(retrieved.items, retrieved.scores, depth * SOURCES[name].quota, eligible)
@@ -117,7 +124,7 @@ class Pipeline:
         if rules.seen == "only":
             items = _own_goals(queries, excluded, eligible)
         elif rules.rank_all:
-            items = _most_popular(excluded, eligible, eligible.count)
+            items = most_popular(excluded, eligible, eligible.count)
         else:
             items = self.candidates(queries, found, excluded, eligible, depth)
         plain = items.shape[1]
@@ -172,7 +179,7 @@ class Pipeline:
                 (items,), (shares,) = self._ranked(alone, self.retrieve(alone), excluded, rules, eligible, DEEPER)
                 scores = 0.99 * lowest * shares / max(shares[0], 1e-300)
             else:
-                (items,) = _most_popular(excluded, eligible, 4 * len(items))
+                (items,) = most_popular(excluded, eligible, 4 * len(items))
                 scores = lowest / np.arange(2, len(items) + 2)
 
     def _by_description(self, queries: Queries, found: dict[str, Retrieved], eligible: Eligible) -> Stretch:
@@ -205,12 +212,6 @@ def _with_surges(queries: Queries, items: Array, scores: Array) -> Array:
     trends = queries.popularity.trends
     raised: Array = np.maximum(scores, trends.surges.take(trends.rows.take(items))) if trends.surges.any() else scores
     return raised
-
-
-def _most_popular(excluded: Excluded, eligible: Eligible, width: int) -> Array:
-    chosen = Candidates(excluded, max(width, 1))
-    chosen.fill(eligible, width)
-    return chosen.items
 
 
 def _own_goals(queries: Queries, excluded: Excluded, eligible: Eligible) -> Array:

@@ -20,7 +20,6 @@ WINDOW = 240_000  # the latest events, from which the trends of now and of earli
 MOST_IN_A_DAY = 300  # of one user's events, so that a crawler cannot push the others out of the trends
 TRENDING = 200  # items, enough to leave some after a filter
 EVENTS_PER_PASS = 2**21
-ALONE = True
 RISE, CHANCE = 10, 3  # an item takes off at ten times its usual share, beyond three fans that may be chance
 
 
@@ -198,7 +197,7 @@ def _fade(rows: Array, counts: Array, times: Array, memories: Array, newcomers: 
             row, new = rows[vote], counts[vote] >> AUDIENCE & 1
             liking = (counts[vote] >> FANS & 1) - (counts[vote] >> CRITICS & 1)
             for memory in range(len(memories)):
-                newcomers[row, memory] += weights[memory] * (new and (met[row] or not ALONE))  # one user alone makes no trend
+                newcomers[row, memory] += weights[memory] * (new and met[row])  # one user alone makes no trend
                 approval[row, memory] += weights[memory] * liking
             met[row] |= new > 0
         end = first

@@ -18,7 +18,7 @@ class Ranker(nn.Module):
     """The retrieval score, a weighted sum of a few features, plus what an MLP makes of them all.
 
     Training scales the weights, which keep their signs. The MLP starts at zero, and so adds only what the
-    data shows. With `--epochs 0` there is none.
+    data shows. A `plain` ranker has none.
     """
 
     priors: Tensor
@@ -26,7 +26,7 @@ class Ranker(nn.Module):
     centre: Tensor
     scale: Tensor
 
-    def __init__(self, names: Sequence[str], config: Config) -> None:
+    def __init__(self, names: Sequence[str], config: Config, plain: bool) -> None:
         super().__init__()
         self.names = tuple(names)
         self.register_buffer("priors", torch.tensor([PRIORS.get(name, 0.0) for name in names]))
@@ -35,7 +35,7 @@ class Ranker(nn.Module):
         self.register_buffer("scale", torch.zeros(len(names)))
         self.log_gains = nn.Parameter(torch.zeros(len(names)))
         self.noise = GaussianNoise(config.noise)
-        self.mlp = None if config.epochs == 0 else mlp_from_zero(len(names), 1, config)
+        self.mlp = None if plain else mlp_from_zero(len(names), 1, config)
 
     @property
     def weights(self) -> Tensor:

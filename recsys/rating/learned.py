@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor, nn
 
-from recsys.config import Config
-from recsys.rating.baseline import DAMPING
 from recsys.compute.histories import Histories
 from recsys.compute.mlp import Dropout, GaussianNoise
+from recsys.config import Config
+from recsys.rating.baseline import DAMPING
 from recsys.rating.network import Head, Output, pair_inputs
 from recsys.rating.scale import Scale
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from recsys.compute.mlp import GaussianNoise, mlp_from_zero
 from recsys.config import Config
 from recsys.rating import mood
 from recsys.rating.layout import Layout
-from recsys.compute.mlp import GaussianNoise, mlp_from_zero
 from recsys.rating.mood import Moods
 from recsys.rating.scale import Scale
 from recsys.rating.solver.neighbourhood import Neighbourhoods

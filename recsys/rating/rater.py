@@ -6,9 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from recsys.compute.histories import Histories
 from recsys.rating import mood
 from recsys.rating.baseline import Baseline
-from recsys.compute.histories import Histories
 from recsys.rating.learned import bias_residuals
 from recsys.rating.network import RatingNetwork, pair_inputs
 from recsys.rating.solver.fold_in import FoldIn

@@ -8,13 +8,17 @@ import numpy as np
 from recsys.data.events import Events
 from recsys.errors import RecsysError
 from recsys.evaluation.comparison import against_their_mean, compare, new_events
+from recsys.evaluation.held_out import as_tested
 from recsys.rating.scale import Scale
-from recsys.recommender import Recommender
+from recsys.recommender import with_lists
 from recsys.runs import files as run_files
+from recsys.runs.model import Model
 from recsys.runs.record import Record
 from recsys.significance import Comparison
+from recsys.state.snapshot import Snapshot
 
 LEAST_KEPT = 0.5  # of the current version's users, and of its events
+LEAST_SHARED = 0.1  # of the items. A news site replaces many in a day, but ids that have changed leave none
 SCALE_SLACK = 0.05  # of the scale's span: the ends of a continuous scale creep outwards as the data grows
 # The share of a score that the luck of a training can cost. The interval counts only the luck of the users.
 NOISE = {"mse": 0.01, "ndcg_at_10": 0.1}
@@ -22,25 +26,30 @@ CONTRADICTION = 0.05  # of the ratings' variance. On ML-100K, honest ones give -
 PERIOD_RATINGS, MOST_PERIODS = 500, 10
 
 
-def large_changes(model: Recommender, current: Path) -> Iterator[str]:
+def large_changes(model: Model, current: Path) -> Iterator[str]:
     """The signs of a cut-off or a wrong export. They need none of the current version's tensors."""
     record, users = run_files.read_record(current), run_files.read_users(current)
     kept = int((model.users.rows(users.ids) < len(model.users)).sum())
     if kept < LEAST_KEPT * len(users):
         yield f"it has only {kept:,} of the current version's {len(users):,} users"
+    items, used = model.catalogue.fitted, model.item_counts.numpy() > 0
+    before_items = run_files.read_catalogue(current).fitted
+    if (shared := int(used[items.rows(before_items.ids)].sum())) < LEAST_SHARED * min(used.sum(), len(before_items)):
+        yield f"only {shared:,} of its {used.sum():,} items with events are the current version's"
     events, before = events_of(model.record), events_of(record)
     if events < LEAST_KEPT * before:
         yield f"it has only {events:,} events, and the current version has {before:,}"
-    if not _alike(model.scale, record.scale):
-        yield f"it has {_worded(model.scale)}, and the current version has {_worded(record.scale)}"
+    if not _alike(model.record.scale, record.scale):
+        yield f"it has {_worded(model.record.scale)}, and the current version has {_worded(record.scale)}"
 
 
-def not_better(model: Recommender, current: Recommender) -> tuple[Comparison | None, list[str]]:
+def not_better(model: Model, current: Model) -> tuple[Comparison | None, list[str]]:
     """A tie goes to a model that has something new to offer: events, or the erasure of a user."""
     new = new_events(model, since=current)
     objections = list(_contradictions(current, new))
     try:
-        found = compare(model, current)
+        both = [Snapshot.of(as_tested(each)) for each in (model, current)]
+        found = compare(*(both if model.rater or current.rater else map(with_lists, both)))
     except RecsysError as error:
         return None, [*objections, str(error)]
     erased = model.record.counts.erasures > current.record.counts.erasures
@@ -51,9 +60,9 @@ def not_better(model: Recommender, current: Recommender) -> tuple[Comparison | N
     return found, objections
 
 
-def _contradictions(current: Recommender, new: Events) -> Iterator[str]:
+def _contradictions(current: Model, new: Events) -> Iterator[str]:
     """Wrong ratings may be too recent for any shared test row to show their harm, so they are judged too."""
-    validation, scale = current.record.validation, current.scale
+    validation, scale = current.record.validation, current.record.scale
     if not (validation and scale and validation.mse < scale.deviation**2):
         return  # a version that cannot beat the mean on its own ratings is no judge of others
     new = new.take(new.rated)
@@ -61,7 +70,7 @@ def _contradictions(current: Recommender, new: Events) -> Iterator[str]:
     # A fault often begins at some moment, and the honest ratings from before it would hide it in the whole.
     periods = min(len(new) // PERIOD_RATINGS, MOST_PERIODS)
     for rows in [order, *(np.array_split(order, periods) if periods > 1 else ())]:
-        found = against_their_mean(current, new.take(rows).compact())
+        found = against_their_mean(Snapshot.of(current), new.take(rows).compact())
         if found and found.verdict == "worse" and found.loss > CONTRADICTION * found.against_score:
             yield (
                 "new ratings contradict the earlier ones, as inverted or random ratings would. "

@@ -2,22 +2,26 @@
 
 import logging
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import tomli_w
 
+from recsys.compute import cluster
 from recsys.data.dataset import Source
 from recsys.errors import RecsysError, RefusedError
 from recsys.evaluation.assessment import check_max_mse, missed_limits
-from recsys.compute import cluster
-from recsys.recommender import Recommender, open_version
+from recsys.recommender import Recommender
 from recsys.releases import gates
 from recsys.releases.rules import Rules
+from recsys.runs import files as run_files
 from recsys.runs import folder as run_folder
 from recsys.runs.folder import RunPath
+from recsys.paths import default_store
 from recsys.significance import Comparison
+from recsys.state.snapshot import Snapshot
 from recsys.training.job import Job, prepare
 from recsys.training.stored import Stored
 
@@ -56,8 +60,9 @@ class Release:
 def prepare_release(data: Source, run: RunPath, rules: Rules, **options: Any) -> Job:
     """As `prepare`, but what would stop the release is refused now, and not after the training."""
     run_folder.check_destination(run)
-    if options.get("store") is None:
-        options["store"] = _erasures_beside(run)
+    if store := _store_of(run, options.get("store")):
+        cluster.from_first(lambda: _restore_erasures(store, run))
+        options["store"] = options.get("store") or Stored.read(store, only_erasures=True)
     job = prepare(data, **options)
     check_max_mse(rules.max_mse, job.scale)
     if rules.min_ndcg is not None and not job.config.lists:
@@ -78,27 +83,47 @@ def release(model: Recommender, job: Job, run: RunPath, rules: Rules, files: Map
     comparison, objections = None, list[str]()
     if (current := _current(run, rules)) is not None:
         if rules.if_better:
-            comparison, objections = gates.not_better(model, open_version(run, current.name))
-        changes = [] if rules.replace else list(gates.large_changes(model, current))
+            comparison, objections = gates.not_better(model.snapshot.model, run_files.read(run, current.name))
+        changes = [] if rules.replace else list(gates.large_changes(model.snapshot.model, current))
         if changes and rules.stage:
             log.warning("Before you promote this version, note that %s", "; ".join(changes))
         elif changes:
             objections.insert(0, f"{'; '.join(changes)}. If that is meant, give --replace")
 
+    if store := _store_of(run, job.stored.address):
+        _drop_the_newly_erased(model, store)
     serve = not (rules.stage or objections)
     refusal = {run_folder.HELD: "\n".join(objections)} if objections else {}
     folder = model.save(run, {**files, **refusal, CONFIG_FILE: _config_file(model, job)}, stage=not serve)
     return Release(model, run, folder, serve, objections, comparison)
 
 
-def _erasures_beside(run: RunPath) -> Stored | None:
+def _store_of(run: RunPath, store: str | Path | None) -> str | None:
     """A training that is given no store still must not bring back a user whom `forget` has erased."""
-    if not Path(run).exists():
-        return None
-    from recsys.store import default_store  # SQLAlchemy is slow to import
+    if store is None and Path(run).exists() and (beside := default_store(Path(run))).exists():
+        return str(beside)
+    return None if store is None else str(store)
 
-    file = default_store(Path(run))
-    return Stored.read(str(file), only_erasures=True) if file.exists() else None
+
+def _restore_erasures(store: str, run: RunPath) -> None:
+    """A store that was restored from a backup may lack erasures that the current version knows of."""
+    from recsys.store import Erasures, RatingStore  # SQLAlchemy is slow to import
+
+    if (current := _current(run, Rules())) is not None and (record := run_files.read_record(current)).erasures:
+        with closing(RatingStore(store)) as opened:
+            opened.restore_erasures(Erasures(record.erasure_key, record.erasures))
+
+
+def _drop_the_newly_erased(model: Recommender, store: str) -> None:
+    """A user may have been erased while the training ran."""
+    from recsys.state.following import without_erased
+
+    erasures = Stored.read(store, only_erasures=True).erasures
+    assert erasures is not None
+    trained, erased = model.snapshot.model, without_erased(model.snapshot, erasures).log.erased
+    record = trained.record
+    record.erasure_key, record.erasures, record.counts.erasures = erasures.key, erasures.by_digest, len(erasures)
+    model.snapshot = Snapshot.of(trained.without_users(erased)) if erased else model.snapshot
 
 
 def _current(run: RunPath, rules: Rules) -> Path | None:

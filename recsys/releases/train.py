@@ -5,9 +5,9 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+from recsys.compute import cluster
 from recsys.data.dataset import Source
 from recsys.errors import RecsysError
-from recsys.compute import cluster
 from recsys.recommender import Recommender
 from recsys.releases.release import Release, prepare_release, release
 from recsys.releases.rules import Rules
@@ -42,7 +42,7 @@ def train(
     if out is None:
         for name in rules.model_dump(exclude_defaults=True):
             raise RecsysError(f"{name} does not apply: give `out`, the run folder to release the model to")
-        return fit(prepare(data, **options), on_epoch)
+        return Recommender(fit(prepare(data, **options), on_epoch))
     released = train_into(out, data, rules, lambda _: nullcontext(on_epoch), **options)
     assert released is not None
     released.require()
@@ -66,4 +66,4 @@ def train_into(
         job = prepare_release(data, run, rules, **options)
         with progress(job) as on_epoch:
             model = fit(job, on_epoch if first else None)
-    return release(model, job, run, rules, training_report(model.record)) if first else None
+    return release(Recommender(model), job, run, rules, training_report(model.record)) if first else None

@@ -3,7 +3,7 @@
 from typing import Any
 
 from recsys.config import Config
-from recsys.metrics import SCATTERED, Evaluation, Group
+from recsys.metrics import Evaluation, Group
 from recsys.reports.charts import Chart, Series, learning_curves
 from recsys.reports.commands import as_flags
 from recsys.reports.page import Cell, Page, Section, Tone
@@ -90,7 +90,7 @@ def _lists(lists: ListRecord) -> Section:
     )
     return Section(
         "Top-10 lists",
-        f"{text} {SCATTERED}" if lists.test and lists.test.scattered else text,
+        f"{text} {lists.test.users_covered}" if lists.test else text,
         [learning_curves("The ranker's error by epoch", lists.curves, "cross-entropy")]
         if lists.curves.epochs
         else [],

@@ -1,7 +1,6 @@
 """The files of one version of a run. docs/run-folder.md describes them."""
 
 from pathlib import Path
-from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -10,8 +9,9 @@ import safetensors.torch
 from recsys.data.catalogue import Catalogue
 from recsys.data.events import Events
 from recsys.data.ids import Vocabulary
-from recsys.model.fitted import Fitted
-from recsys.runs.migrations import migrated
+from recsys.runs.folder import RunPath, verified_version
+from recsys.runs.migrations import migrated, migrated_tensors
+from recsys.runs.model import Model
 from recsys.runs.record import Record
 from recsys.runs.tensors import flatten, rebuild
 
@@ -19,39 +19,33 @@ from recsys.runs.tensors import flatten, rebuild
 MAPPED_FROM_BYTES = 64 * 2**20
 
 
-class Parts(NamedTuple):
-    fitted: Fitted
-    record: Record
-    users: Vocabulary
-    catalogue: Catalogue
-    test: Events | None
-    scored: pa.Table | None
+def write(folder: Path, model: Model) -> None:
+    safetensors.torch.save_file(flatten(model), folder / "model.safetensors")
+    (folder / "record.json").write_text(model.record.model_dump_json(indent=1), encoding="utf-8")
+    pq.write_table(pa.table({"user_id": model.users.ids}), folder / "users.parquet")
+    pq.write_table(model.catalogue.table, folder / "items.parquet")
+    if model.test is not None:
+        pq.write_table(model.test.to_table(), folder / "test.parquet", row_group_size=len(model.test))
+    if model.scored is not None:
+        pq.write_table(model.scored, folder / "scored.parquet", row_group_size=len(model.scored))
 
 
-def write(folder: Path, parts: Parts) -> None:
-    safetensors.torch.save_file(dict(flatten(parts.fitted)), folder / "model.safetensors")
-    (folder / "record.json").write_text(parts.record.model_dump_json(indent=1), encoding="utf-8")
-    pq.write_table(pa.table({"user_id": parts.users.ids}), folder / "users.parquet")
-    pq.write_table(parts.catalogue.table, folder / "items.parquet")
-    if parts.test is not None:
-        pq.write_table(parts.test.to_table(), folder / "test.parquet", row_group_size=len(parts.test))
-    if parts.scored is not None:
-        pq.write_table(parts.scored, folder / "scored.parquet", row_group_size=len(parts.scored))
-
-
-def read(folder: Path) -> Parts:
-    record = read_record(folder)
-    weights, test = folder / "model.safetensors", folder / "test.parquet"
+def read(run: RunPath, version: str | None = None) -> Model:
+    """A version just as it was saved, by default the current one."""
+    folder = verified_version(run, version)
+    record, weights = read_record(folder), folder / "model.safetensors"
     mapped = weights.stat().st_size >= MAPPED_FROM_BYTES
     tensors = safetensors.torch.load_file(weights) if mapped else safetensors.torch.load(weights.read_bytes())
-    return Parts(
-        rebuild(migrated(tensors), record),
-        record,
-        read_users(folder),
-        Catalogue(_table(folder / "items.parquet")),
-        Events.from_table(_table(test)) if test.exists() else None,
-        read_scored(folder),
-    )
+    test, scored = (_table(path) if path.exists() else None for path in (folder / "test.parquet", folder / "scored.parquet"))
+    is_old = "histories.kinds" not in tensors
+    parts = rebuild(migrated_tensors(tensors) if is_old else tensors, record)
+    events = None if test is None else Events.from_table(test)
+    model = Model(record, read_users(folder), read_catalogue(folder), *parts, events, scored, folder.name)
+    return migrated(model) if is_old else model
+
+
+def read_catalogue(folder: Path) -> Catalogue:
+    return Catalogue(_table(folder / "items.parquet"))
 
 
 def read_record(folder: Path) -> Record:
@@ -60,10 +54,6 @@ def read_record(folder: Path) -> Record:
 
 def read_users(folder: Path) -> Vocabulary:
     return Vocabulary(_table(folder / "users.parquet")["user_id"])
-
-
-def read_scored(folder: Path) -> pa.Table | None:
-    return _table(path) if (path := folder / "scored.parquet").exists() else None
 
 
 def _table(path: Path) -> pa.Table:

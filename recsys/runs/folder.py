@@ -16,7 +16,7 @@ from safetensors import SafetensorError
 from recsys.data.atomic import replacing, writing
 from recsys.errors import RecsysError
 
-FORMAT = 4
+FORMAT = 5
 POINTER, VERSIONS, MANIFEST = "current", "versions", "manifest.json"
 # In a version that was saved but never served. It says why that was refused, and is empty if it was staged.
 HELD = "held.txt"

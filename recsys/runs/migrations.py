@@ -1,11 +1,18 @@
-"""Tensors of earlier formats, as the present format would have saved them. The files stay as they are."""
+"""Runs of earlier formats, as the present format would have saved them. The files stay as they are."""
+
+import time
+from dataclasses import replace
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
-from recsys.model.lists.candidates import INPUTS
+from recsys.compute.rows import history_order
+from recsys.data.events import Events
+from recsys.data.kinds import Kinds
+from recsys.data.times import MOST_AHEAD
+from recsys.lists.feedback import Feedback
 from recsys.rating.network import DIALS
+from recsys.runs.model import Model
 
 _RENAMED_IN_2 = {
     "history.starts": "histories.starts",
@@ -17,35 +24,39 @@ _RENAMED_IN_2 = {
     "user_counts": "user_counts",
     "item_counts": "item_counts",
 }
-_WEIGHTS_UNTIL_3 = (2.0, 1.2, 0.2, 0.0)  # of every run's rough score
 
 
-def migrated(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+def migrated_tensors(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Formats 1 to 4 had no kinds or sessions. Their lists are left out, to be fitted again from their events."""
     if "history.starts" in tensors:
-        return _from_format_1(tensors)
-    if "lists.links.directions" in tensors and "lists.links.sequels" not in tensors:
-        tensors = _from_format_2(tensors)
-    if "lists.features" in tensors and "lists.weights" not in tensors:
-        return tensors | {"lists.weights": torch.tensor(_WEIGHTS_UNTIL_3)}
-    return tensors
+        tensors = _from_format_1(tensors)
+    absent = {"histories.kinds": torch.zeros(1, dtype=torch.int16), "histories.sessions": torch.zeros(1, dtype=torch.int64)}
+    return {name: tensor for name, tensor in tensors.items() if not name.startswith("lists.")} | absent
 
 
-def _from_format_2(old: dict[str, Tensor]) -> dict[str, Tensor]:
-    """Its ranker had fewer inputs. It gives the others no weight, and so makes the same lists."""
-    rows = len(old["lists.links.directions"])
-    new = old | {"lists.links.sequels": torch.zeros(rows, 0), "lists.links.stages": torch.zeros(rows)}
-    for name in (f"lists.ranker.{part}" for part in ("centre", "scale", "mlp.0.weight")):
-        if name in old:
-            new[name] = F.pad(old[name], (0, INPUTS - old[name].shape[-1]))
-    return new
+def migrated(model: Model) -> Model:
+    """Adds what formats 1 to 4 did not record, and takes the times from the future that they let in."""
+    histories, record = model.histories, model.record
+    if (ahead := histories.times > time.time() + MOST_AHEAD).any():
+        times = histories.times.masked_fill(ahead, torch.nan)
+        order = history_order(histories.owners(), times)
+        rater = model.rater and replace(model.rater, residuals=model.rater.residuals[order])
+        model = replace(model, histories=replace(histories, times=times).gather(histories.starts, order), rater=rater)
+    record.feedback = Feedback.of(model.histories, record.scale, Kinds(), repeats=False)
+    if not record.config.test_fraction:
+        record.test_rows = "separate"
+    if model.rater is None and model.scored is not None:  # its saved answers were places in the old lists
+        record.test_rows = "fitted"
+        return replace(model, test=Events.from_table(model.scored), scored=None)
+    return model
 
 
 def _from_format_1(old: dict[str, Tensor]) -> dict[str, Tensor]:
-    """It had no times or weights. Its lists are left out, to be made again from its ratings."""
+    """It had no times or weights."""
     new = {_RENAMED_IN_2.get(name, f"rater.{name}"): tensor for name, tensor in old.items()}
     new["histories.times"] = torch.tensor([torch.nan], dtype=torch.float64)
     new["histories.weights"] = torch.ones(1)
-    new["rater.residuals"] = torch.zeros(0)  # only moods use them
+    new["rater.residuals"] = torch.full_like(old["history.values"], torch.nan)  # only moods use them
 
     # Its MLP turned only the first dial. Outputs of zero leave the others where they were.
     layer = max(int(name.split(".")[3]) for name in old if name.startswith("network.head.mlp."))

@@ -72,6 +72,11 @@ class Model:
         owners = histories.owners().numpy() if users is None else users[histories.owners().numpy()].astype(np.int32)
         return Events(self.users, self.catalogue.fitted, owners, items, ratings, times, weights, named, sessions)
 
+    def with_histories(self, histories: Histories) -> "Model":
+        """For a model without ratings, which is fitted on all that its histories hold."""
+        item_counts = histories.items.bincount(minlength=len(self.catalogue)).int()
+        return replace(self, histories=histories, user_counts=histories.lengths, item_counts=item_counts)
+
     def without_users(self, user_ids: Collection[str]) -> "Model":
         """With no id, event or row of these users. What they taught it about the items stays."""
         gone = Vocabulary(pa.array(list(user_ids), pa.string()))

@@ -1,18 +1,21 @@
 """What is known about a training run, as it is stored in JSON."""
 
-from typing import Any
+from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from recsys.config import Config
 from recsys.data.options import ReadOptions
+from recsys.lists.feedback import Feedback
 from recsys.metrics import Curves, Evaluation, RankingEvaluation, Scores
 from recsys.rating.scale import Scale
 from recsys.significance import Comparison
 
+TestRows = Literal["held_out", "fitted", "separate"]
+
 
 class Counts(BaseModel):
-    """Of the data that was given, after repeated pairs were resolved."""
+    """Of the data that was given, with each pair's latest rating."""
 
     ratings: int
     users: int
@@ -30,6 +33,8 @@ class ListRecord(BaseModel):
     """How the ranker of the lists was trained, and how well it does."""
 
     curves: Curves
+    features: tuple[str, ...] = ()
+    """The names of the ranker's inputs."""
     validation: RankingEvaluation | None = None
     test: RankingEvaluation | None = None
 
@@ -45,6 +50,14 @@ class Record(BaseModel):
     scale: Scale | None
     unrated: str | None = None
     """The value that marked an event without a rating."""
+    feedback: Feedback = Feedback()
+    test_rows: TestRows = "held_out"
+    """Whether the test rows are the users' own and were kept from the model, were fitted too, or came from a file."""
+    cursor: tuple[str, int] | None = None
+    """How far the store had been read. Its events up to there are in the training data."""
+    erasure_key: str = Field(default="", repr=False)
+    erasures: dict[int, float] = Field(default={}, repr=False)
+    """The store's erasures that the model has honoured, as the store records them."""
     options: dict[str, Any]
     dim: int
     hidden: tuple[int, ...]
@@ -64,12 +77,18 @@ class Record(BaseModel):
     default_error: float | None = None
     """All that runs without `against_defaults` kept of that fit: its MSE, or 1 − nDCG@10."""
     fit_seconds: float
+    trained_at: float = 0.0
+    """In Unix seconds. Formats 1 to 4 do not record it."""
     libraries: dict[str, str]
 
     @property
     def config(self) -> Config:
         """With the widths as they were, since a run of 0 epochs has an MLP but no option for it."""
         return Config.model_validate(self.options).model_copy(update={"hidden": self.hidden})
+
+    def public(self) -> dict[str, Any]:
+        """For JSON, without the learning curves and without what could tell who was erased."""
+        return self.model_dump(mode="json", exclude={"history": True, "erasure_key": True, "erasures": True, "lists": {"curves"}})
 
     def like_training(self, reading: ReadOptions) -> ReadOptions:
         """Reads later data as the training's was read, as clicks or with a marker, unless told otherwise."""

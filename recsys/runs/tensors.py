@@ -5,84 +5,84 @@ from dataclasses import fields, is_dataclass, replace
 from types import NoneType
 from typing import Any, TypeVar, get_args, get_type_hints
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from recsys.rating.baseline import Baseline
-from recsys.model.fitted import Fitted
+from recsys.compute.compiled import Array
 from recsys.compute.histories import Histories
-from recsys.model.lists.links import Links
-from recsys.model.lists.neighbours import Neighbours
-from recsys.model.lists.ranker import Lists, Ranker
+from recsys.lists.pipeline import Pipeline
+from recsys.lists.ranker import Ranker
+from recsys.lists.retrievers.sequence import SequenceNetwork
+from recsys.lists.retrievers.sources import SOURCES
 from recsys.rating.network import Head, RatingNetwork
 from recsys.rating.rater import Rater
-from recsys.rating.solver.fold_in import FoldIn
 from recsys.rating.solver.neighbourhood import Neighbourhoods
-from recsys.rating.solver.posterior import Posterior
-from recsys.rating.solver.prior import Prior
-from recsys.rating.solver.profiles import Normaliser
+from recsys.runs.model import Model
 from recsys.runs.record import Record
 
 Part = TypeVar("Part")
 
-# The name that each field is saved under, in the order of the class's fields. A tensor's full name is its
-# path through these. They are a released format: rename a field freely, but never a name here.
-SAVED_NAMES: dict[type, str] = {
-    Fitted: "histories user_counts item_counts rater lists",
-    Lists: "links features weights ranker",
-    Links: "directions neighbours head head_rows ridge casual_counts sequels stages",
-    Neighbours: "items near after",
-    Histories: "starts items ratings times weights",
-    Rater: "network residuals baseline fold_in",
-    Baseline: "users items",
-    FoldIn: "items basis normaliser features prior axes to_axes noise balance audience fallback",
-    Posterior: "mean variance trust axes",
-    Normaliser: "centre scale damping",
-    Prior: "centre slopes covariance slope_covariance widths",
-}
+# A tensor's name is its path through the fields of the model's parts. So those fields' names are a released
+# format: to rename one, add a step to `migrations`.
 
 
-def flatten(part: Any, prefix: str = "") -> Iterator[tuple[str, Tensor]]:
-    if isinstance(part, Tensor):
-        # A column without times or weights is one value, repeated without taking memory.
-        yield prefix.removesuffix("."), part[:1].clone() if part.stride() == (0,) else part.contiguous()
-    elif isinstance(part, nn.Module):
-        for name, tensor in part.state_dict().items():
-            # Trained weights are views of one vector, which safetensors would take for a mistake.
-            is_view = tensor.untyped_storage().nbytes() > tensor.nbytes
-            yield prefix + name, tensor.clone() if is_view else tensor.contiguous()
-    elif part is not None:
-        for field, name in _saved_names(type(part)).items():
-            yield from flatten(getattr(part, field), f"{prefix}{name}.")
+def flatten(model: Model) -> dict[str, Tensor]:
+    parts = {name: getattr(model, name) for name in ("histories", "user_counts", "item_counts", "rater")}
+    if model.pipeline is not None:
+        parts |= {"ranker": model.pipeline.ranker}
+        parts |= {f"retrievers.{name}": each for name, each in model.pipeline.retrievers.items()}
+    return {name: tensor for prefix, part in parts.items() for name, tensor in _tensors(part, prefix)}
 
 
-def rebuild(tensors: Mapping[str, Tensor], record: Record) -> Fitted:
+def rebuild(tensors: Mapping[str, Tensor], record: Record) -> tuple[Histories, Tensor, Tensor, Rater | None, Pipeline | None]:
     """The inverse of `flatten`. It copies no table, so a memory-mapped file stays shared."""
 
-    def build(kind: Any, prefix: str) -> Any:
-        inside = {
-            name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)
-        }
+    def build(kind: Any, path: str) -> Any:
+        inside = {name.removeprefix(f"{path}."): tensor for name, tensor in tensors.items() if name.startswith(f"{path}.")}
         if NoneType in get_args(kind):
-            present = inside or prefix.removesuffix(".") in tensors
-            return build(get_args(kind)[0], prefix) if present else None
-        if kind is Tensor:
-            return tensors[prefix.removesuffix(".")]
+            return build(get_args(kind)[0], path) if inside or path in tensors else None
+        if kind is Tensor or kind == Array:
+            return tensors[path] if kind is Tensor else tensors[path].numpy()
         if kind is RatingNetwork:
             return _network(inside, record)
-        if kind is Ranker:
-            ranker = Ranker(record.config)
-            ranker.load_state_dict(inside)
-            return ranker.eval().requires_grad_(False)
-        hints = get_type_hints(kind)
-        parts = [build(hints[field], f"{prefix}{saved}.") for field, saved in _saved_names(kind).items()]
+        if kind is SequenceNetwork:
+            return _loaded(SequenceNetwork(len(inside["biases"]) - 1, record.config), inside)
+        if kind is Ranker and record.lists:
+            plain = not any(name.startswith("mlp.") for name in inside)
+            return _loaded(Ranker(record.lists.features, record.config, plain), inside)
+        parts = [build(get_type_hints(kind)[field.name], f"{path}.{field.name}") for field in fields(kind)]
         if kind is Histories:
             parts[1:] = [column.expand(len(inside["items"])) for column in parts[1:]]
         return kind(*parts)
 
     with torch.random.fork_rng(devices=[]):  # a new module draws its starting weights
-        fitted: Fitted = build(Fitted, "")
-    return fitted
+        pipeline, rater = None, build(Rater | None, "rater")
+        if ranker := build(Ranker | None, "ranker"):
+            names = [name for name in SOURCES if f"{name} score" in ranker.names]
+            pipeline = Pipeline(record.feedback, {name: build(SOURCES[name].kind, f"retrievers.{name}") for name in names}, ranker)
+    return build(Histories, "histories"), tensors["user_counts"], tensors["item_counts"], rater, pipeline
+
+
+def _tensors(part: Any, path: str) -> Iterator[tuple[str, Tensor]]:
+    if isinstance(part, np.ndarray):  # retrievers share their small arrays, which safetensors would refuse
+        yield path, torch.from_numpy(part.copy() if part.ndim == 1 else np.ascontiguousarray(part))
+    elif isinstance(part, Tensor):
+        # A column that the data lacks is one value, repeated without taking memory.
+        yield path, part[:1].clone() if part.stride() == (0,) else part.contiguous()
+    elif isinstance(part, nn.Module):
+        for name, tensor in part.state_dict().items():
+            # Trained weights are views of one vector, which safetensors would take for a mistake.
+            is_view = tensor.untyped_storage().nbytes() > tensor.nbytes
+            yield f"{path}.{name}", tensor.clone() if is_view else tensor.contiguous()
+    elif part is not None:
+        for field in fields(part):
+            yield from _tensors(getattr(part, field.name), f"{path}.{field.name}")
+
+
+def _loaded(network: nn.Module, tensors: Mapping[str, Tensor]) -> nn.Module:
+    network.load_state_dict(tensors)
+    return network.eval().requires_grad_(False)
 
 
 def _network(tensors: Mapping[str, Tensor], record: Record) -> RatingNetwork:
@@ -99,7 +99,3 @@ def on_cpu(part: Part) -> Part:
     if is_dataclass(part) and not isinstance(part, type):
         return replace(part, **{field.name: on_cpu(getattr(part, field.name)) for field in fields(part)})
     return part.cpu() if isinstance(part, Tensor | nn.Module) else part  # type: ignore[return-value]
-
-
-def _saved_names(kind: type) -> dict[str, str]:
-    return dict(zip((field.name for field in fields(kind)), SAVED_NAMES[kind].split(), strict=True))

@@ -11,9 +11,10 @@ from recsys.data.dataset import Source
 from recsys.data.splits import Index, k_folds
 from recsys.errors import RecsysError
 from recsys.evaluation.held_out import evaluate
-from recsys.evaluation.ranking import evaluate_ranking
+from recsys.evaluation.ranking import ListTest
 from recsys.metrics import RankingScores, Scores
 from recsys.reports.findings import CrossValidation, Errors
+from recsys.state.snapshot import Snapshot
 from recsys.training.experiment import Experiment
 from recsys.training.job import Job, prepare
 
@@ -62,5 +63,5 @@ def _score_fold(job: Job, rest: Index, held_out: Index) -> Scores | RankingScore
     model = experiment.finish(experiment.fit(job.config.replace(lists=job.scale is None)))
     held = job.known.take(held_out)
     if job.scale is None:
-        return RankingScores(**evaluate_ranking(model, held).model_dump())
-    return Scores(**evaluate(model, held).model_dump())
+        return RankingScores(**ListTest.of(Snapshot.of(model).with_lists(), held).evaluate()[0].model_dump())
+    return Scores(**evaluate(Snapshot.of(model), held).model_dump())

@@ -11,12 +11,13 @@ import optuna
 from recsys.config import Config
 from recsys.metrics import ENOUGH_VALIDATION
 from recsys.training.loop import default_batch_size, default_weight_decay
-from recsys.training.ranking import WEIGHT_DECAY
 
 log = logging.getLogger(__name__)
 
 WINDOW = 1 / 3  # the share of a range that the fine search covers
 MOVES = 3
+
+RANKER_DECAY = 1e-3  # about the default of the lists' ranker
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ def search_space(config: Config, examples: int, dim: int | None) -> dict[str, Ra
     Without a `dim` there are no embeddings, and the options are those of the ranker of lists.
     """
     learned = config.embeddings == "learned"
-    penalty = WEIGHT_DECAY if dim is None else default_weight_decay(examples)
+    penalty = RANKER_DECAY if dim is None else default_weight_decay(examples)
     space = {
         "learning_rate": Range(2e-3, 5e-2, "log") if config.optimizer == "adam" else Range(1e-2, 1, "log"),
         "weight_decay": Range(penalty / 10, penalty * 10, "log"),

@@ -79,7 +79,7 @@ def search_and_release(
     with open_study(url, study_name(job, strategy, folds)) as opened:
         search = searcher.run(opened, Setup.of(job, data, options))
 
-    model = conclude(job, searcher.experiment, searcher.winner(search.best))
+    model = Recommender(conclude(job, searcher.experiment, searcher.winner(search.best)))
     if out is None:
         return Tuning(model, search, None)
     return Tuning(model, search, release(model, job, out, rules, search_report(search, model.record)))

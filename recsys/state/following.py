@@ -10,7 +10,6 @@ from recsys.store.erasures import Roster
 from recsys.store.reading import Changes, Cursor
 
 
-
 class Replica:
     """One model's view of the store. Requests read `snapshot`, which a single assignment replaces."""
 
@@ -85,8 +84,8 @@ class Following:
         return replica
 
     def drop(self, replica: Replica) -> None:
-        with self._applying:
-            self.replicas = [other for other in self.replicas if other is not replica]
+        """It never waits. Call it only between calls of `add`."""
+        self.replicas = [other for other in self.replicas if other is not replica]
 
     def _with_known_erasures(self, changes: Changes) -> Changes:
         """A restore from a backup undoes erasures. Those that this worker or its models know are made again."""

@@ -1,6 +1,7 @@
 """What arrives after training, kept in SQLite or PostgreSQL."""
 
-from recsys.store.address import database_url, default_store
+from recsys.paths import default_store
+from recsys.store.address import database_url
 from recsys.store.connection import StoreError
 from recsys.store.database import RatingStore
 from recsys.store.erasures import Erasures
@@ -14,6 +15,6 @@ __all__ = [
     "RatingStore",
     "ShownList",
     "StoreError",
-    "database_url",
-    "default_store",
+    "database_url", "default_store",
+    
 ]

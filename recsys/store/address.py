@@ -1,17 +1,12 @@
 """Where a store is. No message here quotes an address, because a password may be anywhere in it."""
 
-import logging
-import os
 import re
 from contextlib import suppress
-from pathlib import Path
 from urllib.parse import unquote
 
 import sqlalchemy as sa
 
 from recsys.errors import RecsysError
-
-logger = logging.getLogger(__name__)
 
 _FORMS = "Give a SQLite file's path, or postgresql://USER:PASSWORD@HOST:PORT/DATABASE."
 _PASSWORD = r"(pass\w*|pwd)\s*="
@@ -29,24 +24,6 @@ _POSTGRESQL = re.compile(
     r"postgres(ql)?(\+\w+)?://(?P<login>[^:/@?]*(:[^@]*)?@)?(?P<hosts>[^/?]*)(?P<rest>.*)", re.IGNORECASE
 )
 _HOST = re.compile(r"(\[(?P<ipv6>[\w:.%]+)\]|(?P<name>[\w.%-]*))(:(?P<port>\d{0,5}))?")
-
-
-def default_store(run: Path) -> Path:
-    """The SQLite file beside a run folder. If the run is a link, it is beside the link, which stays put."""
-    target = run.resolve()
-    beside_target = target.with_name(f"{target.name}.ratings.db")
-    if not run.is_symlink():
-        return beside_target
-    beside_link = run.parent.resolve() / f"{run.name}.ratings.db"
-    if beside_target.exists():
-        if not beside_link.exists():
-            # A link to that store keeps it in use after the run's link is repointed.
-            with suppress(OSError):
-                beside_link.symlink_to(os.path.relpath(beside_target, beside_link.parent))
-            return beside_target
-        if not beside_link.samefile(beside_target):
-            logger.warning("The store of %s is %s, and not %s.", run, beside_link, beside_target)
-    return beside_link.resolve()
 
 
 def database_url(address: str) -> sa.URL:

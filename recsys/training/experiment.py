@@ -1,4 +1,4 @@
-"""Fitting one set of rows, any number of times, and turning the chosen fit into a recommender."""
+"""Fitting one set of rows, any number of times, and turning the chosen fit into a model."""
 
 import time
 from dataclasses import dataclass, replace
@@ -6,21 +6,23 @@ from functools import cache, cached_property, lru_cache, partial
 from importlib.metadata import version
 from typing import Protocol
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from recsys.compute import cluster
+from recsys.compute.histories import Histories
 from recsys.config import GRADIENT_OPTIONS, Config
 from recsys.data.catalogue import Catalogue
+from recsys.data.events import Events
+from recsys.errors import RecsysError
+from recsys.lists.feedback import Feedback
 from recsys.metrics import Curves, Scores
-from recsys.compute import cluster
 from recsys.rating.baseline import Baseline
-from recsys.model.fitted import Fitted
-from recsys.compute.histories import Histories
-from recsys.model.lists.candidates import INPUTS
 from recsys.rating.network import Head
 from recsys.rating.rater import Rater
 from recsys.rating.scale import Scale
-from recsys.recommender import Recommender
+from recsys.runs.model import Model
 from recsys.runs.record import ListRecord, Record
 from recsys.runs.tensors import on_cpu
 from recsys.significance import Comparison, RowScores, paired
@@ -29,7 +31,8 @@ from recsys.training.job import Job
 from recsys.training.learned import Learned
 from recsys.training.loop import EpochCallback, plan, seeded
 from recsys.training.problem import Problem
-from recsys.training.ranking import EPOCHS, ListTraining, RankerTrial
+from recsys.training.ranking import EPOCHS, ListTraining, ListTrial
+from recsys.training.sequence import EPOCHS as SEQUENCE_EPOCHS
 from recsys.training.sizes import Sizes
 from recsys.training.solved import Solved
 from recsys.training.task import RatingTask, head_of, scores
@@ -69,7 +72,7 @@ class Trial:
     by_row: RowScores | None
     """The validation score of each rating or list, to tell a difference from luck."""
     seconds: float
-    lists: RankerTrial | None = None
+    lists: ListTrial | None = None
     """Without ratings, the network is the ranker of lists."""
 
 
@@ -83,7 +86,7 @@ class Experiment:
 
     def mlp_inputs(self, config: Config) -> int:
         if self.job.scale is None:
-            return INPUTS
+            return len(self._list_training.task.names)
         embeddings = self._embeddings(config)
         with seeded(config.seed):
             return Head(embeddings.width, embeddings.scale, config).inputs
@@ -91,7 +94,8 @@ class Experiment:
     def epochs(self, config: Config) -> int:
         """The most epochs that a fit will run."""
         if self.job.scale is None:
-            return EPOCHS if config.epochs is None else config.epochs
+            usual = SEQUENCE_EPOCHS if config.embeddings == "learned" else EPOCHS
+            return usual if config.epochs is None else config.epochs
         count, ids = self.problem.rating_count, len(self.job.known.users) + len(self.job.known.items)
         epochs, _ = plan(count, config)
         if config.epochs is not None or config.optimizer == "gd" or config.embeddings == "learned":
@@ -106,8 +110,7 @@ class Experiment:
             lists = self._fit_ranker(config, on_epoch)
             error = None if lists.validation is None else 1 - lists.validation.ndcg_at_10
             seconds = time.perf_counter() - began
-            ranker = lists.ranker or nn.Identity()
-            return Trial(config, sizes, ranker, lists.curves, None, None, error, lists.by_row, seconds, lists)
+            return Trial(config, sizes, lists.pipeline.ranker, lists.curves, None, None, error, lists.by_row, seconds, lists)
         with seeded(config.seed):
             planned = config.replace(epochs=self.epochs(config))
             network, curves, task = self._embeddings(config).fit(planned, on_epoch)
@@ -123,16 +126,21 @@ class Experiment:
         defaults = self._default_trial.by_row
         return paired(trial.by_row, defaults) if trial.by_row and defaults else None
 
-    def finish(self, trial: Trial) -> Recommender:
+    def finish(self, trial: Trial) -> Model:
         """With `refit`, the validation rows are fitted too. Only the first process gets all of the users."""
         began, job, problem, config = time.perf_counter(), self.job, self.problem, trial.config
         fitted_events = torch.ones_like(problem.training) if config.refit else problem.training
-        fitted = Fitted(self._histories, *self._counts(fitted_events), rater=None)
+        erasures = job.stored.erasures
         record = Record(
             source=job.dataset.name,
             counts=job.counts,
             scale=job.scale,
             unrated=job.reading.unrated,
+            feedback=self._feedback,
+            test_rows=job.test_rows,
+            cursor=job.stored.cursor,
+            erasure_key="" if erasures is None else erasures.key,
+            erasures={} if erasures is None else erasures.by_digest,
             options=config.options(),
             dim=trial.sizes.dim,
             hidden=config.hidden,
@@ -143,11 +151,14 @@ class Experiment:
             validation=trial.validation,
             validation_baseline=None,
             fit_seconds=trial.seconds,
+            trained_at=time.time(),
             libraries=_library_versions(),
         )
+        counts = (count.cpu() for count in self._counts(fitted_events))
+        model = Model(record, job.known.users, self._catalogue, self._histories, *counts, None, None, job.test)
         if job.scale is not None:
             head = head_of(trial.network)
-            fitted = replace(fitted, rater=self._rater(trial, fitted_events))
+            model = replace(model, rater=on_cpu(self._rater(trial, fitted_events)))
             record.sweeps = self._embeddings(config).sweeps
             record.blend, record.mood_blend = head.blend, head.mood_blend
             record.validation_baseline = self._baseline_scores()
@@ -155,12 +166,21 @@ class Experiment:
             self._made.cache_clear()  # the lists need the solver's memory
         if config.lists:
             lists = trial.lists or self._fit_ranker(config, None)
-            record.lists = ListRecord(curves=lists.curves, validation=lists.validation)
-            fitted = replace(fitted, lists=None if cluster.rank() else self._list_training.finish(lists))
+            record.lists = ListRecord(curves=lists.curves, features=lists.pipeline.ranker.names, validation=lists.validation)
+            if job.test_rows == "fitted" and job.test is not None:
+                model = self._with_events(model, job.test)
+            if not cluster.rank():
+                finish = partial(self._list_training.finish, lists, config, model.histories, model.catalogue)
+                model = replace(model, pipeline=cluster.alone(finish))
         record.fit_seconds += time.perf_counter() - began
-        return Recommender(
-            on_cpu(fitted), record, job.known.users, Catalogue.of(job.known.items, job.dataset.items)
-        )
+        return model
+
+    def _with_events(self, model: Model, more: Events) -> Model:
+        """A model without ratings is served knowing all of its data."""
+        events = Events.joined([model.events(), more if self.job.config.time else replace(more, times=None)])
+        catalogue = Catalogue.of(events.items, self.job.dataset.items)
+        histories = model.feedback.histories(events, np.arange(len(events.items)))
+        return replace(model, users=events.users, catalogue=catalogue).with_histories(histories)
 
     def _by_row(self, squared_errors: Tensor) -> RowScores | None:
         problem = self.problem
@@ -177,18 +197,34 @@ class Experiment:
             rater = self._embeddings(config).rater(trial.network, trial.history, config, baseline)
         return replace(rater, baseline=Baseline(problem.gathered(baseline.users), baseline.items))
 
-    def _fit_ranker(self, config: Config, on_epoch: EpochCallback | None) -> RankerTrial:
-        """The first process trains it alone."""
-        training = self._list_training
-        return cluster.from_first(lambda: training.fit(config, on_epoch))
+    def _fit_ranker(self, config: Config, on_epoch: EpochCallback | None) -> ListTrial:
+        """The first process trains it alone, and tells the others only how it went."""
+        feedback = self._feedback  # every process takes part in gathering the histories
+        if self.job.scale is None and config.embeddings == "learned" and not feedback.ordered:
+            raise RecsysError(
+                "--embeddings learned does not apply: without ratings it trains a sequence network, which needs times"
+            )
+        mine: list[ListTrial] = []
+
+        def work() -> ListTrial:
+            mine.append(self._list_training.fit(config, on_epoch))
+            return replace(mine[0], pipeline=replace(mine[0].pipeline, retrievers={}))
+
+        told = cluster.from_first(work)
+        return mine[0] if mine else told
 
     @cached_property
     def _list_training(self) -> ListTraining:
-        validation = self.problem.gathered(~self.problem.training)
-        features = self.problem.item_features[:-1]  # without the row for unknown items
-        return ListTraining(
-            self._histories, validation.cpu(), features.cpu(), self.job.scale, self.job.config.seed
-        )
+        return ListTraining(self._histories, self._feedback, self._catalogue, self.job.config, self.job.scale is not None)
+
+    @cached_property
+    def _feedback(self) -> Feedback:
+        job, histories = self.job, self._histories
+        return cluster.from_first(lambda: Feedback.of(histories, job.scale, job.kinds, job.repeats))
+
+    @cached_property
+    def _catalogue(self) -> Catalogue:
+        return Catalogue.of(self.job.known.items, self.job.dataset.items)
 
     @cached_property
     def _histories(self) -> Histories:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from recsys.rating import mood
 from recsys.compute.histories import Histories
 from recsys.compute.rows import locate
+from recsys.rating import mood
 from recsys.rating.scale import Scale
 from recsys.training.problem import Problem
 
@@ -82,4 +82,4 @@ def _fold(problem: Problem, held: Tensor, generator: torch.Generator) -> Fold:
     starts, before = locate(histories.starts, users[replayed], lengths.masked_fill(strangers, 0)[replayed])
     earlier = histories.gather(starts, before)
     at_the_same_time = earlier.times == moments[replayed][earlier.owners()]
-    return Fold(rest, events[~replayed], events[replayed], earlier.where(rest[before] & ~at_the_same_time))
+    return Fold(rest, events[~replayed], events[replayed], earlier.where((rest & problem.distinct)[before] & ~at_the_same_time))

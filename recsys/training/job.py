@@ -2,25 +2,30 @@
 
 import logging
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import torch
 from numpy.typing import NDArray
 
+from recsys.compute import cluster
+from recsys.compute.histories import Histories, pair_keys
+from recsys.compute.rows import history_order
 from recsys.config import Config
 from recsys.data.dataset import Dataset, Source, load_dataset
 from recsys.data.events import Events
+from recsys.data.kinds import Kinds
 from recsys.data.options import ReadOptions
 from recsys.data.splits import Index, Mask, Split, split, time_boundary
 from recsys.data.times import Seconds
 from recsys.errors import RecsysError
 from recsys.evaluation.held_out import unseen
-from recsys.compute import cluster
-from recsys.compute.rows import history_order
+from recsys.lists.feedback import LEAST_SHARE, Feedback
 from recsys.rating.scale import Scale
-from recsys.runs.record import Counts
+from recsys.runs.record import Counts, TestRows
 from recsys.training import shares
 from recsys.training.options import ConfigSource, Options
 from recsys.training.stored import Stored
@@ -28,6 +33,12 @@ from recsys.training.stored import Stored
 log = logging.getLogger(__name__)
 
 MOST_EVENTS = 2**31 - 1  # positions among them are 32-bit
+_REPEATS = {
+    (True, True): "people come back to items, so lists may hold what the user has had",
+    (False, True): "people seldom come back to an item, so lists hold nothing that the user has had",
+    (True, False): "lists may hold what the user has had",
+    (False, False): "lists hold nothing that the user has had",
+}
 
 
 @dataclass(frozen=True)
@@ -48,13 +59,18 @@ class Job:
     validation: Index
     own_users: range
     """The rows of the user table whose events this process holds."""
+    kinds: Kinds
+    repeats: bool
+    stored: Stored
+    """For its erasures and its cursor. Its events are among the others."""
     test: Events | None = None
+    test_rows: TestRows = "held_out"
     whole: "Job | None" = None
     """With `fit_test`, the job that follows this one: the test rows are among its known ones."""
 
     def with_rows(self, known: Events, train: Index, validation: Index) -> "Job":
         """The same job on some of its non-test rows, in the same order, as for a fold."""
-        return replace(self, known=known, train=train, validation=validation)
+        return replace(self, known=known, train=train, validation=validation, test=None, test_rows="held_out")
 
 
 def prepare(
@@ -65,7 +81,7 @@ def prepare(
     config, reading = options.config, options.reading
     dataset = shares.read(data, options)
     pa.default_memory_pool().release_unused()  # the text of a large file, before training needs the room
-    if config.split != "random" and dataset.unread_times:
+    if config.split not in (None, "random") and dataset.unread_times:
         raise RecsysError(dataset.unread_times)
 
     stored = _stored(store).checked(dataset.events, reading)
@@ -77,44 +93,79 @@ def prepare(
     counts.events = cluster.count(len(events))
     shares.check_enough(events)
 
-    parts = _split(events, config, config.test_fraction)
+    kinds = cluster.decided(events.kinds, lambda each: Kinds.of(_joined(each), reading.goal, reading.negative))
+    repeats = _come_back(events, kinds) if config.repeats is None else config.repeats
+    config = config.replace(split=config.split or _usual_split(events, config))
+    options = replace(options, config=config)
+    log.info("  repeats: %s", _REPEATS[repeats, config.repeats is None])
+    make_job = partial(_job, options, dataset, counts, kinds, repeats, replace(stored, events=None, items=[]))
+
+    parts = _split(events, config, config.test_fraction, repeats)
     if options.test is None:
         test = events.take(parts.test).compact()
     else:
         given = stored.without_erased(load_dataset(options.test, reading).events)
         fitted = events.take(events.pairs_in(given)).compact()
-        unfitted = cluster.decided(fitted, lambda each: unseen(given, Events.joined(each), options.drop_seen))
+        unfitted = cluster.decided(fitted, lambda each: unseen(given, Events.joined(each), repeats, options.drop_seen))
         test = shares.own(unfitted)
 
-    job = _job(options, dataset, counts, events, ~parts.test, parts.validation)
+    job = make_job(events, ~parts.test, parts.validation)
     if not cluster.count(len(test)):
         return job
     if job.scale is None and counts.ratings and not config.fit_test:
         log.warning("Every rating is in the test rows, so the model has none; --fit-test takes them in")
-    if config.fit_test:
+    test_rows: TestRows = "held_out" if options.test is None else "separate"
+    if job.scale is None and not counts.ratings and (config.fit_test or options.test is None):
+        test_rows = "fitted"  # lists take in more events without a second training
+    elif config.fit_test:
         log.info("A second fit will follow the first, to take in the test rows")
-        events = events if options.test is None else events.overlaid(test)
-        parts = _split(events, config, 0)
-        job = replace(job, whole=_job(options, dataset, counts, events, ~parts.test, parts.validation))
+        events = events if options.test is None else Events.joined([events, test]).with_latest_ratings()
+        parts = _split(events, config, 0, repeats)
+        job = replace(job, whole=make_job(events, ~parts.test, parts.validation))
     all_tests = Events.joined(cluster.collected(test))
-    return replace(job, test=None if cluster.rank() else all_tests)
+    return replace(job, test=None if cluster.rank() else all_tests, test_rows=test_rows)
 
 
 def _stored(store: str | Stored | None) -> Stored:
     if store is None:
         return Stored()
-    return store if isinstance(store, Stored) else Stored.read(store)
+    return store if isinstance(store, Stored) else Stored.read(str(store))
 
 
-def _split(events: Events, config: Config, test_fraction: float) -> Split:
+def _joined(kinds: "list[pd.Categorical | None]") -> "pd.Categorical | None":
+    return pd.api.types.union_categoricals(given) if (given := [each for each in kinds if each is not None]) else None
+
+
+def _come_back(events: Events, kinds: Kinds) -> bool:
+    """Whether people meet the same items again. To rate one again is not that, nor is a second line of one order."""
+    again = events.take(events.repeated())
+    met = Feedback(kinds=kinds).encounters(Histories.whole(Feedback(kinds=kinds).columns(again, again.item_rows)))
+    again = again.take(met & ~again.rated)
+    occasions = np.arange(len(again)) if again.sessions is None else again.sessions
+    if again.times is not None:
+        occasions = np.where(np.isnan(again.times), occasions, again.times)
+    pairs = again.user_rows, again.item_rows
+    returns = len(pd.unique(pair_keys(*pairs, occasions))) - len(pd.unique(pair_keys(*pairs)))
+    return cluster.count(returns) > LEAST_SHARE * cluster.count(len(events))
+
+
+def _usual_split(events: Events, config: Config) -> str:
+    """Lists from ordered events are of what comes next, so they are tested on that."""
+    times = np.zeros(0) if events.times is None or not config.time else events.times[np.isfinite(events.times)]
+    varied = len(times) if len(times) and times.min() < times.max() else 0
+    ordered = cluster.count(varied) > cluster.count(len(events)) / 2
+    return "user" if ordered and not cluster.count(int(events.rated.sum())) else "random"
+
+
+def _split(events: Events, config: Config, test_fraction: float, repeats: bool) -> Split:
     def boundary(times: Seconds, fraction: float) -> float:
         return cluster.decided(times, lambda each: time_boundary(np.concatenate(each), fraction))
 
-    return split(events, config.split, config.validation_fraction, test_fraction, config.split_seed, boundary)
+    return split(events, config.split or "random", config.validation_fraction, test_fraction, config.split_seed, boundary, repeats)
 
 
 def _job(
-    options: Options, dataset: Dataset, counts: Counts, events: Events, keep: Mask, validating: Mask
+    options: Options, dataset: Dataset, counts: Counts, kinds: Kinds, repeats: bool, stored: Stored, events: Events, keep: Mask, validating: Mask
 ) -> Job:
     if (count := cluster.count(int(keep.sum()))) > MOST_EVENTS:
         raise RecsysError(f"a model holds at most {MOST_EVENTS:,} events, and there are {count:,}")
@@ -128,7 +179,7 @@ def _job(
     scale = cluster.decided(known.ratings, lambda each: _scale(np.concatenate(each), options))
     return Job(
         options.config, options.reading, options.paths(), replace(dataset, events=known), counts, scale,
-        known, np.flatnonzero(~validating[order]), np.flatnonzero(validating[order]), own_users,
+        known, np.flatnonzero(~validating[order]), np.flatnonzero(validating[order]), own_users, kinds, repeats, stored,
     )  # fmt: skip
 
 

@@ -6,10 +6,10 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
+from recsys.compute.histories import Histories
 from recsys.config import Config
 from recsys.metrics import Curves
 from recsys.rating.baseline import Baseline
-from recsys.compute.histories import Histories
 from recsys.rating.learned import LearnedEmbedding, LearnedNetwork, bias_residuals
 from recsys.rating.network import Head, RatingNetwork
 from recsys.rating.rater import Rater

@@ -15,7 +15,7 @@ from recsys.lists.popularity import WINDOW
 
 Likeness = Callable[[Array, Array], Array]
 HIDDEN_SHARE = 0.12  # of the events
-AHEAD, AHEAD_FADE = 3, 0.7  # where users are few, the next few baskets are all targets, the nearest most of all
+LEAST_SCORED = 200  # validation queries, if that is no more than a third of all
 VISIT_SHARE = 0.2  # of the queries give a part of an order or a visit, as a cart does, and ask for more of it
 NEWCOMER_SHARE, NEWCOMER_EVENTS = 0.15, 5  # further queries give only a few items, of one taste
 BY_AUDIENCE, BY_FEATURES = 2.0, 5.0  # how strongly those items resemble the target. More costs accuracy
@@ -24,20 +24,20 @@ QUERIES_PER_PASS = 128
 
 
 class Asked(NamedTuple):
-    """Some queries. Target `n` belongs to query `owners[n]`, and is as right as `weights[n]`."""
+    """Some queries. Target `n` belongs to query `owners[n]`. A query has each target once."""
 
     histories: Histories
     moments: Array
     current: Array
     owners: Array
     targets: Array
-    weights: Array
+    users: Array
 
     def rightness(self, items: Array) -> Array:
-        """How right each of the items [queries, candidates] is as an answer."""
+        """How right each of the items [queries, candidates] is as an answer. A basket counts by the root of its size."""
         right = np.zeros(items.shape, np.float32)
         targets, places = np.nonzero(items[self.owners] == self.targets[:, None])
-        np.maximum.at(right, (self.owners[targets], places), self.weights[targets])
+        right[self.owners[targets], places] = np.bincount(self.owners)[self.owners[targets]] ** -0.5
         return right
 
 
@@ -75,12 +75,14 @@ class HiddenEvents:
         asked, baskets = histories.gather(starts, torch.from_numpy(events)), is_first.cumsum() - 1
 
         targets = feedback.targets(asked) & hidden[events]
-        if not feedback.repeats:
+        bounds = np.append(np.flatnonzero(is_first), len(events))
+        if feedback.repeats:
+            targets = Histories(torch.from_numpy(bounds).int(), *asked.columns).firsts(targets)
+        else:
             targets &= asked.firsts(np.ones(len(events), bool))
         askable = random.permutation(np.unique(baskets[targets]))
-        scored = askable[: min(most_scored, int(validation_share * len(askable)))]
-        taught = askable[~np.isin(askable, scored)][:most]
-        bounds = np.append(np.flatnonzero(is_first), len(events))
+        scored = askable[: int(np.clip(validation_share * len(askable), min(LEAST_SCORED, len(askable) // 3), most_scored))]
+        taught = askable[len(scored) :][:most]
         return cls(asked, feedback, hidden, targets, bounds, taught, scored)
 
     def passes(self, baskets: Array, random: np.random.Generator | None = None) -> Iterator[Asked]:
@@ -91,6 +93,11 @@ class HiddenEvents:
         for first in range(0, len(baskets), size):
             yield self._asked(baskets[first : first + size], random)
 
+    def stranger(self) -> Asked:
+        """One query with no history and no target."""
+        none, one = np.zeros(0, np.int64), np.zeros(1, np.int64)
+        return Asked(Histories.whole([column[:0].numpy() for column in self.histories.columns]), one * np.nan, one, none, none, one)
+
     def _asked(self, baskets: Array, random: np.random.Generator | None) -> Asked:
         starts, firsts, ends = self.histories.starts.numpy(), self.baskets[baskets], self.baskets[baskets + 1]
         users, current = starts.searchsorted(firsts, "right") - 1, np.zeros(len(baskets), np.int64)
@@ -100,29 +107,16 @@ class HiddenEvents:
             visits = self._visit_starts
             current = np.where(cuts < 0, 0, cuts - visits[visits.searchsorted(firsts, "right") - 1])
             firsts = np.maximum(firsts, cuts)
-        if random and self._looks_ahead:
-            ends = np.minimum(self.baskets.take(baskets + AHEAD, mode="clip"), starts[users + 1])
         owners = np.arange(len(users)).repeat(ends - firsts)
-        events = np.arange(len(owners)) - owners.searchsorted(owners) + firsts[owners]
-        of_baskets = self.baskets.searchsorted(events, "right") - 1
-        right = self.targets[events] & (np.isin(of_baskets, self.validation) == (random is None))
-        owners, events, steps = owners[right], events[right], (of_baskets - baskets[owners])[right]
-        sizes = np.bincount(owners[steps == 0], minlength=len(users)).clip(min=1)  # a basket counts by its root
-        weights = AHEAD_FADE**steps / np.sqrt(sizes[owners])
+        events = firsts[owners] + np.arange(len(owners)) - owners.searchsorted(owners)
+        right = self.targets[events]
         before = self.histories.take(users, firsts - starts[users])
-        return Asked(before, moments, current, owners, self.histories.items.numpy()[events], weights)
+        return Asked(before, moments, current, owners[right], self.histories.items.numpy()[events][right], users)
 
     @cached_property
     def _visit_starts(self) -> Array:
         is_start = self.feedback.visit_starts(self.histories)[self.baskets[:-1]]
         return self.baskets[:-1][is_start | (not self.feedback.ordered)]
-
-    @cached_property
-    def _looks_ahead(self) -> bool:
-        return self.feedback.has_clock and len(self.histories) < LOOK_USERS and len(self.baskets) > 0.2 * len(self.targets)
-
-
-LOOK_USERS = 5000
 
 
 def as_newcomers(asked: Asked, feedback: Feedback, likeness: Likeness, random: np.random.Generator) -> Asked:
@@ -140,7 +134,7 @@ def as_newcomers(asked: Asked, feedback: Feedback, likeness: Likeness, random: n
     kept = np.zeros(len(order), bool)
     kept[order] = places < random.integers(NEWCOMER_EVENTS + 1, size=len(queries))[owners]
     each = np.arange(len(queries))
-    return Asked(histories.where(kept), asked.moments[queries], 0 * each, each, targets, np.ones(len(each)))
+    return Asked(histories.where(kept), asked.moments[queries], 0 * each, each, targets, asked.users[queries])
 
 
 def _changes(values: Array) -> Array:

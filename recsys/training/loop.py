@@ -9,10 +9,10 @@ from typing import Protocol, TypeVar
 import torch
 from torch import Tensor, nn
 
+from recsys.compute import cluster
 from recsys.config import Config
 from recsys.errors import DivergedError
 from recsys.metrics import Curves, Epoch
-from recsys.compute import cluster
 from recsys.training.optimizer import Optimizer, flatten
 
 Network = TypeVar("Network", bound=nn.Module, contravariant=True)

@@ -86,7 +86,7 @@ def _positive(options: Mapping[str, Any]) -> dict[str, Any]:
     """`no_time=True` as `time=False`, and so on for each switch."""
     fields = Config.model_fields | ReadOptions.model_fields
     options = dict(options)
-    for name in (name for name, field in fields.items() if field.annotation is bool):
+    for name in (name for name, field in fields.items() if field.annotation in (bool, bool | None)):
         if f"no_{name}" in options:
             value = not options.pop(f"no_{name}")
             if options.setdefault(name, value) != value:

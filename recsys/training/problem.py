@@ -1,21 +1,21 @@
 """A job's non-test rows as tensors. From here on there are no ids."""
 
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
+from recsys.compute import cluster
+from recsys.compute.histories import Histories
+from recsys.compute.rows import Rows, row_starts
 from recsys.data.ids import Vocabulary
 from recsys.data.side import SideTable
 from recsys.errors import RecsysError
 from recsys.limits import free_memory, usable_cores
-from recsys.compute import cluster
+from recsys.lists.feedback import Feedback
 from recsys.rating.baseline import Baseline
-from recsys.compute.histories import Histories
-from recsys.compute.rows import Rows, row_starts
 from recsys.rating.solver.matrix import Matrices, SortedEvents
 from recsys.training.job import Job
 
@@ -26,17 +26,20 @@ class Problem:
     """Every tensor with one value for each event follows the order of `histories`: by user, oldest first.
 
     There is a history for each row of the user table that this process holds, and `users` count from the
-    first of those. `targets` are standardised ratings, and NaN where `rated` is false. `training` is a mask,
+    first of those. `targets` are standardised ratings, and NaN where `rated` is false. `distinct` masks one event of each pair. `training` is a mask,
     and `validation` lists the other events. `size` and `rating_count` count over all processes.
     `free_memory` is what the device had before any fit.
     """
 
     def __init__(self, job: Job) -> None:
-        known, device = job.known, _device(job.config.device)
+        known, device = job.known, find_device(job.config.device)
         torch.set_num_threads(min(torch.get_num_threads(), usable_cores()))
         self.scale, self.own_users, self.device = job.scale, job.own_users, device
         self.free_memory = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else free_memory()
-        self.histories = _histories(job, device)
+        on_cpu = _histories(job)
+        self.histories = Histories(*(column.to(device) for column in (on_cpu.starts, *on_cpu.columns)))
+        distinct = on_cpu.one_for_each_pair(Feedback(kinds=job.kinds).encounters(on_cpu)) if job.scale else np.zeros(0, bool)
+        self.distinct = torch.from_numpy(distinct).to(device)
         self.users, self.items = self.histories.owners(), self.histories.items
         ratings = self.histories.ratings
         self.rated = ~ratings.isnan()
@@ -59,7 +62,7 @@ class Problem:
 
     def matrices(self, keep: Tensor) -> Matrices:
         """The events under a mask, and the rated ones among them."""
-        seen, all_rated = self.sorted.where(keep), self.rating_count == self.size
+        seen, all_rated = self.sorted.where(keep & self.distinct), self.rating_count == self.size
         return Matrices(seen, seen if all_rated else self.sorted.where(keep & self.rated))
 
     @cached_property
@@ -86,26 +89,15 @@ class Problem:
         return Histories(row_starts(lengths), *columns)
 
 
-def _histories(job: Job, device: torch.device) -> Histories:
-    """On the CPU, they share the memory of `job.known`."""
+def _histories(job: Job) -> Histories:
+    """They share the memory of `job.known`."""
     known, own = job.known, job.own_users
-
-    def column(values: NDArray[Any] | None, missing: Tensor) -> Tensor:
-        if values is None:
-            return missing.to(device).expand(len(known))  # takes no memory
-        return torch.from_numpy(values).to(device)
-
+    columns = Feedback(kinds=job.kinds).columns(known if job.config.time else replace(known, times=None), known.item_rows)
     lengths = torch.from_numpy(known.user_rows).bincount(minlength=own.stop)[own.start :]
-    return Histories(
-        starts=row_starts(lengths).to(device),
-        items=torch.from_numpy(known.item_rows).to(device),
-        ratings=torch.from_numpy(known.ratings).to(device),
-        times=column(known.times if job.config.time else None, torch.tensor(torch.nan, dtype=torch.float64)),
-        weights=column(known.weights, torch.tensor(1.0)),
-    )
+    return Histories(row_starts(lengths), *map(torch.from_numpy, columns))
 
 
-def _device(name: str) -> torch.device:
+def find_device(name: str) -> torch.device:
     device = torch.device(name)
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise RecsysError(f"there is no device {name}: torch sees {torch.cuda.device_count()} GPUs")

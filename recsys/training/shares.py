@@ -10,13 +10,13 @@ import numpy as np
 import pyarrow as pa
 from pandas.util import hash_array
 
+from recsys.compute import cluster
 from recsys.data.dataset import Dataset, Source, load_dataset
 from recsys.data.events import Events
 from recsys.data.ids import Vocabulary
 from recsys.data.side import SideTable
 from recsys.data.splits import Mask
 from recsys.errors import RecsysError
-from recsys.compute import cluster
 from recsys.training.options import Options
 
 log = logging.getLogger(__name__)

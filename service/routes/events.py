@@ -6,7 +6,10 @@ from typing import Annotated, Any
 import pandas as pd
 from fastapi import APIRouter, Query
 
+from recsys.answers import users
+from recsys.answers.requests import UserItemEvent, UserItemRating, as_events
 from recsys.data.events import Events
+from recsys.state.snapshot import Snapshot
 
 from .. import threads
 from ..errors import ErrorBody, blame
@@ -14,8 +17,6 @@ from ..request_schemas import (
     DeleteQuery,
     EventsRequest,
     RatingsRequest,
-    UserItemEvent,
-    UserItemRating,
     UserQuery,
 )
 from ..response_schemas import Deleted, Stored, UserEvents
@@ -32,40 +33,35 @@ def add_routes(router: APIRouter, worker: Worker) -> None:
     async def store_ratings(request: RatingsRequest) -> Stored:
         """Stores all of the ratings or none, durably, before it answers. Each replaces its pair's last."""
         with blame("body", "ratings"):
-            ratings = [rated.rating for rated in request.ratings]
-            worker.served.model.check_ratings(ratings)
-            return await store(request.ratings, ratings=ratings)
+            return await store(request.ratings)
 
     @router.post("/v1/events", tags=["Events"], responses=WRITES)
     async def store_events(request: EventsRequest) -> Stored:
-        """The same for clicks, plays or purchases. Such an event never replaces a rating."""
+        """The same for views, plays or purchases. Every one is kept, and none replaces a rating."""
         with blame("body", "events"):
-            return await store(request.events, weights=[event.weight for event in request.events])
+            return await store(request.events)
 
-    async def store(given: Sequence[UserItemRating | UserItemEvent], **values: list[float]) -> Stored:
-        served = worker.served
+    async def store(given: Sequence[UserItemRating | UserItemEvent]) -> Stored:
+        snapshot = worker.served.snapshot
 
-        def prepare() -> tuple[Events, Stored]:
-            users, items = [event.user_id for event in given], [event.item_id for event in given]
-            events = Events.from_ids(users, items, times=[event.time for event in given], **values)
-            pairs = len(set(zip(users, items, strict=True)))
-            return events, Stored(model=served.version, accepted=pairs, unknown_items=served.unknown(items))
+        def prepare() -> tuple[Events, list[str]]:
+            events = as_events(given)
+            snapshot.check_ratings(events.ratings)
+            return events, users.unknown_items(snapshot, [event.item_id for event in given])
 
-        events, answer = await threads.for_size(len(given))(prepare)
+        events, unknown = await threads.for_size(len(given))(prepare)
         await worker.follower.put_events(events)
-        return answer
+        return Stored(model=snapshot.model.version, accepted=len(events.with_latest_ratings()), unknown_items=unknown)
 
     @router.get("/v1/ratings", tags=["Events"])
     async def list_ratings(request: Annotated[UserQuery, Query()]) -> UserEvents:
         """A user's stored ratings and events."""
-        served = worker.served
-        return await threads.quick(_listed, served.version, served.model.stored, request.user_id)
+        return await threads.quick(_listed, worker.served.snapshot, request.user_id, True)
 
     @router.get("/v1/history", tags=["Events"])
     async def history(request: Annotated[UserQuery, Query()]) -> UserEvents:
-        """All of a user's events: those of the training data, overlaid by the stored ones."""
-        served = worker.served
-        return await threads.quick(_listed, served.version, served.model.history, request.user_id)
+        """All of a user's events: those of the training data and the stored ones."""
+        return await threads.quick(_listed, worker.served.snapshot, request.user_id, False)
 
     @router.delete("/v1/ratings", tags=["Events"], responses=WRITES)
     async def delete_ratings(request: Annotated[DeleteQuery, Query()]) -> Deleted:
@@ -80,11 +76,11 @@ def add_routes(router: APIRouter, worker: Worker) -> None:
         return Deleted(model=worker.served.version, deleted=deleted)
 
 
-def _listed(version: str, events_of: Callable[[str], pd.DataFrame], user_id: str) -> UserEvents:
-    events = events_of(user_id)
+def _listed(snapshot: Snapshot, user_id: str, only_stored: bool) -> UserEvents:
+    events = users.history(snapshot, user_id, only_stored=only_stored)
     rated = events["rating"].notna()
     return UserEvents(
-        model=version,
+        model=snapshot.model.version,
         user_id=user_id,
         ratings=records(events[rated].sort_values(["rating", "item_id"], ascending=[False, True])),
         events=records(events[~rated].sort_values(["time", "item_id"], ascending=[False, True])),

@@ -3,17 +3,22 @@
 from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
+from recsys.state.lists import cached
+from recsys.state.snapshot import Snapshot
+
 from .. import metrics, threads
 from ..response_schemas import Health, ModelDescription, Readiness, Status, UnusableEvents
 from ..served import ServedModel
 from ..worker import Worker
+
+LISTED_TAGS = 50
 
 
 def add_routes(router: APIRouter, worker: Worker) -> None:
     @router.get("/v1/model", tags=["Operate"])
     async def describe_model() -> ModelDescription:
         """The model that is being served."""
-        return await threads.quick(_describe, worker.served)
+        return await threads.quick(_describe, worker.served.snapshot)
 
     text = {"content": {"text/plain": {"schema": {"type": "string"}}}}
 
@@ -45,14 +50,17 @@ def add_health_routes(router: APIRouter, worker: Worker) -> None:
         )
 
 
-def _describe(served: ServedModel) -> ModelDescription:
-    model = served.model
+def _describe(snapshot: Snapshot) -> ModelDescription:
+    model, catalogue = snapshot.model, snapshot.catalogue
     promised = {
-        "model": served.version,
-        "scale": model.scale,
-        "folds_in": model.folds_in,
-        "has_ratings": model.scale is not None,
-        "has_titles": model.catalogue.has_titles,
-        "tags": served.commonest_tags,
+        "model": model.version,
+        "scale": model.record.scale,
+        "folds_in": model.rater is not None and model.rater.fold_in is not None,
+        "has_ratings": model.rater is not None,
+        "has_titles": catalogue.has_titles,
+        "has_baskets": model.feedback.baskets,
+        "repeats": model.feedback.repeats,
+        "fields": catalogue.fields,
+        "tags": cached(snapshot.lists.by_items, "tags", lambda: catalogue.commonest_tags(LISTED_TAGS)),
     }
-    return ModelDescription.model_validate(model.describe() | promised, from_attributes=True)
+    return ModelDescription.model_validate(model.record.public() | promised, from_attributes=True)

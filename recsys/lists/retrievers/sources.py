@@ -25,9 +25,7 @@ LOW_RATING = 0.4  # the strength of the worst rating: to have had an item at all
 # The head is the most popular items, which are scored densely. Without an order, who had what is all there
 # is to know, so larger sizes pay, as long as the catalogue is small.
 HEAD, RANK, FINE_HEAD, FINE_RANK, FINE_UP_TO = 2000, 64, 3000, 128, 50_000
-SEQUEL_RANK = 32
-X = set()
-B = [16, 0, 0]
+BROAD_RANK, SEQUEL_RANK = 16, 32
 
 
 class Source(NamedTuple):
@@ -45,7 +43,6 @@ SOURCES = {
     "ease": Source(Ease, 25, {"score": 2.0}),
     "audiences": Source(Factors, 15, {"score": 2.0}),
     "broad": Source(Factors, 0, {"score": 0.5}),
-    "mid": Source(Factors, 0, {}),
     "sequels": Source(Factors, 0, {"score": 0.5}),
     "words": Source(Words, 20, {"score": 1.5}),
     "features": Source(Factors, 10, {"score": 1.0, "agreement": 4.0}),
@@ -88,10 +85,8 @@ def fit_retrievers(histories: Histories, feedback: Feedback, described: Descript
 
     found["neighbours"] = neighbours = Neighbours.fit(met if feedback.ordered else distinct, items, feedback.ordered)
     found["ease"] = Ease.fit(by_user, head, items)
-    found["audiences"] = Factors.of_audiences(by_user, head, items, FINE_RANK if fine else RANK)
-    found["broad"] = Factors(found["audiences"].vectors[:, :B[0]].copy(), head[:B[2]])
-    if B[1]:
-        found["mid"] = Factors(found["audiences"].vectors[:, :B[1]].copy(), head[:0])
+    found["audiences"] = factors = Factors.of_audiences(by_user, head, items, FINE_RANK if fine else RANK)
+    found["broad"] = Factors(factors.vectors[:, :BROAD_RANK].copy(), head[:0])  # gains up to 4% on films
     if feedback.ordered:
         found["sequels"] = Factors.of_neighbours(neighbours, audiences, SEQUEL_RANK)
     if words := Words.fit(described.texts, order):
@@ -99,8 +94,12 @@ def fit_retrievers(histories: Histories, feedback: Feedback, described: Descript
     for name, table in (("features", described.features), ("vectors", described.vectors)):
         if table.shape[1]:
             found[name] = Factors.of_descriptions(table, head)
-    found["popular"] = Popular(order, np.log1p(10*distinct.items.bincount((1 / distinct.lengths)[distinct.owners()], items+1).numpy() if "casual" in X else audiences).astype(np.float32), _stages(distinct, audiences))
-    return found
+    found["popular"] = Popular(order, np.log1p(audiences).astype(np.float32), _stages(distinct, audiences))
+    return in_turn(found)
+
+
+def in_turn(retrievers: dict[str, Retriever]) -> dict[str, Retriever]:
+    return {name: retrievers[name] for name in SOURCES if name in retrievers}
 
 
 def with_descriptions(

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from recsys.rating.baseline import Baseline
 from recsys.compute.rows import Rows
+from recsys.rating.baseline import Baseline
 from recsys.rating.solver.algebra import Axes, in_blocks, row_dots, shared_axes, singular_vectors
 from recsys.rating.solver.matrix import Matrix
 from recsys.rating.solver.posterior import Equations, FixedSide, Posterior, Solved, trust_of

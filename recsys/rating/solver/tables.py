@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from recsys.rating.layout import Layout
 from recsys.compute.rows import Rows
+from recsys.rating.layout import Layout
 from recsys.rating.scale import Scale, nearest_levels
 from recsys.rating.solver.algebra import shared_axes
 from recsys.rating.solver.extras import Factors, item_fallback, user_fallback
