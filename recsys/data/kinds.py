@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from typing import Any
+from unicodedata import normalize
 
 import pandas as pd
 import pyarrow as pa
@@ -20,7 +21,7 @@ _NEGATIVE = re.compile(
 
 def canonical_kind(kind: object) -> str:
     """The one spelling of a kind: `Add to cart`, `addToCart` and `ADD_TO_CART` are all `add_to_cart`."""
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", "" if kind is None else str(kind).strip())
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", "" if kind is None else normalize("NFKC", str(kind)).strip())
     return re.sub(r"(?<=\w)[\s_-]+(?=\w)", "_", words).casefold()
 
 
@@ -29,7 +30,7 @@ def as_kinds(values: Any) -> "pd.Categorical":
     column = values.to_pandas() if isinstance(values, pa.Array | pa.ChunkedArray) else pd.Series(values)
     codes, distinct = pd.factorize(column)  # a missing value has the code -1
     kinds = pd.Categorical(pd.Series([*map(canonical_kind, distinct), ""], dtype="str"))
-    taken: pd.Categorical = kinds[codes]
+    taken: pd.Categorical[Any] = kinds[codes]
     return taken
 
 

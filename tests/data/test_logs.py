@@ -62,6 +62,20 @@ def test_a_negative_quantity_is_a_return_and_zero_stays():
     assert list(events.kinds) == ["buy", "return", "buy", "refund"]
 
 
+def test_quantities_as_accountants_write_them():
+    events = read({"user": 1, "item": 1, "quantity": ["(2)", "3-", "1.125"]}, weight_column="quantity").events
+    assert (events.weights.tolist(), list(events.kinds)) == ([2, 3, 1.125], ["return", "return", ""])
+    with pytest.raises(RecsysError, match=r"row 3.*may mark thousands"):
+        read({"user": 1, "item": 1, "quantity": ["2", "3", "1.200"]})
+
+
+def test_a_kind_is_one_in_any_unicode_form():
+    assert (
+        len(set(read({"user": 1, "item": 1, "kind": ["aim\u00e9 fort", "aime\u0301 fort"]}).events.kinds))
+        == 1
+    )
+
+
 def test_values_are_ratings_for_one_kind_only():
     log = {"user": 1, "item": [1, 2, 3], "kind": ["rating", "watch", "search"], "value": ["4", "93", "mug"]}
     with pytest.raises(RecsysError, match="'value'"):
@@ -83,6 +97,11 @@ def test_a_guest_is_their_session_and_never_the_user_of_that_number(visit):
     assert ("sessions: 3" in dataset.summary()) == (visit != "anonymousId")
     with pytest.raises(RecsysError, match="row 4, column 'user': the id is missing"):
         read(log | {visit: [1, 5, 5, None]})
+
+
+def test_a_browser_holds_a_guests_views_and_order_together():
+    log = {"user_id": None, "user_pseudo_id": "b", "order_id": [None, 9], "item": [1, 2]}
+    assert pairs(read(log)) == [("guest-session:b", "1"), ("guest-session:b", "2")]
 
 
 def test_without_users_the_session_is_the_user():

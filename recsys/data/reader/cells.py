@@ -74,7 +74,7 @@ def to_ids(
             numbers = cast(column, pa.int64())
             column = numbers if _is_plain(column) else column
     if pa.types.is_integer(column.type) and not column.null_count and not missing:
-        return column, [BadRows(np.zeros(len(column), bool), "the id is missing")]
+        return column, [BadRows(np.broadcast_to(False, len(column)), "the id is missing")]
     if pa.types.is_floating(column.type):
         column = pc.if_else(pc.is_finite(column), column, None)
     try:

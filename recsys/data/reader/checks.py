@@ -37,7 +37,8 @@ def rivals_of(head: Table, at: Roles, options: ReadOptions) -> dict[int, Role]:
             by_title = _holds_titles(head, at["item"])
             rivals |= dict.fromkeys(ids if by_title else named_as(head, "item", ids), "item")
         if not options.user_column:
-            rivals |= dict.fromkeys(named_as(head, "user", ids), "user")
+            browsers = named_as(head, "visitor", ids)
+            rivals |= {n: "user" for n in named_as(head, "user", ids) if n not in browsers}
     return rivals
 
 
@@ -66,7 +67,8 @@ def refuse_a_wrong_id(table: Table, at: Roles, rival: int, role: Role) -> None:
     elif others < ids and distinct("ours", "occasion") < 1.01 * ids:
         fault = f"is new for each {'row' if session is None else 'session or order'}"
     else:
-        fault = "only numbers the rows of a group" if others > 2 * ids and pairs > 1.2 * others else None
+        unrelated = others > 2 * ids and pairs > 1.2 * others
+        fault = "may only number the lines of an order" if role == "item" and unrelated else None
     if fault:
         raise RecsysError(
             f"{table.origin}: column {table.label(at[role])} {fault}, with {ids:,} values, while column "

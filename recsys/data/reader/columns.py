@@ -41,10 +41,13 @@ def find_columns(table: Table, options: ReadOptions, roles: list[Role]) -> Roles
     if "user" not in found and "session" in found:
         found["user"] = found["session"]
     if missing := [role for role in ("user", "item") if role not in found]:
+        wide = len(table.columns) > 2 and 2 * sum(map(values.are_numbers, table.columns[:20])) > len(
+            table.columns[:20]
+        )
         flags = ", ".join(f"--{role}-column" for role in missing)
         raise RecsysError(
             f"{table.origin} has no {' or '.join(missing)} column; {_what_it_has(table)}. "
-            f"Say which is which with {flags}" + (f"; {WIDE_HINT}" if len(table.columns) > 2 else "")
+            f"Say which is which with {flags}" + (f"; {WIDE_HINT}" if wide else "")
         )
     if options.rating_kind and "rating" in roles and not {"kind", "rating"} <= found.keys():
         raise RecsysError(f"{table.origin}: --rating-kind needs --kind-column and --rating-column")
@@ -102,8 +105,8 @@ def _by_name(table: Table, role: Role, free: list[int], found: Roles) -> int | N
 
 
 def _may_date_events(name: str, cells: pa.ChunkedArray) -> bool:
-    are_times = values.like_times if _TIME_WORDS.search(name) else values.are_dates
-    return are_times(cells) and not _OTHER_DATES.search(name)
+    are_times = values.like_times(cells, name) if _TIME_WORDS.search(name) else values.are_dates(cells)
+    return are_times and not _OTHER_DATES.search(name)
 
 
 def _fits(table: Table, role: Role, position: int, found: Roles) -> bool:
@@ -121,7 +124,9 @@ def _fits(table: Table, role: Role, position: int, found: Roles) -> bool:
             ("type", "kind")
         ):  # such as 1 and 0, or up and down
             return any(map(Kinds().is_negative, as_kinds(cells).categories))
-    return role != "visitor" or "session" not in found
+    if role == "visitor" and "session" in found:  # an order is in only some of a guest's rows
+        return "session" not in table.label(found["session"]).lower()
+    return True
 
 
 def _by_order(table: Table, role: Role, free: list[int], found: Roles) -> int | None:

@@ -31,6 +31,7 @@ from recsys.errors import RecsysError
 log = logging.getLogger(__name__)
 
 Keep = Callable[[pa.Array], Mask]
+_WORTH_FREEING = 500_000  # rows of a file, which `_Read.dated` would keep in memory
 
 
 @dataclass
@@ -45,7 +46,7 @@ class _Read:
     skipped: int = 0
     without_ids: int = 0
     dated: Table | None = None
-    """The times of a source of one part, as they were in it, to say where one of them is."""
+    """The times of a source of one small part, as they were in it, to say where one of them is."""
 
 
 def to_events(tables: Iterable[Table], options: ReadOptions, name: str, keep: Keep | None) -> Dataset:
@@ -54,7 +55,7 @@ def to_events(tables: Iterable[Table], options: ReadOptions, name: str, keep: Ke
     if read.without_ids and keep is None and not len(columns["user"]):
         raise RecsysError(f"{name} has no row with both a user and an item")
     times, unread = _times(read, name)
-    undated = unread and times is not None and np.isnan(times) & is_given(columns["time"])
+    undated = np.isnan(times) & is_given(columns["time"]) if unread and times is not None else None
     times, future = _until_now(read, times, name)
     read.dated = None  # lets go of the file
     columns.pop("time", None)
@@ -69,7 +70,7 @@ def to_events(tables: Iterable[Table], options: ReadOptions, name: str, keep: Ke
     checks.refuse_markers(encoded, options, name)
     columns.clear()
     del rating, weight, kind, encoded
-    if unread and (rated := events.take(events.rated)) and undated[events.rated][rated.repeated()].any():
+    if undated is not None and undated[events.rated][events.take(events.rated).repeated()].any():
         raise RecsysError(unread)  # which of a pair's ratings is the latest depends on it
 
     if "rating" in at:
@@ -137,7 +138,7 @@ def _read(tables: Iterable[Table], options: ReadOptions, roles: list[Role], keep
         read.without_ids += without_ids
         if "rating" in at:  # of all users, so that every process judges the ratings alike
             read.tallies.append(tally(np.asarray(part["rating"])))
-        only_part = "time" in at and not parts
+        only_part = "time" in at and not parts and len(table) < _WORTH_FREEING
         read.dated = replace(table, columns=[table.columns[at["time"]]]) if only_part else None
         del table
         parts.append(part if keep is None else _kept(part, keep))

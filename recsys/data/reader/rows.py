@@ -13,8 +13,12 @@ from recsys.data.kinds import as_kinds, canonical_kind
 from recsys.data.options import ReadOptions
 from recsys.data.reader.cells import to_ids, to_numbers
 from recsys.data.reader.columns import Roles
+from recsys.data.reader.names import Role
 from recsys.data.reader.nested import exploded, is_list
-from recsys.data.reader.table import BadRows, Mask, Table, is_blank, is_text
+from recsys.data.reader.table import BadRows, Table, is_blank, is_text
+
+_OF_GUESTS: tuple[Role, ...] = ("visitor", "session")
+_GROUPED = r"^-?[1-9]\d{0,2}\.\d{3}$"
 
 
 def event_rows(head: Table, at: Roles, options: ReadOptions, more: list[int]) -> Table:
@@ -37,10 +41,10 @@ def good_rows(table: Table, at: Roles, options: ReadOptions, listed: bool) -> tu
     columns["user"], [no_user, *bad] = to_ids(table, at["user"], missing)
     columns["item"], [no_item, *rounded] = to_ids(table, at["item"], missing)
     bad += rounded
-    if (visit := at.get("session", at.get("visitor"))) is not None:
-        visits, unusable = to_ids(table, visit, missing)
-        if "session" in at:
-            columns["session"] = visits
+    for role in (role for role in _OF_GUESTS if role in at):
+        visits, unusable = to_ids(table, at[role], missing)
+        if role == "session":
+            columns[role] = visits
         if (guests := no_user.rows & ~np.logical_or.reduce([cells.rows for cells in unusable])).any():
             made = pc.binary_join_element_wise(GUEST, visits.cast(pa.string()), "")
             columns["user"] = pc.if_else(guests, made, columns["user"].cast(pa.string())).dictionary_encode()
@@ -49,29 +53,38 @@ def good_rows(table: Table, at: Roles, options: ReadOptions, listed: bool) -> tu
         columns["rating"], found = _to_ratings(table, at, options)
         bad += found
     if "weight" in at:
-        cells = table.columns[at["weight"]]
-        columns["weight"] = weights = np.where(is_blank(cells), 1, to_numbers(cells, "float32"))
-        bad.append(table.bad_cells(~np.isfinite(weights), at["weight"], "the weight is not a number"))
+        columns["weight"], found = _to_weights(table, at["weight"])
+        bad += found
 
-    # An id that was to be expected missing is no fault: a log's page views have no item.
-    if missing:
-        expected: Mask = no_user.rows | no_item.rows
-    else:
-        expected = no_item.rows & ("kind" in at or listed)
-    if expected.any():
+    expected = None
+    if no_user.rows.any() or no_item.rows.any():
+        # An id that was likely to be missing is no fault: a log's page views have no item.
+        expected = no_user.rows | no_item.rows if missing else no_item.rows & ("kind" in at or listed)
         expected &= ~np.logical_and.reduce([is_blank(table.columns[n]) for n in at.values()])
-    bad = [lacking._replace(rows=lacking.rows & ~expected) for lacking in (no_user, no_item)] + bad
+        bad = [lacking._replace(rows=lacking.rows & ~expected) for lacking in (no_user, no_item)] + bad
     good, skipped = table.good_rows(bad, options.skip_bad_rows)
-    without_ids = np.count_nonzero(good & expected)
-    good &= ~expected
-    return (pa.table(columns) if good.all() else pa.table(columns).filter(good)), skipped, without_ids
+    kept = good if expected is None else good & ~expected
+    without_ids = np.count_nonzero(good) - np.count_nonzero(kept)
+    return (pa.table(columns) if kept.all() else pa.table(columns).filter(kept)), skipped, int(without_ids)
+
+
+def _to_weights(table: Table, position: int) -> tuple[NDArray[Any], list[BadRows]]:
+    cells, bad = table.columns[position], []
+    if is_text(cells):
+        cells = pc.replace_substring_regex(cells, r"^\((.+)\)$|^(.+)-$", r"-\1\2")  # as accountants write -1
+        pointed = cells.filter(pc.match_substring(cells, "."))
+        if len(pointed) < len(cells) / 2 and pc.all(pc.match_substring_regex(pointed, _GROUPED)).as_py():
+            grouped = np.asarray(pc.match_substring_regex(cells, r"\.\d\d0$").fill_null(False))
+            bad.append(table.bad_cells(grouped, position, "the point may mark thousands; leave it out"))
+    values = np.where(is_blank(cells), 1, to_numbers(cells, "float32"))
+    return values, [table.bad_cells(~np.isfinite(values), position, "the weight is not a number"), *bad]
 
 
 def _to_ratings(table: Table, at: Roles, options: ReadOptions) -> tuple[NDArray[Any], list[BadRows]]:
     """An empty cell, or the marker, is NaN: an event without a rating."""
     position, marker = at["rating"], options.unrated
     cells = table.columns[position]
-    if options.rating_kind:
+    if options.rating_kind and any(options.rating_kind):
         rates = as_kinds(table.columns[at["kind"]]).isin(list(map(canonical_kind, options.rating_kind)))
         cells = pc.if_else(rates, cells, None)
     values = to_numbers(cells, "float32", words=True)

@@ -37,8 +37,8 @@ def like_ratings(column: pa.ChunkedArray) -> bool:
     return 1 < len(distinct) <= min(11, len(column) / 4) and bool(np.nanmax(np.abs(distinct)) <= 10)
 
 
-def like_times(column: pa.ChunkedArray) -> bool:
-    readings = (readable_seconds(column, order)[0] for order in get_args(DateOrder))
+def like_times(column: pa.ChunkedArray, name: str = "") -> bool:
+    readings = (readable_seconds(column, order, name)[0] for order in get_args(DateOrder))
     return any((times > YEAR_1980).sum() > 0.9 * is_given(column).sum() for times in readings)
 
 
