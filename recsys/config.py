@@ -189,7 +189,9 @@ class Config(BaseModel):
 
     def with_defaults(self, defaults: Mapping[str, Any]) -> "Config":
         """With these values for the options that were left to the data."""
-        return self.model_copy(update={name: value for name, value in defaults.items() if getattr(self, name) is None})
+        return self.model_copy(
+            update={name: value for name, value in defaults.items() if getattr(self, name) is None}
+        )
 
     def replace(self, **changes: Any) -> "Config":
         """A validated copy. Options left to their defaults follow a change of mode."""

@@ -105,19 +105,32 @@ class Hits(NamedTuple):
         scored, target_owners = np.unique(target_owners, return_inverse=True)
         kept = np.isin(owners, scored)
         owners, items = scored.searchsorted(owners[kept]), items[kept]
-        keys = [lists.astype(np.int64) * 2**32 + each for lists, each in ((owners, items), (target_owners, targets))]
+        keys = [
+            lists.astype(np.int64) * 2**32 + each
+            for lists, each in ((owners, items), (target_owners, targets))
+        ]
         places = np.arange(len(owners)) - owners.searchsorted(owners)
         return cls(owners, places, items, np.isin(keys[0], keys[1]), np.bincount(target_owners))
 
     def by_list(self, users: Integers | None = None) -> RowScores:
         """Each list's nDCG@10. By default, each is another user's."""
-        return RowScores("ndcg_at_10", np.arange(len(self.relevant)) if users is None else users, self._ndcg(10))
+        return RowScores(
+            "ndcg_at_10", np.arange(len(self.relevant)) if users is None else users, self._ndcg(10)
+        )
 
     def at(self, k: int) -> AtLength:
         owners, places = self._within(k)
-        found, first = np.bincount(owners, minlength=len(self.relevant)), np.unique(owners, return_index=True)[1]
+        found, first = (
+            np.bincount(owners, minlength=len(self.relevant)),
+            np.unique(owners, return_index=True)[1],
+        )
         mrr = (1 / (1 + places[first])).sum() / len(found)
-        return AtLength(ndcg=self._ndcg(k).mean(), recall=(found / self.relevant).mean(), hit_rate=(found > 0).mean(), mrr=mrr)
+        return AtLength(
+            ndcg=self._ndcg(k).mean(),
+            recall=(found / self.relevant).mean(),
+            hit_rate=(found > 0).mean(),
+            mrr=mrr,
+        )
 
     def scores(self, catalogue: int, lengths: Sequence[int] = ()) -> ListScores:
         ten, coverage = self.at(10), len(np.unique(self.items[self.places < 10])) / catalogue
@@ -145,7 +158,9 @@ class RankingEvaluation(ListScores):
     """Whether the test events lay all over their users' past, so that only each user's last was a target."""
 
     @classmethod
-    def of(cls, ours: Hits, popular: Hits, catalogue: int, lengths: Sequence[int] = ()) -> "RankingEvaluation":
+    def of(
+        cls, ours: Hits, popular: Hits, catalogue: int, lengths: Sequence[int] = ()
+    ) -> "RankingEvaluation":
         scores = ours.scores(catalogue, lengths).model_dump()
         return cls(**scores, ranked_users=len(ours.relevant), popularity=popular.scores(catalogue, lengths))
 
@@ -153,7 +168,11 @@ class RankingEvaluation(ListScores):
     def users_covered(self) -> str:
         if self.test_users is None:
             return f"These are means over {self.ranked_users:,} lists."
-        share = f"{self.ranked_users:,} of the {self.test_users:,} test users" if self.ranked_users < self.test_users else f"all {self.test_users:,} test users"
+        share = (
+            f"{self.ranked_users:,} of the {self.test_users:,} test users"
+            if self.ranked_users < self.test_users
+            else f"all {self.test_users:,} test users"
+        )
         return f"These are means over {share}, each with a liked or chosen test item" + (
             ". Its last is the target, and the history before it is given." if self.scattered else "."
         )

@@ -24,5 +24,3 @@ def default_store(run: Path) -> Path:
         if not beside_link.samefile(beside_target):
             logger.warning("The store of %s is %s, and not %s.", run, beside_link, beside_target)
     return beside_link.resolve()
-
-

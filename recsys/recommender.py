@@ -34,6 +34,7 @@ from recsys.data.options import ReadOptions
 from recsys.errors import RecsysError
 from recsys.evaluation.assessment import Assessment, assess
 from recsys.keywords import checked
+from recsys.paths import default_store
 from recsys.rating.network import RatingNetwork
 from recsys.rating.scale import Scale
 from recsys.runs import files as run_files
@@ -41,7 +42,6 @@ from recsys.runs import folder as run_folder
 from recsys.runs.folder import RunPath
 from recsys.runs.model import Model
 from recsys.runs.record import Record
-from recsys.paths import default_store
 from recsys.state.log import User
 from recsys.state.snapshot import Snapshot
 
@@ -59,12 +59,16 @@ class Recommender:
 
     def __repr__(self) -> str:
         record, sizes = self.record, f"{len(self.users):,} users and {len(self.items):,} items"
-        lines = [f"Recommender {self.version}: {len(self.snapshot.model.histories.items):,} events of {sizes}"]
+        lines = [
+            f"Recommender {self.version}: {len(self.snapshot.model.histories.items):,} events of {sizes}"
+        ]
         if self.scale is not None:
             kind = f"{record.config.embeddings} embeddings of {record.dim}"
             lines.append(f"  ratings from {self.scale.low:g} to {self.scale.high:g}; {kind}")
         if record.test is not None:
-            lines.append(f"  test MSE {record.test.mse:.4f}, against {record.test.baseline_mse:.4f} for biases")
+            lines.append(
+                f"  test MSE {record.test.mse:.4f}, against {record.test.baseline_mse:.4f} for biases"
+            )
         if record.lists is not None and (test := record.lists.test) is not None:
             popular = test.popularity.ndcg_at_10
             lines.append(f"  test nDCG@10 {test.ndcg_at_10:.4f}, against {popular:.4f} for popular items")
@@ -131,17 +135,29 @@ class Recommender:
         The pairs are two lists, or one DataFrame, whose columns are found as in training. `ratings` and
         `events` belong to one user, who may be new. `distribution` adds each level's chance.
         """
-        own = None if ratings is None and events is None else from_keywords(OwnEvents, {"ratings": ratings, "events": events})
+        own = (
+            None
+            if ratings is None and events is None
+            else from_keywords(OwnEvents, {"ratings": ratings, "events": events})
+        )
         return predictions(self.snapshot, user_ids, item_ids, times, own, distribution, reading)
 
     def recommend(
-        self, user_id: Id | User | None = None, n: int = 10, *, ratings: Any = None, events: Any = None, **options: Any
+        self,
+        user_id: Id | User | None = None,
+        n: int = 10,
+        *,
+        ratings: Any = None,
+        events: Any = None,
+        **options: Any,
     ) -> pd.DataFrame:
         """The best `n` items, or all that are eligible if they are fewer. The options are those of `ListOptions`."""
         if isinstance(user_id, User) and (ratings is not None or events is not None):
             raise RecsysError("give the ratings and events to `user`, which adds them to the history")
         user = user_id if isinstance(user_id, User) else self.user(user_id, ratings, events)
-        return one_list(self._with_lists(), ListRequest(user, from_keywords(ListOptions, {"n": n, **options})))
+        return one_list(
+            self._with_lists(), ListRequest(user, from_keywords(ListOptions, {"n": n, **options}))
+        )
 
     def recommend_all(self, n: int = 10, **options: Any) -> Iterator[pd.DataFrame]:
         """Every user's list, some users at a time, so that memory stays bounded."""
@@ -159,7 +175,9 @@ class Recommender:
 
     def search_items(self, query: str, n: int = 10, **options: Any) -> pd.DataFrame:
         """Available items by title, or else by id, best match first. `attrs["total"]` counts them all."""
-        columns, total = item_answers.search_items(self.snapshot, str(query), from_keywords(Page, {"n": n, **options}))
+        columns, total = item_answers.search_items(
+            self.snapshot, str(query), from_keywords(Page, {"n": n, **options})
+        )
         return frame(columns, total=total)
 
     def item_embeddings(self) -> pd.DataFrame:
@@ -262,7 +280,11 @@ def _as_stored(events: Events, snapshot: Snapshot) -> Events:
     """As a store would keep them: dated, no later than now, and without a dated event that has come before."""
     given, now = np.full(len(events), np.nan) if events.times is None else events.times, time.time()
     earlier, _ = snapshot.later_events(events.compact().users.ids.to_pylist())
-    again = ~events.rated & np.isfinite(given) & events.is_in(earlier) if len(earlier) else np.zeros(len(events), bool)
+    again = (
+        ~events.rated & np.isfinite(given) & events.is_in(earlier)
+        if len(earlier)
+        else np.zeros(len(events), bool)
+    )
     times = np.where(np.isnan(given), now + 1e-6 * np.arange(-len(events), 0), np.minimum(given, now))
     return replace(events, times=times).take(~again)
 

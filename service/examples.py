@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from recsys.recommender import Recommender
+from recsys.runs.model import Model
 
 # The reference is public, so it names no real user.
 USER, ITEM = "example-user", "example-item"
 
 
-def with_examples(openapi: dict[str, Any], model: Recommender) -> dict[str, Any]:
-    popular = np.argsort(-model.item_counts[: len(model.items)])[:2]
-    first, second = model.items.labels(popular[[0, -1]]).to_pylist()
+def with_examples(openapi: dict[str, Any], model: Model) -> dict[str, Any]:
+    popular = np.argsort(-model.item_counts.numpy()[:-1])[:2]
+    first, second = model.catalogue.fitted.labels(popular[[0, -1]]).to_pylist()
     openapi = deepcopy(openapi)
     paths = openapi["paths"]
     bodies: dict[str, Any] = {
@@ -24,16 +24,16 @@ def with_examples(openapi: dict[str, Any], model: Recommender) -> dict[str, Any]
         "events": {"user_id": USER, "item_id": ITEM},
         "items": {"item_id": ITEM, "title": "An example", "tags": ["Comedy"]},
     }
-    if model.scale is None:
+    if model.record.scale is None:
         del paths["/v1/predict"], paths["/v1/predict/batch"], paths["/v1/ratings"]["post"]
     else:
-        ratings = [{"item_id": first, "rating": model.scale.high}]
+        ratings = [{"item_id": first, "rating": model.record.scale.high}]
         bodies |= {
             "/v1/predict": {"user_id": USER, "item_id": second, "ratings": ratings},
             "/v1/predict/batch": {"user_ids": [USER, USER], "item_ids": [first, second]},
             "/v1/recommend": {"ratings": ratings, "n": 5, "reasons": 1},
         }
-        rows["ratings"] = {"user_id": USER, "item_id": ITEM, "rating": model.scale.high}
+        rows["ratings"] = {"user_id": USER, "item_id": ITEM, "rating": model.record.scale.high}
     # Even a row of made-up ids would move the trends and reach the next training, so a write sends none.
     notes = {}
     for name, row in rows.items():

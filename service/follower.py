@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 from recsys.data.events import Events
 from recsys.state.following import Following, Replica
 from recsys.state.snapshot import Snapshot
-from recsys.store.database import STALLED_SECONDS
 from recsys.store import RatingStore, StoreError
+from recsys.store.database import STALLED_SECONDS
 
 from . import threads
 from .errors import Refusal
@@ -108,7 +108,9 @@ class Follower:
             if cursor != self._following.cursor:
                 cursor, moved_at = self._following.cursor, monotonic()
             # On a busy machine a large write may itself take that long, while the store answers every poll.
-            elif not write.done() and (self._polled_at < moved_at + 1 or monotonic() > moved_at + STALLED_SECONDS):
+            elif not write.done() and (
+                self._polled_at < moved_at + 1 or monotonic() > moved_at + STALLED_SECONDS
+            ):
                 raise StoreError(_SILENT)
 
     def _poll(self) -> None:

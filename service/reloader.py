@@ -10,9 +10,9 @@ import numpy as np
 from recsys.errors import RecsysError
 from recsys.recommender import Recommender
 from recsys.runs import files as run_files
+from recsys.runs.folder import current_version
 from recsys.state.following import Replica
 from recsys.state.snapshot import Snapshot
-from recsys.runs.folder import current_version
 
 from . import threads
 from .metrics import Metrics
@@ -60,7 +60,9 @@ def load_checked(run: Path, version: str | None) -> Snapshot:
     user_ids = model.users.labels(np.linspace(0, len(model.users) - 1, 100).astype(int)).to_pylist()
     item_ids = model.items.labels(np.linspace(0, len(model.items) - 1, 100).astype(int)).to_pylist()
     ratings = None if model.scale is None else {item_ids[0]: model.scale.high}
-    answers = [model.recommend(user_ids[0], ratings=ratings, events=item_ids[-1:], reasons=1)["score"].to_numpy()]
+    answers = [
+        model.recommend(user_ids[0], ratings=ratings, events=item_ids[-1:], reasons=1)["score"].to_numpy()
+    ]
     if model.scale is not None:
         predicted = model.predict(user_ids, item_ids, times=0)  # so early that the moods are worked out
         answers.append(predicted[["rating", "std"]].to_numpy())

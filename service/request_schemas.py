@@ -6,7 +6,18 @@ from pydantic import ConfigDict, Field, WithJsonSchema, field_validator
 from pydantic_core import core_schema, from_json
 
 from recsys.answers import requests
-from recsys.answers.fields import MAX_TEXT, MAX_WANTED_TAGS, Distribution, Id, Ids, Moment, Text, Time, as_list, one_of
+from recsys.answers.fields import (
+    MAX_TEXT,
+    MAX_WANTED_TAGS,
+    Distribution,
+    Id,
+    Ids,
+    Moment,
+    Text,
+    Time,
+    as_list,
+    one_of,
+)
 from recsys.answers.requests import Body, ItemEvent, ItemRating, UserItemEvent, UserItemRating
 
 MAX_BODY_BYTES = 4 * 2**20
@@ -96,7 +107,9 @@ class SimilarQuery(Filters, requests.SimilarOptions):
 
     item_id: Id
     tag: list[Text] | None = _limited(requests.Filters, "tag", max_length=MAX_WANTED_TAGS)
-    where: Annotated[dict[str, Any] | None, WithJsonSchema({"type": "string"})] = _limited(requests.Filters, "where")
+    where: Annotated[dict[str, Any] | None, WithJsonSchema({"type": "string"})] = _limited(
+        requests.Filters, "where"
+    )
 
     _repeatable = field_validator("include", "exclude", "tag", mode="before")(as_list)
 
@@ -116,7 +129,9 @@ class AudienceQuery(Page, requests.AudienceOptions):
 class SearchQuery(Page):
     model_config = Query.model_config
 
-    q: Annotated[str, Field(max_length=MAX_TEXT)] = Field("", description="Words of a title, or an id. Empty gives the most rated items")
+    q: Annotated[str, Field(max_length=MAX_TEXT)] = Field(
+        "", description="Words of a title, or an id. Empty gives the most rated items"
+    )
 
 
 class UserQuery(Query):

@@ -15,11 +15,11 @@ from recsys.state.following import Replica
 from recsys.state.log import ENTRY
 from recsys.state.snapshot import Snapshot
 
-from .threads import LARGE
 from .coalescer import Coalescer
 from .errors import Refusal
 from .request_schemas import PredictQuery, PredictRequest, RecommendRequest
 from .response_schemas import Prediction, Recommendations
+from .threads import LARGE
 
 LONG_HISTORY = 2_000  # events. Beyond this, a shared pass would hold up the event loop for too long
 _NO_EVENTS = OwnEvents()
@@ -48,7 +48,9 @@ class ServedModel:
         """Whether the user's events are too many to go through on the event loop."""
         log = self.snapshot.log
         new = own_size + (len(log.later(user_id)) // ENTRY.itemsize if user_id else 0)
-        return bool(new) and (own_size > LARGE or new + int(log.model.user_counts[log.user(user_id).row]) > LONG_HISTORY)
+        return bool(new) and (
+            own_size > LARGE or new + int(log.model.user_counts[log.user(user_id).row]) > LONG_HISTORY
+        )
 
 
 def recommend_all(replica: Replica, requests: list[RecommendRequest]) -> list[Recommendations]:
@@ -69,8 +71,14 @@ def recommend_all(replica: Replica, requests: list[RecommendRequest]) -> list[Re
 
 def predict_all(replica: Replica, requests: list[PredictRequest | PredictQuery]) -> list[Prediction]:
     snapshot = replica.snapshot
-    users = [user_of(snapshot, each.user_id, each if isinstance(each, OwnEvents) else _NO_EVENTS) for each in requests]
-    items, moments = snapshot.catalogue.rows([each.item_id for each in requests]), np.array([each.time for each in requests], float)
+    users = [
+        user_of(snapshot, each.user_id, each if isinstance(each, OwnEvents) else _NO_EVENTS)
+        for each in requests
+    ]
+    items, moments = (
+        snapshot.catalogue.rows([each.item_id for each in requests]),
+        np.array([each.time for each in requests], float),
+    )
     found = estimate(snapshot, Pairs.of_lists(snapshot, users, moments, np.arange(len(users)), items))
     columns = (column.tolist() for column in found)
     return [
@@ -86,7 +94,9 @@ def predict_all(replica: Replica, requests: list[PredictRequest | PredictQuery])
             levels=levels_of(snapshot) if request.distribution else None,
             unknown_items=user.unknown_items,
         )
-        for request, user, rating, std, probabilities, user_known, item_known in zip(requests, users, *columns, strict=True)
+        for request, user, rating, std, probabilities, user_known, item_known in zip(
+            requests, users, *columns, strict=True
+        )
     ]
 
 

@@ -54,7 +54,9 @@ Id = Annotated[str, AS_ID, AfterValidator(canonical_id)]
 # Left as they were spelt: the library canonicalises a whole list much faster than one id at a time.
 Ids = Annotated[list[Annotated[str | int, AS_ID]], Field(fail_fast=True)]
 Time = Annotated[float, _AS_TIME, AfterValidator(moment)]
-EventTime = Annotated[Annotated[Time, AfterValidator(check_not_ahead)] | None, Field(description="Unix seconds, or ISO 8601")]
+EventTime = Annotated[
+    Annotated[Time, AfterValidator(check_not_ahead)] | None, Field(description="Unix seconds, or ISO 8601")
+]
 Moment = Annotated[Time | None, Field(description="When the question is about. By default, now")]
 Text = Annotated[str, Field(max_length=MAX_TEXT, pattern=r"^[^\x00]*$")]
 Wanted = Annotated[str | list[str], _AS_TAGS]

@@ -18,7 +18,18 @@ from recsys.state.snapshot import Snapshot
 
 QUICK_SIZE, SMALL_CATALOGUE = 256, 20_000  # in items
 # The options in which requests may differ, and still share their rules.
-OWN_OPTIONS = {"user_id", "ratings", "events", "n", "offset", "exclude", "time", "reasons", "distribution", "placement"}
+OWN_OPTIONS = {
+    "user_id",
+    "ratings",
+    "events",
+    "n",
+    "offset",
+    "exclude",
+    "time",
+    "reasons",
+    "distribution",
+    "placement",
+}
 
 
 def shared_options(options: ListOptions) -> str:
@@ -30,11 +41,18 @@ def shared_options(options: ListOptions) -> str:
 
 def is_quick(snapshot: Snapshot, options: ListOptions) -> bool:
     """Whether a list is sure to take no time in proportion to the catalogue, and little of any other kind."""
-    size = len(options.include or ()) + len(options.exclude or ()) + options.offset + options.n * (1 + options.reasons)
+    size = (
+        len(options.include or ())
+        + len(options.exclude or ())
+        + options.offset
+        + options.n * (1 + options.reasons)
+    )
     if size > QUICK_SIZE or options.rank_by == "rating" or options.at_most or options.explore:
         return False
     is_filtered = options.tag or options.where or options.min_ratings
-    is_new = options.boost or options.time is not None or (is_filtered and _key(options) not in snapshot.filters)
+    is_new = (
+        options.boost or options.time is not None or (is_filtered and _key(options) not in snapshot.filters)
+    )
     return not is_new or len(snapshot.catalogue) <= SMALL_CATALOGUE
 
 
@@ -53,14 +71,28 @@ def rules_of(snapshot: Snapshot, options: ListOptions) -> Rules:
     with about("at_most"):
         for field, most in (options.at_most or {}).items():
             caps.append(Cap(partial(catalogue.labels, field), most))
-            catalogue.labels(field, np.zeros(0, np.int64))  # a wrong name is refused even if no item is eligible
+            catalogue.labels(
+                field, np.zeros(0, np.int64)
+            )  # a wrong name is refused even if no item is eligible
     with about("boost"):
         boosts = [_boost(snapshot, passing, rule) for rule in options.boost or ()]
     if options.explore:
-        few = cached(snapshot.filters, "new", lambda: snapshot.lists.popularity.totals[:, AUDIENCE] < FEW_EVENTS)
+        few = cached(
+            snapshot.filters, "new", lambda: snapshot.lists.popularity.totals[:, AUDIENCE] < FEW_EVENTS
+        )
         new = cached(passing.narrower, "new", partial(passing.narrowed, few))
     vectors = partial(item_vectors, snapshot)
-    return Rules(passing, options.seen, options.include is not None, boosts, caps, options.explore, new, options.diversity, vectors)
+    return Rules(
+        passing,
+        options.seen,
+        options.include is not None,
+        boosts,
+        caps,
+        options.explore,
+        new,
+        options.diversity,
+        vectors,
+    )
 
 
 def _key(filters: Filters) -> str:

@@ -36,7 +36,10 @@ def audience(snapshot: Snapshot, item_id: str, options: AudienceOptions) -> dict
     by_item = affinities(snapshot.lists.pipeline, row, len(snapshot.catalogue))
     ids = sorted(log.later_users())
     histories = model.histories, log.histories([log.user(id) for id in ids])
-    fitted, later = (audience_scores(each, by_item, row, model.feedback, snapshot.lists.popularity, options.seen) for each in histories)
+    fitted, later = (
+        audience_scores(each, by_item, row, model.feedback, snapshot.lists.popularity, options.seen)
+        for each in histories
+    )
     fitted[model.users.rows([*ids, *log.erased])] = np.nan
     if options.seen != "allow" and (test := model.held_out) is not None and not model.feedback.repeats:
         had = test.users.labels(test.user_rows[test.item_rows == test.items.row(item_id)]).to_pylist()
@@ -82,13 +85,17 @@ def _alike(snapshot: Snapshot, row: int) -> tuple[Array, Array]:
     if row >= len(vectors) or not vectors[row].any():
         return rows[:0], np.zeros(0)
     # Items that only events have named since the vectors were made have none.
-    return rows, np.pad(vectors @ vectors[row], (0, max(len(rows) - len(vectors), 0)))[: len(rows)].round(6).clip(max=1)
+    return rows, np.pad(vectors @ vectors[row], (0, max(len(rows) - len(vectors), 0)))[: len(rows)].round(
+        6
+    ).clip(max=1)
 
 
 def _together(snapshot: Snapshot, row: int) -> tuple[Array, Array]:
     table = snapshot.lists.pipeline.retrievers.get("together")
     if not isinstance(table, Together):
-        raise RecsysError("this model's data shows no orders or visits; train with --session-column, or with times")
+        raise RecsysError(
+            "this model's data shows no orders or visits; train with --session-column, or with times"
+        )
     items, near = (column.take(row, 0, mode="clip") for column in (table.items, table.near))
     return items[near > 0], near[near > 0]
 

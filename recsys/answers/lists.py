@@ -44,8 +44,13 @@ class Listed(NamedTuple):
     def records(self, requests: Sequence[ListRequest]) -> list[list[dict[str, Any]]]:
         """Each request's items as plain dictionaries, with only what that request has asked for."""
         records: list[dict[str, Any]] = [{} for _ in range(len(self.owners))]
-        for name, values in self.columns.items():  # a column at a time is three times quicker than a row at a time
-            for record, value in zip(records, values.tolist() if isinstance(values, np.ndarray) else values, strict=True):
+        for (
+            name,
+            values,
+        ) in self.columns.items():  # a column at a time is three times quicker than a row at a time
+            for record, value in zip(
+                records, values.tolist() if isinstance(values, np.ndarray) else values, strict=True
+            ):
                 record[name] = value
         starts = self.owners.searchsorted(np.arange(len(requests) + 1)).tolist()
         lists = [records[start:end] for start, end in pairwise(starts)]
@@ -82,7 +87,9 @@ def recommend(snapshot: Snapshot, requests: Sequence[ListRequest]) -> Listed:
     return Listed(owners, places[shown], columns)
 
 
-def choose(snapshot: Snapshot, requests: Sequence[ListRequest], scoring: bool = False, cut: bool = False) -> Lists:
+def choose(
+    snapshot: Snapshot, requests: Sequence[ListRequest], scoring: bool = False, cut: bool = False
+) -> Lists:
     """Each request's items, up to the end of its page, in shared passes.
 
     For `scoring`, a user's held-out items may be listed. With `cut`, a history ends at its request's time.
@@ -98,12 +105,16 @@ def choose(snapshot: Snapshot, requests: Sequence[ListRequest], scoring: bool = 
         reasons = [each.reasons for _, each in some]
 
         def ratings_of(query: int, items: Array) -> Array:
-            pairs = Pairs.of_lists(snapshot, [some[query].user], moments[positions[[query]]], 0 * items, items)
+            pairs = Pairs.of_lists(
+                snapshot, [some[query].user], moments[positions[[query]]], 0 * items, items
+            )
             with about("rank_by"):
                 return estimate(snapshot, pairs).rating
 
         by_rating = some[0].options.rank_by == "rating"
-        found = snapshot.lists.pipeline.lists(queries, excluded, rules, ends, reasons, ratings_of if by_rating else None)
+        found = snapshot.lists.pipeline.lists(
+            queries, excluded, rules, ends, reasons, ratings_of if by_rating else None
+        )
         return found._replace(owners=positions[found.owners])
 
     parts = []
@@ -117,7 +128,12 @@ def choose(snapshot: Snapshot, requests: Sequence[ListRequest], scoring: bool = 
 
 
 def queries_of(
-    snapshot: Snapshot, requests: Sequence[ListRequest], popularity: Popularity, clocks: Array, scoring: bool, cut: bool
+    snapshot: Snapshot,
+    requests: Sequence[ListRequest],
+    popularity: Popularity,
+    clocks: Array,
+    scoring: bool,
+    cut: bool,
 ) -> tuple[Queries, Excluded]:
     """The requests' histories, and the items that each must not get. They must agree on `seen`."""
     model, users, seen = snapshot.model, [request.user for request in requests], requests[0].options.seen
@@ -125,15 +141,24 @@ def queries_of(
     if any(user.unknown_items for user in users):
         histories = histories.where(histories.items != snapshot.catalogue.unknown)
     if cut:
-        histories = histories.where(~(histories.times.numpy() >= _moments(requests)[histories.owners().numpy()]))
-    current = _current_visits(histories) if any(user.given for user in users) else np.zeros(len(users), np.int64)
+        histories = histories.where(
+            ~(histories.times.numpy() >= _moments(requests)[histories.owners().numpy()])
+        )
+    current = (
+        _current_visits(histories) if any(user.given for user in users) else np.zeros(len(users), np.int64)
+    )
     queries = Queries.of(histories, model.feedback, popularity, clocks, current)
     excluded = snapshot.lists.pipeline.excluded(queries, seen)
     if seen == "exclude" or (seen is None and not model.feedback.repeats):
         for owners, items in _had_besides(snapshot, users, whole if cut else None, scoring):
             excluded = excluded.plus(owners, items)
-    if named := {at: request.options.exclude for at, request in enumerate(requests) if request.options.exclude}:
-        rows = {id(ids): snapshot.catalogue.known_rows(ids) for ids in {id(ids): ids for ids in named.values()}.values()}
+    if named := {
+        at: request.options.exclude for at, request in enumerate(requests) if request.options.exclude
+    }:
+        rows = {
+            id(ids): snapshot.catalogue.known_rows(ids)
+            for ids in {id(ids): ids for ids in named.values()}.values()
+        }
         each = [rows[id(ids)] for ids in named.values()]
         excluded = excluded.plus(np.repeat(list(named), [len(part) for part in each]), np.concatenate(each))
     return queries, excluded
@@ -161,7 +186,9 @@ def _current_visits(histories: Histories) -> Array:
     return np.bincount(histories.owners().numpy()[is_current], minlength=len(histories))
 
 
-def _passes(snapshot: Snapshot, requests: Sequence[ListRequest], positions: Array) -> Iterator[tuple[Array, Rules]]:
+def _passes(
+    snapshot: Snapshot, requests: Sequence[ListRequest], positions: Array
+) -> Iterator[tuple[Array, Rules]]:
     groups, texts = defaultdict(list), dict[int, str]()
     for at in positions.tolist():
         options = requests[at].options
@@ -170,17 +197,25 @@ def _passes(snapshot: Snapshot, requests: Sequence[ListRequest], positions: Arra
         groups[texts[id(options)]].append(at)
     for group in groups.values():
         rules = rules_of(snapshot, requests[group[0]].options)
-        size = min(CANDIDATES_PER_PASS // (rules.eligible.count + 1) + 1, QUERIES_PER_PASS) if rules.rank_all else QUERIES_PER_PASS
+        size = (
+            min(CANDIDATES_PER_PASS // (rules.eligible.count + 1) + 1, QUERIES_PER_PASS)
+            if rules.rank_all
+            else QUERIES_PER_PASS
+        )
         for first in range(0, len(group), size):
             yield np.array(group[first : first + size]), rules
 
 
 def _moments(requests: Sequence[ListRequest]) -> Array:
-    return np.array([request.options.time for request in requests], np.float64)  # None becomes NaN, which is now
+    return np.array(
+        [request.options.time for request in requests], np.float64
+    )  # None becomes NaN, which is now
 
 
 def _worded(snapshot: Snapshot, reason: Reason) -> dict[str, Any]:
-    worded = {name: values[0] for name, values in snapshot.catalogue.describe(np.array([reason.item])).items()}
+    worded = {
+        name: values[0] for name, values in snapshot.catalogue.describe(np.array([reason.item])).items()
+    }
     if snapshot.model.rater is not None:
         worded["rating"] = None if np.isnan(reason.rating) else float(str(np.float32(reason.rating)))
     if reason.kind:

@@ -35,7 +35,12 @@ class Pairs(NamedTuple):
 
     @classmethod
     def of(
-        cls, snapshot: Snapshot, user_ids: Ids, item_ids: Ids, times: Any = None, users: Mapping[int, User] | None = None
+        cls,
+        snapshot: Snapshot,
+        user_ids: Ids,
+        item_ids: Ids,
+        times: Any = None,
+        users: Mapping[int, User] | None = None,
     ) -> "Pairs":
         """`times` are in seconds, and a missing one is now. `users` replaces the user at some positions."""
         user_rows, item_rows = snapshot.model.users.rows(user_ids), snapshot.catalogue.rows(item_ids)
@@ -47,7 +52,9 @@ class Pairs(NamedTuple):
         return cls._of_rows(snapshot, user_rows, item_rows, times, changed)
 
     @classmethod
-    def of_lists(cls, snapshot: Snapshot, users: Sequence[User], moments: Array, owners: Array, items: Array) -> "Pairs":
+    def of_lists(
+        cls, snapshot: Snapshot, users: Sequence[User], moments: Array, owners: Array, items: Array
+    ) -> "Pairs":
         """Each of the `items` goes with the user and the moment at its entry of `owners`."""
         rows = np.array([user.row for user in users], np.int64)
         positions = np.flatnonzero(np.array([user.changed for user in users], bool)[owners])
@@ -58,11 +65,15 @@ class Pairs(NamedTuple):
     def joined(cls, parts: Sequence["Pairs"]) -> "Pairs":
         *columns, _ = zip(*parts, strict=True)
         firsts = np.cumsum([0, *(len(part.moments) for part in parts)]).tolist()
-        users = {at + n: user for at, part in zip(firsts, parts, strict=False) for n, user in part.users.items()}
+        users = {
+            at + n: user for at, part in zip(firsts, parts, strict=False) for n, user in part.users.items()
+        }
         return cls._make([*map(np.concatenate, columns), users])
 
     @classmethod
-    def _of_rows(cls, snapshot: Snapshot, user_rows: Array, item_rows: Array, times: Any, users: dict[int, User]) -> "Pairs":
+    def _of_rows(
+        cls, snapshot: Snapshot, user_rows: Array, item_rows: Array, times: Any, users: dict[int, User]
+    ) -> "Pairs":
         moments = np.full(len(item_rows), time.time())
         if times is not None:
             if (times := np.asarray(times, np.float64)).size not in (1, len(moments)):
@@ -95,13 +106,22 @@ def estimate(snapshot: Snapshot, pairs: Pairs) -> Estimates:
     if users:
         positions = torch.tensor(list(users))
         distinct = {user: place for place, user in enumerate(dict.fromkeys(users.values()))}
-        owners, tastes = torch.tensor([distinct[user] for user in users.values()]), _tastes(snapshot.log, list(distinct))
-        probabilities[:, positions] = rater.probabilities(tastes, owners, *(part[positions] for part in others))
+        owners, tastes = (
+            torch.tensor([distinct[user] for user in users.values()]),
+            _tastes(snapshot.log, list(distinct)),
+        )
+        probabilities[:, positions] = rater.probabilities(
+            tastes, owners, *(part[positions] for part in others)
+        )
         user_known[positions.numpy()] = True
     levels, scale = rater.network.head.levels, rater.network.scale
     mean = levels @ probabilities
-    std = (levels.square() @ probabilities - mean.square()).clamp(min=0).sqrt().double().numpy() * scale.deviation
-    return Estimates(scale.restore(mean).numpy(), std, probabilities.numpy().T, user_known, pairs.item_counts > 0)
+    std = (levels.square() @ probabilities - mean.square()).clamp(
+        min=0
+    ).sqrt().double().numpy() * scale.deviation
+    return Estimates(
+        scale.restore(mean).numpy(), std, probabilities.numpy().T, user_known, pairs.item_counts > 0
+    )
 
 
 def _touched_users(log: EventLog, user_ids: Ids, rows: Array) -> dict[int, User]:
@@ -123,7 +143,9 @@ def _tastes(log: EventLog, users: list[User]) -> Tastes:
         _fold_in(log, waiting[first : first + USERS_PER_FOLD_IN])
     parts = list(zip(*(user.taste or () for user in users), strict=True))
     starts = row_starts(torch.tensor([len(residuals) for residuals in parts[2]]))
-    embeddings, mean_residuals, residuals, *columns = (torch.from_numpy(np.concatenate(part)) for part in parts)
+    embeddings, mean_residuals, residuals, *columns = (
+        torch.from_numpy(np.concatenate(part)) for part in parts
+    )
     return Tastes(embeddings, mean_residuals, Histories(starts, *columns), residuals)
 
 

@@ -72,7 +72,9 @@ class Filters(Page):
     include: Ids | None = Field(None, description="Choose among these items only")
     exclude: Ids | None = Field(None, description="Never return these items")
     tag: Wanted | None = Field(
-        None, validation_alias=AliasChoices("tag", "tags"), description="Only items with all of these genres or tags"
+        None,
+        validation_alias=AliasChoices("tag", "tags"),
+        description="Only items with all of these genres or tags",
     )
     min_ratings: int = Field(0, ge=0, lt=2**31, description="Only items with at least this many events")
     where: Where | None = None
@@ -90,17 +92,23 @@ class BoostRule(Body):
 
 
 class AudienceOptions(Page):
-    seen: Seen | None = Field(None, description="Leave out, allow or choose only the users who have had the item")
+    seen: Seen | None = Field(
+        None, description="Leave out, allow or choose only the users who have had the item"
+    )
 
 
 class ListOptions(Filters):
     time: Moment = None
-    seen: Seen | None = Field(None, description="What the user has had: leave it out, allow it, or list only that")
+    seen: Seen | None = Field(
+        None, description="What the user has had: leave it out, allow it, or list only that"
+    )
     boost: list[BoostRule] | None = Field(None, max_length=MAX_RULES)
     at_most: dict[Text, Annotated[int, Field(ge=1)]] | None = Field(
         None, max_length=MAX_RULES, description='For each label of a field, as in {"brand": 2}'
     )
-    explore: float = Field(0, ge=0, le=1, description="The share of the places that go to items with few events")
+    explore: float = Field(
+        0, ge=0, le=1, description="The share of the places that go to items with few events"
+    )
     rank_by: Literal["interest", "rating"] = Field(
         "interest", description="What the user is likely to choose and like, or the predicted rating alone"
     )
@@ -128,15 +136,22 @@ def from_keywords(kind: type[Request], keywords: Mapping[str, Any]) -> Request:
 def from_records(records: Iterable[Mapping[str, Any]]) -> Events:
     """Ratings and other events, checked as those that are posted to the service are."""
     given = [_as_json(_record(record, None)) for record in records]
-    return as_events([validated(UserItemRating if "rating" in each else UserItemEvent, each) for each in given])
+    return as_events(
+        [validated(UserItemRating if "rating" in each else UserItemEvent, each) for each in given]
+    )
 
 
 def as_events(records: Sequence[UserItemRating | UserItemEvent]) -> Events:
     def column(name: str, absent: Any) -> list[Any]:
         return [getattr(record, name, absent) for record in records]
 
-    ids, values = (column("user_id", ""), column("item_id", "")), (column("rating", math.nan), column("time", None))
-    return Events.from_ids(*ids, *values, column("weight", 1), column("kind", None), column("session_id", None))
+    ids, values = (
+        (column("user_id", ""), column("item_id", "")),
+        (column("rating", math.nan), column("time", None)),
+    )
+    return Events.from_ids(
+        *ids, *values, column("weight", 1), column("kind", None), column("session_id", None)
+    )
 
 
 def _listed(values: Any) -> list[Any]:

@@ -23,7 +23,9 @@ def user_of(snapshot: Snapshot, user_id: str | None, own: OwnEvents) -> User:
     ratings, events, kinds = own.ratings or [], own.events or [], snapshot.model.feedback.kinds
     ids, new = [each.item_id for each in (*ratings, *events)], np.zeros(own.own_size, ENTRY)
     new["item"], new["revision"] = snapshot.catalogue.rows(ids), GIVEN
-    new["time"] = [np.nan if each.time is None else min(each.time, time.time()) for each in (*ratings, *events)]
+    new["time"] = [
+        np.nan if each.time is None else min(each.time, time.time()) for each in (*ratings, *events)
+    ]
     new["rating"] = [each.rating for each in ratings] + [np.nan] * len(events)
     new["weight"] = [1] * len(ratings) + [each.weight for each in events]
     new["kind"][len(ratings) :] = [kind_code(kinds, canonical_kind(each.kind)) for each in events]
@@ -58,16 +60,29 @@ def history(snapshot: Snapshot, user_id: str, *, only_stored: bool = False) -> p
     if not only_stored:  # an event that is both in the store and in the training data happened once
         stored = events["source"] == "stored"
         events.loc[stored, "count"] = 1 * (unpack([log.later(user_id)])[1]["use"] != FITTED)
-        events.loc[~stored & events.drop(columns="source").duplicated(keep="last") & (events["source"] == "held_out"), "count"] = 0
-    codes, ratings, times = pd.factorize(events["item_id"])[0], events["rating"].to_numpy(), events["time"].to_numpy()
-    events = events[~replaced_ratings(codes, ratings, times)].sort_values("time", na_position="first", kind="stable")
+        events.loc[
+            ~stored
+            & events.drop(columns="source").duplicated(keep="last")
+            & (events["source"] == "held_out"),
+            "count",
+        ] = 0
+    codes, ratings, times = (
+        pd.factorize(events["item_id"])[0],
+        events["rating"].to_numpy(),
+        events["time"].to_numpy(),
+    )
+    events = events[~replaced_ratings(codes, ratings, times)].sort_values(
+        "time", na_position="first", kind="stable"
+    )
     keys = ["item_id", "kind", "rating"]
     events["count"] = events.groupby(keys, dropna=False)["count"].transform("sum").clip(lower=1)
     events = events.drop_duplicates(keys, keep="last", ignore_index=True)
     if snapshot.catalogue.has_titles:
         titles = snapshot.catalogue.describe(snapshot.catalogue.rows(events["item_id"].tolist()))["title"]
         events.insert(1, "title", pd.array(titles, "str"))
-    return events if model.feedback.kinds.names or events["kind"].notna().any() else events.drop(columns="kind")
+    return (
+        events if model.feedback.kinds.names or events["kind"].notna().any() else events.drop(columns="kind")
+    )
 
 
 def _frame(events: Events, source: str) -> pd.DataFrame:

@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from recsys.cli.options import Command, decorated, distribution_option, json_option, run_argument, served_model, store_option
+from recsys.cli.options import (
+    Command,
+    decorated,
+    distribution_option,
+    json_option,
+    run_argument,
+    served_model,
+    store_option,
+)
 from recsys.cli.output import emit, table, write
 from recsys.errors import RecsysError
 
@@ -52,7 +60,9 @@ FILTER_OPTIONS = (
     ),
 )
 seen_option = click.option(
-    "--seen", type=click.Choice(["exclude", "allow", "only"]), help="What has been had; by default, as in training."
+    "--seen",
+    type=click.Choice(["exclude", "allow", "only"]),
+    help="What has been had; by default, as in training.",
 )
 ratings_option = click.option(
     "--rate", multiple=True, metavar="ITEM=RATING", help="Fold this rating into the user's own. Repeatable."
@@ -76,7 +86,9 @@ def filter_options(command: Command) -> Command:
 @click.option("--event", "events", multiple=True, metavar="ITEM", help="Add an unrated event. Repeatable.")
 @filter_options
 @seen_option
-@click.option("--boost", type=Json(), multiple=True, help='As in {"where": {"brand": "Acme"}, "by": 2}. Repeatable.')
+@click.option(
+    "--boost", type=Json(), multiple=True, help='As in {"where": {"brand": "Acme"}, "by": 2}. Repeatable.'
+)
 @click.option("--at-most", multiple=True, metavar="FIELD=N", help="Of each label, as in brand=2. Repeatable.")
 @click.option("--explore", type=float, help="From 0 to 1: the share of places for items with few events.")
 @click.option(
@@ -109,7 +121,9 @@ def recommend(
         )
     model = served_model(run, options.pop("store"))
     _check_filters(model, options)
-    options["boost"] = [rule for given in options["boost"] for rule in (given if isinstance(given, list) else [given])]
+    options["boost"] = [
+        rule for given in options["boost"] for rule in (given if isinstance(given, list) else [given])
+    ]
     options["at_most"] = dict(_assignments("--at-most", "FIELD=N", options["at_most"], int))
     if out is not None:
         return write(out, _with_progress(model, options), as_json)
@@ -126,7 +140,9 @@ def recommend(
 @click.command()
 @run_argument
 @click.option("--item", required=True, metavar="ID", help="The item to compare with.")
-@click.option("--by", type=click.Choice(["likeness", "together"]), help="Rivals, or what shares an order or a visit.")
+@click.option(
+    "--by", type=click.Choice(["likeness", "together"]), help="Rivals, or what shares an order or a visit."
+)
 @filter_options
 @json_option
 def similar(run: Path, item: str, as_json: bool, **options: Any) -> None:
@@ -143,7 +159,9 @@ def similar(run: Path, item: str, as_json: bool, **options: Any) -> None:
 @click.option("--out", type=click.Path(path_type=Path), metavar="FILE", help="Write them as CSV or Parquet.")
 @page_options
 @json_option
-def audience(run: Path, item: str, out: Path | None, store: str | None, as_json: bool, **options: Any) -> None:
+def audience(
+    run: Path, item: str, out: Path | None, store: str | None, as_json: bool, **options: Any
+) -> None:
     """List the users who are likeliest to choose an item."""
     model = served_model(run, store)
     answer = model.audience(item, **options)

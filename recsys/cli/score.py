@@ -32,7 +32,9 @@ if TYPE_CHECKING:
 @click.option("--min-ndcg", type=float, help="Exit 1 if nDCG@10 is below this; with --replay, the replay's.")
 @click.option("--ranking", is_flag=True, help="Also score top-10 lists.")
 @click.option("--k", metavar="K,...", help="Also give nDCG, recall, hit rate and MRR at these lengths.")
-@click.option("--lists", metavar="FILE", help="Also score another system's lists: user, item, and rank or score.")
+@click.option(
+    "--lists", metavar="FILE", help="Also score another system's lists: user, item, and rank or score."
+)
 @click.option(
     "--replay", is_flag=True, help="Also predict each event from earlier ones, and then take it in."
 )
@@ -52,7 +54,11 @@ def evaluate(
     from recsys.runs import files as run_files
 
     model = Recommender(run_files.read(run, version))
-    other = None if against is None else Recommender(run_files.read(run, None if against == "current" else against))
+    other = (
+        None
+        if against is None
+        else Recommender(run_files.read(run, None if against == "current" else against))
+    )
     found = model.evaluate(
         file, drop_seen=bool(drop_seen), ranking=ranking, k=_lengths(k), lists=lists, replay=replay, against=other,
         max_mse=max_mse, min_ndcg=min_ndcg, **reading.model_dump(exclude_unset=True),
@@ -112,16 +118,28 @@ def predict(
 def ranking_table(ranked: "RankingEvaluation", theirs: "OtherLists | None" = None) -> str:
     systems = {"model": ranked, "popularity": ranked.popularity} | ({"--lists": theirs} if theirs else {})
     tables = [
-        [{"top 10": name, "nDCG": s.ndcg_at_10, "recall": s.recall_at_10, "coverage": s.coverage} for name, s in systems.items()],
         [
-            {"lists": name, "k": int(k), "nDCG": at.ndcg, "recall": at.recall, "hit rate": at.hit_rate, "MRR": at.mrr}
+            {"top 10": name, "nDCG": s.ndcg_at_10, "recall": s.recall_at_10, "coverage": s.coverage}
+            for name, s in systems.items()
+        ],
+        [
+            {
+                "lists": name,
+                "k": int(k),
+                "nDCG": at.ndcg,
+                "recall": at.recall,
+                "hit rate": at.hit_rate,
+                "MRR": at.mrr,
+            }
             for k in ranked.at
             for name, at in ((name, scores.at[k]) for name, scores in systems.items())
         ],
     ]
     lines = [*map(table, filter(None, tables)), ranked.users_covered]
     if theirs:
-        lines.append(f"Against --lists, which has {theirs.listed_users:,} of them: {theirs.against}. Verdict: {theirs.against.verdict}")
+        lines.append(
+            f"Against --lists, which has {theirs.listed_users:,} of them: {theirs.against}. Verdict: {theirs.against.verdict}"
+        )
     return "\n".join(lines)
 
 

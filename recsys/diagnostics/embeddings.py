@@ -12,7 +12,8 @@ from torch.nn.functional import normalize, one_hot
 from recsys.data.synthetic import planted_groups, synthetic
 from recsys.diagnostics.check import Check
 from recsys.recommender import Recommender
-from recsys.training.pipeline import train
+from recsys.training.job import prepare
+from recsys.training.pipeline import fit
 
 GROUPS, USERS, ITEMS, RATINGS = 4, 300, 120, 15_000
 AGREEMENT = 0.75  # three times what chance would give
@@ -54,7 +55,7 @@ def map_tastes(embeddings: str) -> TasteMap:
     """Trains a recommender on ids and ratings alone, and inspects its user table."""
     frame = synthetic(RATINGS, USERS, ITEMS, groups=GROUPS).events.to_table().to_pandas()
     plain = {"test_fraction": 0, "refit": False, "time": False, "lists": False}
-    model = train(frame, embeddings=embeddings, **plain, **MODES[embeddings])
+    model = Recommender(fit(prepare(frame, embeddings=embeddings, **plain, **MODES[embeddings])))
     network = model.module()
     factors = normalize(network.head.layout.factors(network.users.weight[:-1]))
     groups = torch.from_numpy(planted_groups(model.users, GROUPS))

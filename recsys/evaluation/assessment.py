@@ -60,10 +60,18 @@ def assess(
     events = _events(served, data, reading, drop_seen, replaying)
     tested = Snapshot.of(as_tested(model)) if data is None or against else served
     snapshot = tested if data is None else served
-    ranking = ranking or bool(k) or lists is not None or model.rater is None or (min_ndcg is not None and not replaying)
+    ranking = (
+        ranking
+        or bool(k)
+        or lists is not None
+        or model.rater is None
+        or (min_ndcg is not None and not replaying)
+    )
     if events is None:
         if k or lists is not None or replaying:
-            raise RecsysError("with --fit-test, the test rows were fitted. Give a file of later events to score")
+            raise RecsysError(
+                "with --fit-test, the test rows were fitted. Give a file of later events to score"
+            )
         log.info("This version has fitted its test rows. These are its scores from before it did.")
         found.scores = model.record.test
         found.ranking = model.record.lists.test if ranking and model.record.lists else None
@@ -100,10 +108,16 @@ def missed_limits(
     if max_mse is not None and not (mse is not None and mse <= max_mse):
         yield f"there is no {rows} MSE" if mse is None else f"{rows} MSE {mse:.4f} is above {max_mse}"
     if min_ndcg is not None and not (ndcg is not None and ndcg >= min_ndcg):
-        yield f"there is no {rows} nDCG@10" if ndcg is None else f"{rows} nDCG@10 {ndcg:.4f} is below {min_ndcg}"
+        yield (
+            f"there is no {rows} nDCG@10"
+            if ndcg is None
+            else f"{rows} nDCG@10 {ndcg:.4f} is below {min_ndcg}"
+        )
 
 
-def _events(served: Snapshot, data: Source | None, reading: ReadOptions, drop_seen: bool, replaying: bool) -> Events | None:
+def _events(
+    served: Snapshot, data: Source | None, reading: ReadOptions, drop_seen: bool, replaying: bool
+) -> Events | None:
     """The rows to score. None for a version that has scored its test rows and then fitted them."""
     model, config = served.model, served.model.record.config
     if data is not None:
@@ -124,14 +138,20 @@ def _events(served: Snapshot, data: Source | None, reading: ReadOptions, drop_se
     return model.test
 
 
-def _score_lists(test: ListTest, k: Sequence[int], lists: Source | None) -> tuple[RankingEvaluation, OtherLists | None]:
+def _score_lists(
+    test: ListTest, k: Sequence[int], lists: Source | None
+) -> tuple[RankingEvaluation, OtherLists | None]:
     ranking, ours = test.evaluate(k)
     if lists is None:
         return ranking, None
     if test.scattered:
-        raise RecsysError("--lists needs test rows that follow each user's history: train with --split last, user or time")
+        raise RecsysError(
+            "--lists needs test rows that follow each user's history: train with --split last, user or time"
+        )
     theirs = test.theirs(*read_lists(lists))
     if not (covered := len(set(theirs.owners.tolist()))):
         raise RecsysError("--lists has no list for any user of the test rows")
     scores = theirs.scores(len(test.snapshot.catalogue) - 1, k).model_dump()
-    return ranking, OtherLists(**scores, listed_users=covered, against=paired(ours.by_list(), theirs.by_list()))
+    return ranking, OtherLists(
+        **scores, listed_users=covered, against=paired(ours.by_list(), theirs.by_list())
+    )

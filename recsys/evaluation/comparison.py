@@ -74,7 +74,9 @@ def _shared_test_rows(older: Model, newer: Model) -> Events:
 
 
 def _test_rows(model: Model) -> Events:
-    return Events.from_table(model.scored) if model.scored is not None else model.test or Events.from_ids([], [])
+    return (
+        Events.from_table(model.scored) if model.scored is not None else model.test or Events.from_ids([], [])
+    )
 
 
 def _all_events(model: Model) -> Events:
@@ -87,14 +89,20 @@ def _catch_up(older: Snapshot, newer: Snapshot) -> Snapshot:
     Otherwise the luck of what was trending on the day of each training decides: on ML-100K, by up to 25%.
     """
     events = newer.model.events()
-    return older.with_events(events.take(~seen_in(events, older.model.events(), older.model.feedback.repeats)))
+    return older.with_events(
+        events.take(~seen_in(events, older.model.events(), older.model.feedback.repeats))
+    )
 
 
 def _compare_lists(ours: Snapshot, theirs: Snapshot, events: Events) -> Comparison:
     for each in (ours, theirs):
         rows, model = each.catalogue.rows(events.items.ids), each.model
-        withdrawn = each.catalogue.described[rows] & ~each.catalogue.available[rows]  # no version is at fault for that
-        events = events.take(~withdrawn[events.item_rows] & ~seen_in(events, model.events(), model.feedback.repeats))
+        withdrawn = (
+            each.catalogue.described[rows] & ~each.catalogue.available[rows]
+        )  # no version is at fault for that
+        events = events.take(
+            ~withdrawn[events.item_rows] & ~seen_in(events, model.events(), model.feedback.repeats)
+        )
     if len(events.compact().users) < 2:
         raise RecsysError(TOO_FEW)
     test = ListTest.of(ours, events)

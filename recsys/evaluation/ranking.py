@@ -54,11 +54,17 @@ class ListTest:
         scattered = timed and not _follow_histories(snapshot, events)
         if scattered:
             events = _last_of_each_user(snapshot, events)
-        events = events.take(~pd.Series(pair_keys(events.user_rows, events.item_rows)).duplicated().to_numpy()).compact()
+        events = events.take(
+            ~pd.Series(pair_keys(events.user_rows, events.item_rows)).duplicated().to_numpy()
+        ).compact()
         if most_users is not None and len(events.users) > most_users:
             sampled = np.random.default_rng(0).permutation(len(events.users)) < most_users
             events = events.take(sampled[events.user_rows]).compact()
-        moments = _first_times(events) if scattered or (timed and model.feedback.has_clock) else np.full(len(events.users), np.nan)
+        moments = (
+            _first_times(events)
+            if scattered or (timed and model.feedback.has_clock)
+            else np.full(len(events.users), np.nan)
+        )
         return cls(snapshot, events, moments, scattered, test_users).of_another(snapshot)
 
     def of_another(self, snapshot: Snapshot) -> "ListTest":
@@ -89,9 +95,13 @@ class ListTest:
         """Of somebody else's lists, best first. A user who has none there scores 0."""
         owners = self.targets.users.rows(list(user_ids))
         items, names = pd.factorize(pd.Series(item_ids, dtype="str"))
-        entries = np.flatnonzero((owners < len(self.targets.users)) & ~pd.Series(pair_keys(owners, items)).duplicated())
+        entries = np.flatnonzero(
+            (owners < len(self.targets.users)) & ~pd.Series(pair_keys(owners, items)).duplicated()
+        )
         entries = entries[owners[entries].argsort(kind="stable")]
-        return Hits.of(owners[entries], items[entries], self.targets.user_rows, names.get_indexer(self._target_ids))
+        return Hits.of(
+            owners[entries], items[entries], self.targets.user_rows, names.get_indexer(self._target_ids)
+        )
 
     def hits(self, owners: Array, items: Array) -> Hits:
         return Hits.of(owners, items, self.targets.user_rows, self.snapshot.catalogue.rows(self._target_ids))
@@ -108,7 +118,9 @@ class ListTest:
 
     def _requests(self, n: int) -> list[ListRequest]:
         users, now = map(self.snapshot.log.user, self.targets.users.ids.to_pylist()), ListOptions(n=n)
-        options = (now if np.isnan(time) else now.model_copy(update={"time": time}) for time in self.moments.tolist())
+        options = (
+            now if np.isnan(time) else now.model_copy(update={"time": time}) for time in self.moments.tolist()
+        )
         return list(map(ListRequest, users, options))
 
 
@@ -122,7 +134,9 @@ def _follow_histories(snapshot: Snapshot, events: Events) -> bool:
     histories, rows = snapshot.model.histories, snapshot.model.users.rows(events.users.ids)
     starts, moments = histories.starts.numpy(), _first_times(events)
     known = (starts[rows + 1] > starts[rows]) & np.isfinite(moments)
-    return bool((~(moments < histories.times.numpy()[starts[rows + 1] - 1]))[known].sum() >= FOLLOWING * known.sum())
+    return bool(
+        (~(moments < histories.times.numpy()[starts[rows + 1] - 1]))[known].sum() >= FOLLOWING * known.sum()
+    )
 
 
 def _last_of_each_user(snapshot: Snapshot, events: Events) -> Events:

@@ -56,7 +56,9 @@ def replay(snapshot: Snapshot, events: Events, progress: Callable[[int], Any] | 
     return result
 
 
-def walk(snapshot: Snapshot, events: Events, progress: Callable[[int], Any] | None = None) -> tuple[Estimates | None, Array]:
+def walk(
+    snapshot: Snapshot, events: Events, progress: Callable[[int], Any] | None = None
+) -> tuple[Estimates | None, Array]:
     """Just before each event: the prediction of a rating, and a target's nDCG [targets, 2] in our list and the trending one.
 
     A request holds its user as they were, and names its moment, so it can wait for a pass and know nothing later.
@@ -65,23 +67,35 @@ def walk(snapshot: Snapshot, events: Events, progress: Callable[[int], Any] | No
     item_ids = events.items.labels(events.item_rows).to_pylist()
     predicted, options = events.rated & (snapshot.model.rater is not None), ListOptions()
     listed = np.zeros(len(events), bool)
-    listed[np.random.default_rng(0).permutation(np.flatnonzero(targets(snapshot, events)))[:MOST_LISTS]] = True
+    listed[np.random.default_rng(0).permutation(np.flatnonzero(targets(snapshot, events)))[:MOST_LISTS]] = (
+        True
+    )
     pairs, requests, answers, gains = [], {}, [], [np.zeros((0, 2))]
     for moment, step in _steps(events):
         if rows := step[predicted[step]].tolist():
             pairs.append(Pairs.of(snapshot, [user_ids[n] for n in rows], [item_ids[n] for n in rows], moment))
         for n in step[listed[step]].tolist():
-            requests[n] = ListRequest(snapshot.log.user(user_ids[n]), options.model_copy(update={"time": moment}))
+            requests[n] = ListRequest(
+                snapshot.log.user(user_ids[n]), options.model_copy(update={"time": moment})
+            )
         snapshot, is_last = snapshot.with_events(events.take(step)), step[-1] == len(events) - 1
         if pairs and (len(pairs) == PER_PASS or is_last):
             answers.append(estimate(snapshot, Pairs.joined(pairs)))
             pairs = []
         if requests and (len(requests) >= PER_PASS or is_last):
-            gains.append(_gains(snapshot, list(requests.values()), snapshot.catalogue.rows([item_ids[n] for n in requests])))
+            gains.append(
+                _gains(
+                    snapshot,
+                    list(requests.values()),
+                    snapshot.catalogue.rows([item_ids[n] for n in requests]),
+                )
+            )
             requests = {}
         if progress:
             progress(len(step))
-    return Estimates(*map(np.concatenate, zip(*answers, strict=True))) if answers else None, np.concatenate(gains)
+    return Estimates(*map(np.concatenate, zip(*answers, strict=True))) if answers else None, np.concatenate(
+        gains
+    )
 
 
 def _gains(snapshot: Snapshot, requests: list[ListRequest], right: Array) -> Array:
@@ -89,9 +103,13 @@ def _gains(snapshot: Snapshot, requests: list[ListRequest], right: Array) -> Arr
     hits = np.flatnonzero(found.items == right[found.owners])
     gains[found.owners[hits], 0] = 1 / np.log2(2 + hits - found.owners.searchsorted(found.owners[hits]))
     for then, some in snapshot.lists.popularity.at(np.array([request.options.time for request in requests])):
-        _, excluded = queries_of(snapshot, [requests[at] for at in some.tolist()], then, np.zeros(len(some)), True, False)
+        _, excluded = queries_of(
+            snapshot, [requests[at] for at in some.tolist()], then, np.zeros(len(some)), True, False
+        )
         trending, trends = Candidates(excluded, 10), then.trends
-        trending.add_best(trends.items[None].astype(np.int32), trends.newcomers[None, 1:, 1].copy(), 10, snapshot.eligible)
+        trending.add_best(
+            trends.items[None].astype(np.int32), trends.newcomers[None, 1:, 1].copy(), 10, snapshot.eligible
+        )
         trending.fill(snapshot.eligible, 10)
         owners, places = np.nonzero(trending.items == right[some, None])
         gains[some[owners], 1] = 1 / np.log2(2 + places)

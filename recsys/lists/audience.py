@@ -16,14 +16,21 @@ def affinities(pipeline: Pipeline, item: int, items: int) -> Array:
     """What an event with each item says for this one, by the retrievers and their weights in the ranker."""
     found = np.zeros(items, np.float32)
     for name, weight in pipeline.score_weights.items():
-        similarities = pipeline.retrievers[name].similarities(np.arange(items), np.array([item]))[:, 0].clip(min=0)
+        similarities = (
+            pipeline.retrievers[name].similarities(np.arange(items), np.array([item]))[:, 0].clip(min=0)
+        )
         similarities[item] *= name == "own"
         found += weight * np.square(similarities / max(similarities.max(), 1e-9))
     return found / max(found.max(), 1e-9) + ANY_EVENT
 
 
 def audience_scores(
-    histories: Histories, by_item: Array, item: int, feedback: Feedback, popularity: Popularity, seen: str | None
+    histories: Histories,
+    by_item: Array,
+    item: int,
+    feedback: Feedback,
+    popularity: Popularity,
+    seen: str | None,
 ) -> Array:
     """For each history, the sum of its events' affinities. NaN for one that `seen` rules out."""
     values = feedback.strengths(histories) * by_item[histories.items.numpy()]

@@ -89,7 +89,15 @@ class Candidates:
 
     def fill(self, eligible: Eligible, width: int) -> None:
         """With the most popular items, up to `width` or until none is left."""
-        _fill(eligible.order, width, eligible.mask, *self.excluded, scratch(len(eligible.mask)), self.items, self.counts)
+        _fill(
+            eligible.order,
+            width,
+            eligible.mask,
+            *self.excluded,
+            scratch(len(eligible.mask)),
+            self.items,
+            self.counts,
+        )
 
 
 def most_popular(excluded: Excluded, eligible: Eligible, width: int) -> Array:
@@ -138,7 +146,14 @@ def _add_best(
 
 @compiled
 def _fill(
-    order: Array, width: int, mask: Array, starts: Array, excluded: Array, marks: Array, chosen: Array, counts: Array
+    order: Array,
+    width: int,
+    mask: Array,
+    starts: Array,
+    excluded: Array,
+    marks: Array,
+    chosen: Array,
+    counts: Array,
 ) -> None:
     for query in range(len(chosen)):
         own, count = excluded[starts[query] : starts[query + 1]], counts[query]

@@ -24,7 +24,9 @@ OTHER_GOAL, OTHER_EVIDENCE, OTHER_NEGATIVE, FIRST_NAMED = range(4)
 def kind_code(kinds: Kinds, name: str) -> int:
     if name in kinds.names:
         return FIRST_NAMED + kinds.names.index(name)
-    return OTHER_NEGATIVE if kinds.is_negative(name) else OTHER_GOAL if kinds.is_goal(name) else OTHER_EVIDENCE
+    return (
+        OTHER_NEGATIVE if kinds.is_negative(name) else OTHER_GOAL if kinds.is_goal(name) else OTHER_EVIDENCE
+    )
 
 
 class Feedback(BaseModel, frozen=True):
@@ -77,7 +79,9 @@ class Feedback(BaseModel, frozen=True):
 
     def histories(self, events: Events, item_rows: Array) -> Histories:
         """One for each user of the events, and an empty one. `item_rows` has ours for each of their items."""
-        return Histories.of(events.user_rows, self.columns(events, item_rows[events.item_rows]), len(events.users) + 1)
+        return Histories.of(
+            events.user_rows, self.columns(events, item_rows[events.item_rows]), len(events.users) + 1
+        )
 
     def on_clock(self, times: Array) -> Array:
         """Which events can make a trend. Those that come after training always have a date."""
@@ -86,7 +90,9 @@ class Feedback(BaseModel, frozen=True):
 
     def strengths(self, events: Histories) -> Array:
         """How much each event speaks for its item: 1 for a click or a liked rating, 0 for a rejection."""
-        degrees = (events.ratings.numpy() - np.float32(self.disliked)) / np.float32(self.liked - self.disliked)
+        degrees = (events.ratings.numpy() - np.float32(self.disliked)) / np.float32(
+            self.liked - self.disliked
+        )
         strengths: Array = np.where(np.isnan(degrees), np.float32(1), degrees.clip(0, 1.5))
         strengths *= np.sqrt(np.log2(1 + events.weights.numpy()))
         strengths *= ~self._negative.take(events.kinds.numpy())

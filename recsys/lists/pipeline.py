@@ -53,24 +53,42 @@ class Pipeline:
         """Each query's first `lengths` items, with so many `reasons`. With `ratings_of`, that alone ranks them."""
         found = self.retrieve(queries)
         items, scores = self._ranked(queries, found, excluded, rules, rules.eligible)
-        if rules.rearranges or ratings_of or not (_has_all(rules, rules.eligible) or ((items != END).sum(1) >= lengths).all()):
-            owners, items, scores, explored = self._arranged(queries, found, excluded, rules, lengths, (items, scores), ratings_of)
+        if (
+            rules.rearranges
+            or ratings_of
+            or not (_has_all(rules, rules.eligible) or ((items != END).sum(1) >= lengths).all())
+        ):
+            owners, items, scores, explored = self._arranged(
+                queries, found, excluded, rules, lengths, (items, scores), ratings_of
+            )
         else:
             owners, places = np.nonzero((np.arange(items.shape[1]) < lengths[:, None]) & (items != END))
-            items, scores, explored = items[owners, places], scores[owners, places], np.zeros(len(owners), bool)
+            items, scores, explored = (
+                items[owners, places],
+                scores[owners, places],
+                np.zeros(len(owners), bool),
+            )
 
         why = np.full(len(owners), None)
         for query in np.flatnonzero(reasons):
-            sources = [(self.retrievers[name], found[name], weight) for name, weight in self.score_weights.items()]
+            sources = [
+                (self.retrievers[name], found[name], weight) for name, weight in self.score_weights.items()
+            ]
             entries = np.flatnonzero(owners == query)
-            for entry, own in zip(entries, explain(sources, queries, query, items[entries], reasons[query]), strict=True):
+            for entry, own in zip(
+                entries, explain(sources, queries, query, items[entries], reasons[query]), strict=True
+            ):
                 why[entry] = own
         return Lists(owners, items, scores, explored, why)
 
     def refitted(self, histories: Histories, catalogue: Catalogue) -> "Pipeline":
         """With retrievers that have learned from these events. The networks stay as they are."""
-        retrievers = fit_retrievers(histories, self.feedback, Descriptions.of(catalogue, np.arange(catalogue.unknown)))
-        return replace(self, retrievers={name: retrievers.get(name, old) for name, old in self.retrievers.items()})
+        retrievers = fit_retrievers(
+            histories, self.feedback, Descriptions.of(catalogue, np.arange(catalogue.unknown))
+        )
+        return replace(
+            self, retrievers={name: retrievers.get(name, old) for name, old in self.retrievers.items()}
+        )
 
     def excluded(self, queries: Queries, seen: str | None) -> Excluded:
         """The filter on each user's own items."""
@@ -83,7 +101,12 @@ class Pipeline:
         return {name: retriever.retrieve(queries) for name, retriever in self.retrievers.items()}
 
     def candidates(
-        self, queries: Queries, found: dict[str, Retrieved], excluded: Excluded, eligible: Eligible, depth: int = 1
+        self,
+        queries: Queries,
+        found: dict[str, Retrieved],
+        excluded: Excluded,
+        eligible: Eligible,
+        depth: int = 1,
     ) -> Array:
         """Each retriever's best eligible items in turn, and then the most popular: [queries, width]."""
         if eligible.count <= FEW_ITEMS:
@@ -92,7 +115,9 @@ class Pipeline:
         for name, retrieved in found.items():
             chosen.add_best(retrieved.items, retrieved.scores, depth * SOURCES[name].quota, eligible)
         if queries.popularity.totals[eligible.leaders[-1], AUDIENCE] < FEW_EVENTS:
-            chosen.add_best(*self._by_description(queries, found, eligible), depth * self.width // 4, eligible)
+            chosen.add_best(
+                *self._by_description(queries, found, eligible), depth * self.width // 4, eligible
+            )
         chosen.fill(eligible, depth * self.width)
         return chosen.items
 
@@ -115,7 +140,13 @@ class Pipeline:
         return {name: weights[f"{name} score"] for name in self.retrievers}
 
     def _ranked(
-        self, queries: Queries, found: dict[str, Retrieved], excluded: Excluded, rules: Rules, eligible: Eligible, depth: int = 1
+        self,
+        queries: Queries,
+        found: dict[str, Retrieved],
+        excluded: Excluded,
+        rules: Rules,
+        eligible: Eligible,
+        depth: int = 1,
     ) -> tuple[Array, Array]:
         """The candidates and their scores [queries, width], best first.
 
@@ -129,7 +160,9 @@ class Pipeline:
             items = self.candidates(queries, found, excluded, eligible, depth)
         plain = items.shape[1]
         for boost in rules.boosts if not _has_all(rules, eligible) else ():
-            favoured = boost.favoured if eligible is rules.eligible else eligible.narrowed(boost.favoured.mask)
+            favoured = (
+                boost.favoured if eligible is rules.eligible else eligible.narrowed(boost.favoured.mask)
+            )
             items = np.hstack([items, self.candidates(queries, found, _without(excluded, items), favoured)])
 
         features = stacked(self.features(queries, found, items), self.ranker.names, items.shape)
@@ -158,12 +191,20 @@ class Pipeline:
                 ratings = rules.boosted(items, ratings_of(query, items))
                 order = np.argsort(-ratings, kind="stable")
                 ranked = iter([(items[order], ratings[order])])
-            listed = arranged(ranked, continued(rules.new, new) if new and rules.new else iter(()), rules, length)
+            listed = arranged(
+                ranked, continued(rules.new, new) if new and rules.new else iter(()), rules, length
+            )
             parts.append((np.full(len(listed[0]), query), *listed))
         return map(np.concatenate, zip(*parts, strict=True))
 
     def _continued(
-        self, queries: Queries, query: int, excluded: Excluded, rules: Rules, eligible: Eligible, first: Stretch
+        self,
+        queries: Queries,
+        query: int,
+        excluded: Excluded,
+        rules: Rules,
+        eligible: Eligible,
+        first: Stretch,
     ) -> Iterator[Stretch]:
         """All of one query's eligible items, from its ranked candidates on. Scores go on falling."""
         items, scores, own = first[0][query], first[1][query], excluded.of_query(query)
@@ -176,7 +217,9 @@ class Pipeline:
             excluded, lowest = _without(excluded, items[None]), scores[-1]
             if number == 0:
                 alone = queries.take(query)
-                (items,), (shares,) = self._ranked(alone, self.retrieve(alone), excluded, rules, eligible, DEEPER)
+                (items,), (shares,) = self._ranked(
+                    alone, self.retrieve(alone), excluded, rules, eligible, DEEPER
+                )
                 scores = 0.99 * lowest * shares / max(shares[0], 1e-300)
             else:
                 (items,) = most_popular(excluded, eligible, 4 * len(items))
@@ -184,7 +227,9 @@ class Pipeline:
 
     def _by_description(self, queries: Queries, found: dict[str, Retrieved], eligible: Eligible) -> Stretch:
         """For a filter that leaves little but new items. Each history meets another stretch of them."""
-        offsets = 7919 * np.add.reduceat(np.append(queries.popularity.ranks[queries.items], 0), queries.starts[:-1])
+        offsets = 7919 * np.add.reduceat(
+            np.append(queries.popularity.ranks[queries.items], 0), queries.starts[:-1]
+        )
         offsets = offsets * (np.diff(queries.starts) > 0)
         places = np.arange(min(NEW_ITEMS, eligible.count))
         items = eligible.rows.take(offsets[:, None] + places, mode="wrap")
@@ -210,7 +255,9 @@ def _has_all(rules: Rules, eligible: Eligible) -> bool:
 def _with_surges(queries: Queries, items: Array, scores: Array) -> Array:
     """An item that takes off has at least its share of the latest events. Few logs have one to learn from."""
     trends = queries.popularity.trends
-    raised: Array = np.maximum(scores, trends.surges.take(trends.rows.take(items))) if trends.surges.any() else scores
+    raised: Array = (
+        np.maximum(scores, trends.surges.take(trends.rows.take(items))) if trends.surges.any() else scores
+    )
     return raised
 
 

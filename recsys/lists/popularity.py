@@ -48,11 +48,17 @@ class Votes(NamedTuple):
         return cls(users[owners], histories.items.numpy(), counts, times).take(counts > 0)
 
     @classmethod
-    def in_parts(cls, histories: Histories, feedback: Feedback, users: Array | None = None) -> Iterator["Votes"]:
+    def in_parts(
+        cls, histories: Histories, feedback: Feedback, users: Array | None = None
+    ) -> Iterator["Votes"]:
         """Some histories at a time, to bound memory. `users` numbers them, by default from 0."""
         parts = len(histories.items) // EVENTS_PER_PASS + 1
         for some in np.array_split(np.arange(len(histories), dtype=np.int32), parts):
-            yield cls.of(histories if parts == 1 else histories.take(some), some if users is None else users[some], feedback)
+            yield cls.of(
+                histories if parts == 1 else histories.take(some),
+                some if users is None else users[some],
+                feedback,
+            )
 
     @classmethod
     def joined(cls, *parts: "Votes") -> "Votes":
@@ -100,7 +106,9 @@ class Popularity:
         found = cls(totals, ranks, span, window, none, -np.inf)
         for part in votes:
             _tally(part.items, part.counts, 1, totals)
-            found = found._holding(Votes.joined(found.held, part.take(part.times >= found.held_from)).in_order())
+            found = found._holding(
+                Votes.joined(found.held, part.take(part.times >= found.held_from)).in_order()
+            )
         return found
 
     def changed(self, before: Votes, after: Votes, since: float, ranks: Array) -> "Popularity":
@@ -114,7 +122,9 @@ class Popularity:
         since = max(since, self.held_from)
         first = self.held.times.searchsorted(since)
         later = self.held.take(slice(first, None))
-        later = Votes.joined(later.take(~np.isin(later.users, before.users)), after.take(after.times >= since))
+        later = Votes.joined(
+            later.take(~np.isin(later.users, before.users)), after.take(after.times >= since)
+        )
         held = Votes.joined(self.held.take(slice(first)), later.in_order())
         return replace(self, totals=totals, ranks=ranks)._holding(held)
 
@@ -181,7 +191,9 @@ def _tally(items: Array, counts: Array, sign: int, totals: Array) -> None:
 
 
 @compiled
-def _fade(rows: Array, counts: Array, times: Array, memories: Array, newcomers: Array, approval: Array) -> None:
+def _fade(
+    rows: Array, counts: Array, times: Array, memories: Array, newcomers: Array, approval: Array
+) -> None:
     """Adds up the votes, newest first. Approval is fans less critics, so an outcry is no take-off."""
     met, end = np.zeros(len(newcomers), np.bool_), len(rows)
     fades, weights, steps = np.ones(len(memories)), np.zeros(len(memories), np.float32), np.exp(-1 / memories)
@@ -197,7 +209,9 @@ def _fade(rows: Array, counts: Array, times: Array, memories: Array, newcomers: 
             row, new = rows[vote], counts[vote] >> AUDIENCE & 1
             liking = (counts[vote] >> FANS & 1) - (counts[vote] >> CRITICS & 1)
             for memory in range(len(memories)):
-                newcomers[row, memory] += weights[memory] * (new and met[row])  # one user alone makes no trend
+                newcomers[row, memory] += weights[memory] * (
+                    new and met[row]
+                )  # one user alone makes no trend
                 approval[row, memory] += weights[memory] * liking
             met[row] |= new > 0
         end = first

@@ -49,7 +49,9 @@ class Queries:
                 if not feedback.kinds.is_negative(kind):
                     parts[f"kind {kind}"] = strengths * (histories.kinds.numpy() == code)
         if feedback.baskets:
-            parts["visit"] = strengths * (np.arange(len(items)) >= (starts[1:] - current).repeat(np.diff(starts)))
+            parts["visit"] = strengths * (
+                np.arange(len(items)) >= (starts[1:] - current).repeat(np.diff(starts))
+            )
         decays = DECAYS if feedback.ordered else {}
         weights, ages = np.zeros((len(parts) + len(decays), len(items)), np.float32), np.zeros_like(items)
         weights[: len(parts)], totals = list(parts.values()), np.zeros(len(histories), np.float32)
@@ -67,7 +69,9 @@ class Queries:
 
     def take(self, query: int) -> "Queries":
         one = np.array([query])
-        return self.of(self.histories.take(one), self.feedback, self.popularity, self.clocks[one], self.current[one])
+        return self.of(
+            self.histories.take(one), self.feedback, self.popularity, self.clocks[one], self.current[one]
+        )
 
     def mix(self, *names: str) -> Array:
         """Ones [names] at those of these ways of weighing that the log allows, or else at the whole history."""

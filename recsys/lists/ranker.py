@@ -10,7 +10,9 @@ from recsys.config import Config
 from recsys.lists.retrievers.sources import SOURCES
 
 PRIORS = {
-    f"{name} {feature}": weight for name, source in SOURCES.items() for feature, weight in source.weights.items()
+    f"{name} {feature}": weight
+    for name, source in SOURCES.items()
+    for feature, weight in source.weights.items()
 }
 
 

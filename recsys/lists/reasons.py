@@ -30,7 +30,10 @@ def explain(
     Each source is a retriever, what it found for these queries, and the weight of its score.
     """
     span, histories = slice(queries.starts[query], queries.starts[query + 1]), queries.histories
-    weighed = [(retriever, weight * found.weights[span] / found.scales[query]) for retriever, found, weight in sources]
+    weighed = [
+        (retriever, weight * found.weights[span] / found.scales[query])
+        for retriever, found, weight in sources
+    ]
     events = np.argsort(-sum(weights for _, weights in weighed), kind="stable")[:MOST_EVENTS]
     own, owners = np.unique(queries.items[span][events], return_inverse=True)
     terms = np.zeros((len(own), len(items)), np.float32)
@@ -42,7 +45,10 @@ def explain(
     ratings, kinds = histories.ratings.numpy()[span], histories.kinds.numpy()[span]
     liked = (queries.strengths[span] > 0) & ~(ratings < queries.feedback.liked)
     terms *= strong & np.isin(own, queries.items[span][liked])[:, None]
-    is_goal, names = queries.feedback.targets(histories)[span], ("",) * FIRST_NAMED + queries.feedback.kinds.names
+    is_goal, names = (
+        queries.feedback.targets(histories)[span],
+        ("",) * FIRST_NAMED + queries.feedback.kinds.names,
+    )
 
     def described(item: int) -> tuple[int, float, str, int]:
         """By its latest goal event, if it has one: a purchase says more than the views around it."""
@@ -51,7 +57,10 @@ def explain(
         return item, float(np.fmax.reduce(ratings[of_item])), names[kind], int((kinds[of_item] == kind).sum())
 
     best = np.argsort(-terms, axis=0, kind="stable")[:most]
-    about = {row: described(int(own[row])) for row in np.unique(best[np.take_along_axis(terms, best, 0) > 0]).tolist()}
+    about = {
+        row: described(int(own[row]))
+        for row in np.unique(best[np.take_along_axis(terms, best, 0) > 0]).tolist()
+    }
     return [
         [Reason(*about[row], float(terms[row, place])) for row in rows if terms[row, place] > 0]
         for place, rows in enumerate(best.T.tolist())

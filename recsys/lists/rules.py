@@ -54,7 +54,9 @@ class Rules:
         return scores
 
 
-def arranged(ranked: Iterator[Stretch], new: Iterator[Stretch], rules: Rules, length: int) -> tuple[Array, ...]:
+def arranged(
+    ranked: Iterator[Stretch], new: Iterator[Stretch], rules: Rules, length: int
+) -> tuple[Array, ...]:
     """The first items of a list, their scores, and which of them explore.
 
     It goes place by place and never looks at `length`, so a longer list starts with a shorter one.
@@ -67,7 +69,9 @@ def arranged(ranked: Iterator[Stretch], new: Iterator[Stretch], rules: Rules, le
             for at in _with_room(len(items), labels, counts, rules.caps).tolist():
                 own = [set(codes[starts[at] : starts[at + 1]].tolist()) for starts, codes in labels]
                 capped = zip(own, counts, rules.caps, strict=True)
-                if int(items[at]) in listed or any(c.get(k, 0) >= cap.most for ks, c, cap in capped for k in ks):
+                if int(items[at]) in listed or any(
+                    c.get(k, 0) >= cap.most for ks, c, cap in capped for k in ks
+                ):
                     continue
                 for codes, count in zip(own, counts, strict=True):
                     count |= {code: count.get(code, 0) + 1 for code in codes}
@@ -77,7 +81,10 @@ def arranged(ranked: Iterator[Stretch], new: Iterator[Stretch], rules: Rules, le
     while len(listed) < length:
         is_due = int((len(listed) + 1) * rules.explore + 1e-9) > int(len(listed) * rules.explore + 1e-9)
         if is_due and (entry := next(unproven, None)):
-            listed[entry[0]] = score, True  # it was ranked among other items, so it takes its neighbour's score
+            listed[entry[0]] = (
+                score,
+                True,
+            )  # it was ranked among other items, so it takes its neighbour's score
         elif entry := next(usual, None):
             listed[entry[0]] = (score := entry[1]), False
         else:

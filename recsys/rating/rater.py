@@ -83,7 +83,9 @@ class Rater:
         for first in range(0, len(owners), PAIRS_PER_PASS):
             span = slice(first, first + PAIRS_PER_PASS)
             part = span if order is None else order[span]
-            found[:, part] = self._probabilities(tastes, owners[part], items[part], moments[part], updates[part])
+            found[:, part] = self._probabilities(
+                tastes, owners[part], items[part], moments[part], updates[part]
+            )
         return found
 
     def _probabilities(

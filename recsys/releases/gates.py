@@ -34,7 +34,9 @@ def large_changes(model: Model, current: Path) -> Iterator[str]:
         yield f"it has only {kept:,} of the current version's {len(users):,} users"
     items, used = model.catalogue.fitted, model.item_counts.numpy() > 0
     before_items = run_files.read_catalogue(current).fitted
-    if (shared := int(used[items.rows(before_items.ids)].sum())) < LEAST_SHARED * min(used.sum(), len(before_items)):
+    if (shared := int(used[items.rows(before_items.ids)].sum())) < LEAST_SHARED * min(
+        used.sum(), len(before_items)
+    ):
         yield f"only {shared:,} of its {used.sum():,} items with events are the current version's"
     events, before = events_of(model.record), events_of(record)
     if events < LEAST_KEPT * before:

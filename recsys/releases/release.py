@@ -13,13 +13,13 @@ from recsys.compute import cluster
 from recsys.data.dataset import Source
 from recsys.errors import RecsysError, RefusedError
 from recsys.evaluation.assessment import check_max_mse, missed_limits
+from recsys.paths import default_store
 from recsys.recommender import Recommender
 from recsys.releases import gates
 from recsys.releases.rules import Rules
 from recsys.runs import files as run_files
 from recsys.runs import folder as run_folder
 from recsys.runs.folder import RunPath
-from recsys.paths import default_store
 from recsys.significance import Comparison
 from recsys.state.snapshot import Snapshot
 from recsys.training.job import Job, prepare
@@ -109,7 +109,9 @@ def _restore_erasures(store: str, run: RunPath) -> None:
     """A store that was restored from a backup may lack erasures that the current version knows of."""
     from recsys.store import Erasures, RatingStore  # SQLAlchemy is slow to import
 
-    if (current := _current(run, Rules())) is not None and (record := run_files.read_record(current)).erasures:
+    if (current := _current(run, Rules())) is not None and (
+        record := run_files.read_record(current)
+    ).erasures:
         with closing(RatingStore(store)) as opened:
             opened.restore_erasures(Erasures(record.erasure_key, record.erasures))
 
@@ -122,7 +124,11 @@ def _drop_the_newly_erased(model: Recommender, store: str) -> None:
     assert erasures is not None
     trained, erased = model.snapshot.model, without_erased(model.snapshot, erasures).log.erased
     record = trained.record
-    record.erasure_key, record.erasures, record.counts.erasures = erasures.key, erasures.by_digest, len(erasures)
+    record.erasure_key, record.erasures, record.counts.erasures = (
+        erasures.key,
+        erasures.by_digest,
+        len(erasures),
+    )
     model.snapshot = Snapshot.of(trained.without_users(erased)) if erased else model.snapshot
 
 

@@ -36,7 +36,10 @@ def read(run: RunPath, version: str | None = None) -> Model:
     record, weights = read_record(folder), folder / "model.safetensors"
     mapped = weights.stat().st_size >= MAPPED_FROM_BYTES
     tensors = safetensors.torch.load_file(weights) if mapped else safetensors.torch.load(weights.read_bytes())
-    test, scored = (_table(path) if path.exists() else None for path in (folder / "test.parquet", folder / "scored.parquet"))
+    test, scored = (
+        _table(path) if path.exists() else None
+        for path in (folder / "test.parquet", folder / "scored.parquet")
+    )
     is_old = "histories.kinds" not in tensors
     parts = rebuild(migrated_tensors(tensors) if is_old else tensors, record)
     events = None if test is None else Events.from_table(test)

@@ -30,7 +30,10 @@ def migrated_tensors(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
     """Formats 1 to 4 had no kinds or sessions. Their lists are left out, to be fitted again from their events."""
     if "history.starts" in tensors:
         tensors = _from_format_1(tensors)
-    absent = {"histories.kinds": torch.zeros(1, dtype=torch.int16), "histories.sessions": torch.zeros(1, dtype=torch.int64)}
+    absent = {
+        "histories.kinds": torch.zeros(1, dtype=torch.int16),
+        "histories.sessions": torch.zeros(1, dtype=torch.int64),
+    }
     return {name: tensor for name, tensor in tensors.items() if not name.startswith("lists.")} | absent
 
 
@@ -41,7 +44,9 @@ def migrated(model: Model) -> Model:
         times = histories.times.masked_fill(ahead, torch.nan)
         order = history_order(histories.owners(), times)
         rater = model.rater and replace(model.rater, residuals=model.rater.residuals[order])
-        model = replace(model, histories=replace(histories, times=times).gather(histories.starts, order), rater=rater)
+        model = replace(
+            model, histories=replace(histories, times=times).gather(histories.starts, order), rater=rater
+        )
     record.feedback = Feedback.of(model.histories, record.scale, Kinds(), repeats=False)
     if not record.config.test_fraction:
         record.test_rows = "separate"

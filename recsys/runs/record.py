@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from recsys.config import Config
+from recsys.config import Config, validated
 from recsys.data.options import ReadOptions
 from recsys.lists.feedback import Feedback
 from recsys.metrics import Curves, Evaluation, RankingEvaluation, Scores
@@ -50,6 +50,8 @@ class Record(BaseModel):
     scale: Scale | None
     unrated: str | None = None
     """The value that marked an event without a rating."""
+    reading: dict[str, Any] = {}
+    """The options for reading that hold for any export of the same system."""
     feedback: Feedback = Feedback()
     test_rows: TestRows = "held_out"
     """Whether the test rows are the users' own and were kept from the model, were fitted too, or came from a file."""
@@ -88,10 +90,15 @@ class Record(BaseModel):
 
     def public(self) -> dict[str, Any]:
         """For JSON, without the learning curves and without what could tell who was erased."""
-        return self.model_dump(mode="json", exclude={"history": True, "erasure_key": True, "erasures": True, "lists": {"curves"}})
+        return self.model_dump(
+            mode="json", exclude={"history": True, "erasure_key": True, "erasures": True, "lists": {"curves"}}
+        )
 
     def like_training(self, reading: ReadOptions) -> ReadOptions:
-        """Reads later data as the training's was read, as clicks or with a marker, unless told otherwise."""
-        if reading.model_fields_set & {"ratings", "rating_column", "unrated"}:
-            return reading
-        return reading.model_copy(update={"unrated": self.unrated} if self.scale else {"ratings": False})
+        """Reads later data as the training's was read, as clicks or with markers, unless told otherwise."""
+        carried = {
+            name: value for name, value in self.reading.items() if name not in reading.model_fields_set
+        }
+        if not reading.model_fields_set & {"ratings", "rating_column", "unrated"}:
+            carried |= {"unrated": self.unrated} if self.scale else {"ratings": False}
+        return validated(ReadOptions, reading.model_dump(exclude_unset=True) | carried)

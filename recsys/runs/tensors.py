@@ -35,11 +35,17 @@ def flatten(model: Model) -> dict[str, Tensor]:
     return {name: tensor for prefix, part in parts.items() for name, tensor in _tensors(part, prefix)}
 
 
-def rebuild(tensors: Mapping[str, Tensor], record: Record) -> tuple[Histories, Tensor, Tensor, Rater | None, Pipeline | None]:
+def rebuild(
+    tensors: Mapping[str, Tensor], record: Record
+) -> tuple[Histories, Tensor, Tensor, Rater | None, Pipeline | None]:
     """The inverse of `flatten`. It copies no table, so a memory-mapped file stays shared."""
 
     def build(kind: Any, path: str) -> Any:
-        inside = {name.removeprefix(f"{path}."): tensor for name, tensor in tensors.items() if name.startswith(f"{path}.")}
+        inside = {
+            name.removeprefix(f"{path}."): tensor
+            for name, tensor in tensors.items()
+            if name.startswith(f"{path}.")
+        }
         if NoneType in get_args(kind):
             return build(get_args(kind)[0], path) if inside or path in tensors else None
         if kind is Tensor or kind == Array:
@@ -60,7 +66,11 @@ def rebuild(tensors: Mapping[str, Tensor], record: Record) -> tuple[Histories, T
         pipeline, rater = None, build(Rater | None, "rater")
         if ranker := build(Ranker | None, "ranker"):
             names = [name for name in SOURCES if f"{name} score" in ranker.names]
-            pipeline = Pipeline(record.feedback, {name: build(SOURCES[name].kind, f"retrievers.{name}") for name in names}, ranker)
+            pipeline = Pipeline(
+                record.feedback,
+                {name: build(SOURCES[name].kind, f"retrievers.{name}") for name in names},
+                ranker,
+            )
     return build(Histories, "histories"), tensors["user_counts"], tensors["item_counts"], rater, pipeline
 
 

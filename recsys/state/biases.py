@@ -24,7 +24,9 @@ class BiasUpdates(NamedTuple):
 
     def of(self, items: Array, model: Model) -> Array:
         damping = np.minimum(model.item_counts.numpy().take(items, mode="clip") + DAMPING, MOST_DAMPING)
-        updates: Array = self.residuals.take(items, mode="clip") / (self.counts.take(items, mode="clip") + damping)
+        updates: Array = self.residuals.take(items, mode="clip") / (
+            self.counts.take(items, mode="clip") + damping
+        )
         return updates.astype(np.float32)
 
     def plus(self, sign: int, model: Model, rows: Array, histories: Histories, items: int) -> "BiasUpdates":
@@ -34,7 +36,9 @@ class BiasUpdates(NamedTuple):
         if model.rater is None or not len(new):
             return self
         rated = histories.items[new]
-        residuals = model.rater.residuals_of(torch.from_numpy(rows[owners[new]]), rated, histories.ratings[new])
+        residuals = model.rater.residuals_of(
+            torch.from_numpy(rows[owners[new]]), rated, histories.ratings[new]
+        )
         # The last entry stays 0, for any item that is newer than these arrays.
         counts, sums = (np.append(old, np.zeros(items + 1 - len(old), old.dtype)) for old in self)
         np.add.at(counts, rated.numpy(), sign)

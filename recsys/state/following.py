@@ -20,7 +20,10 @@ class Replica:
     def apply(self, changes: Changes) -> None:
         snapshot, model, erased = self.snapshot, self._start.model, changes.erasures
         if changes.complete:
-            snapshot, self._roster = self._start, Roster(erased.key, [all_users(self._start), changes.events.users, changes.events.items])
+            snapshot, self._roster = (
+                self._start,
+                Roster(erased.key, [all_users(self._start), changes.events.users, changes.events.items]),
+            )
             erased = _unknown_to(snapshot, erased)
         else:
             self._roster.add(changes.events.users, changes.events.items)
@@ -70,7 +73,12 @@ class Following:
         """Gives another model all that the others have, without the database. Changes go on meanwhile."""
         replica, backlog = Replica(start), list[Changes]()
         with self._applying:
-            self._backlog, cursor, erasures, source = backlog, self.cursor, self._erasures, self.replicas[0].snapshot
+            self._backlog, cursor, erasures, source = (
+                backlog,
+                self.cursor,
+                self._erasures,
+                self.replicas[0].snapshot,
+            )
         try:
             if cursor is not None:
                 items = list(source.catalogue.updates.values())
@@ -111,10 +119,14 @@ def without_erased(snapshot: Snapshot, erasures: Erasures) -> Snapshot:
     """Makes strangers of the users who were erased since the model was trained."""
     if not (erasures := _unknown_to(snapshot, erasures)):
         return snapshot
-    return snapshot.without_users(list(Roster(erasures.key, [all_users(snapshot)]).ids(erasures.by_digest).values()))
+    return snapshot.without_users(
+        list(Roster(erasures.key, [all_users(snapshot)]).ids(erasures.by_digest).values())
+    )
 
 
 def _unknown_to(snapshot: Snapshot, erasures: Erasures) -> Erasures:
     """A training that knew of an erasure has left out the user's past, and may serve what they did since."""
     known = recorded_erasures(snapshot)
-    return replace(erasures, by_digest=erasures.missing_from(known)) if known.key == erasures.key else erasures
+    return (
+        replace(erasures, by_digest=erasures.missing_from(known)) if known.key == erasures.key else erasures
+    )

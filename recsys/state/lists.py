@@ -41,7 +41,9 @@ class ListState:
         retrievers = with_descriptions(self.pipeline.retrievers, rows, Descriptions.of(catalogue, rows))
         return replace(self, pipeline=replace(self.pipeline, retrievers=retrievers), by_items={})
 
-    def with_votes(self, before: Votes, after: Votes, since: float, log: EventLog, catalogue: Catalogue) -> "ListState":
+    def with_votes(
+        self, before: Votes, after: Votes, since: float, log: EventLog, catalogue: Catalogue
+    ) -> "ListState":
         order, ranks = self.order, self.popularity.ranks
         if len(order) < len(catalogue):
             order, ranks = _in_order(self.pipeline, catalogue)

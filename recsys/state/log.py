@@ -76,7 +76,9 @@ class EventLog:
             changed = FRESH in later[ENTRY.itemsize - 1 :: ENTRY.itemsize]  # a third quicker than with numpy
             if len(self.remembered) >= REMEMBERED_USERS:
                 self.remembered.clear()
-            user = self.remembered[user_id] = User(user_id, row, changed or known, changed, model.histories, later)
+            user = self.remembered[user_id] = User(
+                user_id, row, changed or known, changed, model.histories, later
+            )
         return user
 
     def histories(self, users: Sequence[User], undated_at: float = np.nan) -> Histories:
@@ -89,7 +91,9 @@ class EventLog:
         owners, entries = unpack([user.later + user.given for user in users])
         usable = entries["use"] == FRESH
         owners, entries = np.append(fitted.owners().numpy(), owners[usable]), entries.compress(usable)
-        columns = [np.append(old.numpy(), entries[name]) for old, name in zip(fitted.columns, COLUMNS, strict=True)]
+        columns = [
+            np.append(old.numpy(), entries[name]) for old, name in zip(fitted.columns, COLUMNS, strict=True)
+        ]
         items, ratings, times, *_ = columns
         kept = ~replaced_ratings(pair_keys(owners, items), ratings, times)
         # Ratings say nothing of their order, but a request's events do, and they are the newest.

@@ -40,7 +40,9 @@ class Snapshot:
     @classmethod
     def of(cls, model: Model) -> "Snapshot":
         no_updates = BiasUpdates(np.zeros(1, np.int64), np.zeros(1))
-        return cls(EventLog.of(model), model.catalogue, model.item_counts.numpy().astype(np.int64), no_updates)
+        return cls(
+            EventLog.of(model), model.catalogue, model.item_counts.numpy().astype(np.int64), no_updates
+        )
 
     @property
     def model(self) -> Model:
@@ -75,7 +77,9 @@ class Snapshot:
         rows = np.unique(catalogue.rows([change["item_id"] for change in changes]))
         return replace(moved, list_state=moved.list_state and moved.list_state.with_items(catalogue, rows))
 
-    def with_events(self, events: Events, revisions: Array | int = 0, fitted: Array | bool = False) -> "Snapshot":
+    def with_events(
+        self, events: Events, revisions: Array | int = 0, fitted: Array | bool = False
+    ) -> "Snapshot":
         """Appends events. Those under the mask `fitted` are in the model's histories already."""
         snapshot, order = self, events.user_rows.argsort(kind="stable")  # so that each user is in few passes
         for first in range(0, len(events), EVENTS_PER_PASS):
@@ -87,8 +91,14 @@ class Snapshot:
     def without_events(self, user_id: str, item_ids: list[str] | None) -> "Snapshot":
         """Without a user's later events of these items, or of any."""
         _, entries = unpack([self.log.later(user_id)])
-        kept = entries[:0] if item_ids is None else entries[~np.isin(entries["item"], self.catalogue.rows(item_ids))]
-        return self._moved(self.log.with_later([user_id], [kept.tobytes()]), self.catalogue, [user_id], -np.inf)
+        kept = (
+            entries[:0]
+            if item_ids is None
+            else entries[~np.isin(entries["item"], self.catalogue.rows(item_ids))]
+        )
+        return self._moved(
+            self.log.with_later([user_id], [kept.tobytes()]), self.catalogue, [user_id], -np.inf
+        )
 
     def without_users(self, user_ids: list[str]) -> "Snapshot":
         """Makes them strangers."""
@@ -101,11 +111,16 @@ class Snapshot:
         ids = self.log.later_users() if user_ids is None else user_ids
         owners, found = unpack([self.log.later(id) for id in ids])
         rows, items = np.unique(found["item"], return_inverse=True)
-        users, named = (Vocabulary(pa.array(each, pa.string())) for each in (ids, self.catalogue.describe(rows)["item_id"]))
+        users, named = (
+            Vocabulary(pa.array(each, pa.string()))
+            for each in (ids, self.catalogue.describe(rows)["item_id"])
+        )
         ratings, times, weights = (found[name].copy() for name in ("rating", "time", "weight"))
         kinds = as_kinds(self.log.kind_names)[found["kind_name"]]
         positions = owners.astype(np.int32), items.astype(np.int32)
-        return Events(users, named, *positions, ratings, times, weights, kinds, found["session"].copy()), found["revision"]
+        return Events(
+            users, named, *positions, ratings, times, weights, kinds, found["session"].copy()
+        ), found["revision"]
 
     def check_ratings(self, ratings: Array) -> None:
         scale = self.model.record.scale
@@ -113,7 +128,9 @@ class Snapshot:
             if scale is None:
                 raise RecsysError("this model was trained without ratings, so it takes only unrated events")
             rating = as_typed(ratings[off][:1])[0]
-            raise RecsysError(f"the rating {rating:g} is off this model's scale, {scale.low:g} to {scale.high:g}")
+            raise RecsysError(
+                f"the rating {rating:g} is off this model's scale, {scale.low:g} to {scale.high:g}"
+            )
 
     def _is_off_scale(self, ratings: Array) -> Array:
         scale = self.model.record.scale
@@ -122,15 +139,22 @@ class Snapshot:
         return off
 
     def _appended(self, events: Events, revisions: Array, fitted: Array) -> "Snapshot":
-        (users, owners), (items, places) = (np.unique(r, return_inverse=True) for r in (events.user_rows, events.item_rows))
+        (users, owners), (items, places) = (
+            np.unique(r, return_inverse=True) for r in (events.user_rows, events.item_rows)
+        )
         ids, item_ids = events.users.labels(users).to_pylist(), events.items.labels(items).to_pylist()
         log, catalogue, new = self.log, self.catalogue.with_ids(item_ids), np.zeros(len(events), ENTRY)
-        for name, column in zip(COLUMNS, self.model.feedback.columns(events, catalogue.rows(item_ids)[places]), strict=True):
+        for name, column in zip(
+            COLUMNS, self.model.feedback.columns(events, catalogue.rows(item_ids)[places]), strict=True
+        ):
             new[name] = column
         names = log.kind_names
         if events.kinds is not None:
             numbers = {name: n for n, name in enumerate(dict.fromkeys([*names, *events.kinds.categories]))}
-            names, new["kind_name"] = tuple(numbers), np.array([numbers[k] for k in events.kinds.categories])[events.kinds.codes]
+            names, new["kind_name"] = (
+                tuple(numbers),
+                np.array([numbers[k] for k in events.kinds.categories])[events.kinds.codes],
+            )
         new["revision"] = revisions
         new["use"][fitted | self._in_training_data(ids, owners, new)] = FITTED
         new["use"][self._is_off_scale(new["rating"])] = OFF_SCALE
@@ -144,7 +168,9 @@ class Snapshot:
         if not unrated.any():
             return unrated
         old = self.model.histories.take(np.array([self.log.user(id).row for id in user_ids]))
-        held = pair_keys(old.owners().numpy(), old.items.numpy(), old.times.numpy().round(3), old.kinds.numpy())
+        held = pair_keys(
+            old.owners().numpy(), old.items.numpy(), old.times.numpy().round(3), old.kinds.numpy()
+        )
         unrated &= np.isin(pair_keys(owners, new["item"], new["time"].round(3), new["kind"]), held)
         return unrated
 
@@ -158,7 +184,9 @@ class Snapshot:
             np.add.at(counts, histories.items.numpy(), sign)
             off_scale += sign * int((unpack([user.later for user in users])[1]["use"] == OFF_SCALE).sum())
             if any(user.changed for user in users):
-                biases = biases.plus(sign, self.model, np.array([user.row for user in users]), histories, len(catalogue))
+                biases = biases.plus(
+                    sign, self.model, np.array([user.row for user in users]), histories, len(catalogue)
+                )
             if self.list_state:
                 votes.append(Votes.of(histories, log.numbers(user_ids), self.model.feedback))
         lists = self.list_state and self.list_state.with_votes(votes[0], votes[1], since, log, catalogue)

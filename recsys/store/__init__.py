@@ -15,6 +15,6 @@ __all__ = [
     "RatingStore",
     "ShownList",
     "StoreError",
-    "database_url", "default_store",
-    
+    "database_url",
+    "default_store",
 ]

@@ -110,7 +110,18 @@ class Experiment:
             lists = self._fit_ranker(config, on_epoch)
             error = None if lists.validation is None else 1 - lists.validation.ndcg_at_10
             seconds = time.perf_counter() - began
-            return Trial(config, sizes, lists.pipeline.ranker, lists.curves, None, None, error, lists.by_row, seconds, lists)
+            return Trial(
+                config,
+                sizes,
+                lists.pipeline.ranker,
+                lists.curves,
+                None,
+                None,
+                error,
+                lists.by_row,
+                seconds,
+                lists,
+            )
         with seeded(config.seed):
             planned = config.replace(epochs=self.epochs(config))
             network, curves, task = self._embeddings(config).fit(planned, on_epoch)
@@ -136,6 +147,7 @@ class Experiment:
             counts=job.counts,
             scale=job.scale,
             unrated=job.reading.unrated,
+            reading=job.reading.model_dump(include={"missing_id", "item_separator"}, exclude_defaults=True),
             feedback=self._feedback,
             test_rows=job.test_rows,
             cursor=job.stored.cursor,
@@ -155,7 +167,9 @@ class Experiment:
             libraries=_library_versions(),
         )
         counts = (count.cpu() for count in self._counts(fitted_events))
-        model = Model(record, job.known.users, self._catalogue, self._histories, *counts, None, None, job.test)
+        model = Model(
+            record, job.known.users, self._catalogue, self._histories, *counts, None, None, job.test
+        )
         if job.scale is not None:
             head = head_of(trial.network)
             model = replace(model, rater=on_cpu(self._rater(trial, fitted_events)))
@@ -166,7 +180,9 @@ class Experiment:
             self._made.cache_clear()  # the lists need the solver's memory
         if config.lists:
             lists = trial.lists or self._fit_ranker(config, None)
-            record.lists = ListRecord(curves=lists.curves, features=lists.pipeline.ranker.names, validation=lists.validation)
+            record.lists = ListRecord(
+                curves=lists.curves, features=lists.pipeline.ranker.names, validation=lists.validation
+            )
             if job.test_rows == "fitted" and job.test is not None:
                 model = self._with_events(model, job.test)
             if not cluster.rank():
@@ -215,7 +231,9 @@ class Experiment:
 
     @cached_property
     def _list_training(self) -> ListTraining:
-        return ListTraining(self._histories, self._feedback, self._catalogue, self.job.config, self.job.scale is not None)
+        return ListTraining(
+            self._histories, self._feedback, self._catalogue, self.job.config, self.job.scale is not None
+        )
 
     @cached_property
     def _feedback(self) -> Feedback:

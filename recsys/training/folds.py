@@ -82,4 +82,9 @@ def _fold(problem: Problem, held: Tensor, generator: torch.Generator) -> Fold:
     starts, before = locate(histories.starts, users[replayed], lengths.masked_fill(strangers, 0)[replayed])
     earlier = histories.gather(starts, before)
     at_the_same_time = earlier.times == moments[replayed][earlier.owners()]
-    return Fold(rest, events[~replayed], events[replayed], earlier.where((rest & problem.distinct)[before] & ~at_the_same_time))
+    return Fold(
+        rest,
+        events[~replayed],
+        events[replayed],
+        earlier.where((rest & problem.distinct)[before] & ~at_the_same_time),
+    )

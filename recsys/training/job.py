@@ -93,7 +93,9 @@ def prepare(
     counts.events = cluster.count(len(events))
     shares.check_enough(events)
 
-    kinds = cluster.decided(events.kinds, lambda each: Kinds.of(_joined(each), reading.goal, reading.negative))
+    kinds = cluster.decided(
+        events.kinds, lambda each: Kinds.of(_joined(each), reading.goal, reading.negative)
+    )
     repeats = _come_back(events, kinds) if config.repeats is None else config.repeats
     config = config.replace(split=config.split or _usual_split(events, config))
     options = replace(options, config=config)
@@ -106,7 +108,9 @@ def prepare(
     else:
         given = stored.without_erased(load_dataset(options.test, reading).events)
         fitted = events.take(events.pairs_in(given)).compact()
-        unfitted = cluster.decided(fitted, lambda each: unseen(given, Events.joined(each), repeats, options.drop_seen))
+        unfitted = cluster.decided(
+            fitted, lambda each: unseen(given, Events.joined(each), repeats, options.drop_seen)
+        )
         test = shares.own(unfitted)
 
     job = make_job(events, ~parts.test, parts.validation)
@@ -133,13 +137,19 @@ def _stored(store: str | Stored | None) -> Stored:
 
 
 def _joined(kinds: "list[pd.Categorical | None]") -> "pd.Categorical | None":
-    return pd.api.types.union_categoricals(given) if (given := [each for each in kinds if each is not None]) else None
+    return (
+        pd.api.types.union_categoricals(given)
+        if (given := [each for each in kinds if each is not None])
+        else None
+    )
 
 
 def _come_back(events: Events, kinds: Kinds) -> bool:
     """Whether people meet the same items again. To rate one again is not that, nor is a second line of one order."""
     again = events.take(events.repeated())
-    met = Feedback(kinds=kinds).encounters(Histories.whole(Feedback(kinds=kinds).columns(again, again.item_rows)))
+    met = Feedback(kinds=kinds).encounters(
+        Histories.whole(Feedback(kinds=kinds).columns(again, again.item_rows))
+    )
     again = again.take(met & ~again.rated)
     occasions = np.arange(len(again)) if again.sessions is None else again.sessions
     if again.times is not None:
@@ -151,7 +161,9 @@ def _come_back(events: Events, kinds: Kinds) -> bool:
 
 def _usual_split(events: Events, config: Config) -> str:
     """Lists from ordered events are of what comes next, so they are tested on that."""
-    times = np.zeros(0) if events.times is None or not config.time else events.times[np.isfinite(events.times)]
+    times = (
+        np.zeros(0) if events.times is None or not config.time else events.times[np.isfinite(events.times)]
+    )
     varied = len(times) if len(times) and times.min() < times.max() else 0
     ordered = cluster.count(varied) > cluster.count(len(events)) / 2
     return "user" if ordered and not cluster.count(int(events.rated.sum())) else "random"
@@ -161,11 +173,27 @@ def _split(events: Events, config: Config, test_fraction: float, repeats: bool) 
     def boundary(times: Seconds, fraction: float) -> float:
         return cluster.decided(times, lambda each: time_boundary(np.concatenate(each), fraction))
 
-    return split(events, config.split or "random", config.validation_fraction, test_fraction, config.split_seed, boundary, repeats)
+    return split(
+        events,
+        config.split or "random",
+        config.validation_fraction,
+        test_fraction,
+        config.split_seed,
+        boundary,
+        repeats,
+    )
 
 
 def _job(
-    options: Options, dataset: Dataset, counts: Counts, kinds: Kinds, repeats: bool, stored: Stored, events: Events, keep: Mask, validating: Mask
+    options: Options,
+    dataset: Dataset,
+    counts: Counts,
+    kinds: Kinds,
+    repeats: bool,
+    stored: Stored,
+    events: Events,
+    keep: Mask,
+    validating: Mask,
 ) -> Job:
     if (count := cluster.count(int(keep.sum()))) > MOST_EVENTS:
         raise RecsysError(f"a model holds at most {MOST_EVENTS:,} events, and there are {count:,}")

@@ -56,7 +56,13 @@ class HiddenEvents:
 
     @classmethod
     def of(
-        cls, histories: Histories, feedback: Feedback, most: int, most_scored: int, validation_share: float, seed: int
+        cls,
+        histories: Histories,
+        feedback: Feedback,
+        most: int,
+        most_scored: int,
+        validation_share: float,
+        seed: int,
     ) -> "HiddenEvents":
         random = np.random.default_rng(seed)
         hide = _latest if feedback.has_clock else _last_of_each_user if feedback.ordered else _at_random
@@ -81,7 +87,9 @@ class HiddenEvents:
         else:
             targets &= asked.firsts(np.ones(len(events), bool))
         askable = random.permutation(np.unique(baskets[targets]))
-        scored = askable[: int(np.clip(validation_share * len(askable), min(LEAST_SCORED, len(askable) // 3), most_scored))]
+        scored = askable[
+            : int(np.clip(validation_share * len(askable), min(LEAST_SCORED, len(askable) // 3), most_scored))
+        ]
         taught = askable[len(scored) :][:most]
         return cls(asked, feedback, hidden, targets, bounds, taught, scored)
 
@@ -96,12 +104,21 @@ class HiddenEvents:
     def stranger(self) -> Asked:
         """One query with no history and no target."""
         none, one = np.zeros(0, np.int64), np.zeros(1, np.int64)
-        return Asked(Histories.whole([column[:0].numpy() for column in self.histories.columns]), one * np.nan, one, none, none, one)
+        return Asked(
+            Histories.whole([column[:0].numpy() for column in self.histories.columns]),
+            one * np.nan,
+            one,
+            none,
+            none,
+            one,
+        )
 
     def _asked(self, baskets: Array, random: np.random.Generator | None) -> Asked:
         starts, firsts, ends = self.histories.starts.numpy(), self.baskets[baskets], self.baskets[baskets + 1]
         users, current = starts.searchsorted(firsts, "right") - 1, np.zeros(len(baskets), np.int64)
-        moments = self.histories.times.numpy()[firsts] if self.feedback.has_clock else np.full(len(users), np.nan)
+        moments = (
+            self.histories.times.numpy()[firsts] if self.feedback.has_clock else np.full(len(users), np.nan)
+        )
         if random and self.feedback.baskets:
             cuts = np.where(random.random(len(users)) < VISIT_SHARE, random.integers(firsts, ends), -1)
             visits = self._visit_starts
@@ -111,7 +128,9 @@ class HiddenEvents:
         events = firsts[owners] + np.arange(len(owners)) - owners.searchsorted(owners)
         right = self.targets[events]
         before = self.histories.take(users, firsts - starts[users])
-        return Asked(before, moments, current, owners[right], self.histories.items.numpy()[events][right], users)
+        return Asked(
+            before, moments, current, owners[right], self.histories.items.numpy()[events][right], users
+        )
 
     @cached_property
     def _visit_starts(self) -> Array:
@@ -129,7 +148,9 @@ def as_newcomers(asked: Asked, feedback: Feedback, likeness: Likeness, random: n
     histories = histories.where(feedback.targets(histories))
     owners, items = histories.owners().numpy(), histories.items.numpy()
     # Exponential clocks draw without replacement, in proportion to their rates.
-    order = np.lexsort((random.exponential(size=len(items)) / np.exp(likeness(items, targets[owners])), owners))
+    order = np.lexsort(
+        (random.exponential(size=len(items)) / np.exp(likeness(items, targets[owners])), owners)
+    )
     places = np.arange(len(order)) - owners.searchsorted(owners)
     kept = np.zeros(len(order), bool)
     kept[order] = places < random.integers(NEWCOMER_EVENTS + 1, size=len(queries))[owners]

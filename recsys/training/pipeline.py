@@ -50,7 +50,9 @@ def conclude(job: Job, experiment: Experiment, trial: Trial) -> Model:
     if first.lists and model.record.lists:
         scores["lists"] = first.lists.model_copy(update={"features": model.record.lists.features})
     seconds = first.fit_seconds + model.record.fit_seconds
-    return replace(model, record=model.record.model_copy(update=scores | {"fit_seconds": seconds}), scored=answers)
+    return replace(
+        model, record=model.record.model_copy(update=scores | {"fit_seconds": seconds}), scored=answers
+    )
 
 
 def _fitted_mse(model: Model, job: Job) -> float | None:

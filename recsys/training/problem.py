@@ -38,7 +38,11 @@ class Problem:
         self.free_memory = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else free_memory()
         on_cpu = _histories(job)
         self.histories = Histories(*(column.to(device) for column in (on_cpu.starts, *on_cpu.columns)))
-        distinct = on_cpu.one_for_each_pair(Feedback(kinds=job.kinds).encounters(on_cpu)) if job.scale else np.zeros(0, bool)
+        distinct = (
+            on_cpu.one_for_each_pair(Feedback(kinds=job.kinds).encounters(on_cpu))
+            if job.scale
+            else np.zeros(0, bool)
+        )
         self.distinct = torch.from_numpy(distinct).to(device)
         self.users, self.items = self.histories.owners(), self.histories.items
         ratings = self.histories.ratings
@@ -92,7 +96,9 @@ class Problem:
 def _histories(job: Job) -> Histories:
     """They share the memory of `job.known`."""
     known, own = job.known, job.own_users
-    columns = Feedback(kinds=job.kinds).columns(known if job.config.time else replace(known, times=None), known.item_rows)
+    columns = Feedback(kinds=job.kinds).columns(
+        known if job.config.time else replace(known, times=None), known.item_rows
+    )
     lengths = torch.from_numpy(known.user_rows).bincount(minlength=own.stop)[own.start :]
     return Histories(row_starts(lengths), *map(torch.from_numpy, columns))
 

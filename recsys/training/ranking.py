@@ -82,7 +82,9 @@ class RankingTask:
         return self.train.take(examples).loss(network) / (len(examples) * self.targets_per_query)
 
     def errors(self, network: Ranker) -> tuple[float, float | None]:
-        train, validation = (float(part.loss(network) / part.targets.sum()) for part in (self.sample, self.validation))
+        train, validation = (
+            float(part.loss(network) / part.targets.sum()) for part in (self.sample, self.validation)
+        )
         return train, validation if len(self.validation.targets) >= ENOUGH_TO_STOP else None
 
 
@@ -99,7 +101,9 @@ class ListTrial:
 class ListTraining:
     """Prepares the queries once, for any number of fits. All tensors are on the CPU."""
 
-    def __init__(self, histories: Histories, feedback: Feedback, catalogue: Catalogue, config: Config, rated: bool) -> None:
+    def __init__(
+        self, histories: Histories, feedback: Feedback, catalogue: Catalogue, config: Config, rated: bool
+    ) -> None:
         self.histories, self.feedback, self.rated, self.seed = histories, feedback, rated, config.seed
         sizes = (QUERIES_BESIDE_RATINGS, SCORED_BESIDE_RATINGS) if rated else (QUERIES, SCORED)
         self.hidden = HiddenEvents.of(histories, feedback, *sizes, config.validation_fraction, config.seed)
@@ -111,24 +115,37 @@ class ListTraining:
         self.retrievers = fit_retrievers(histories.where(known & ~self.hidden.hidden), feedback, described)
         order = popular_order(self.retrievers)
         self.eligible = Eligible(np.ones(len(order), bool), order, order.argsort().astype(np.int32))
-        counted = histories.where(known & (feedback.has_clock | ~self.hidden.hidden))  # a clock can be turned back
-        self.popularity = Popularity.of(Votes.in_parts(counted, feedback), self.eligible.ranks, len(histories.items))
+        counted = histories.where(
+            known & (feedback.has_clock | ~self.hidden.hidden)
+        )  # a clock can be turned back
+        self.popularity = Popularity.of(
+            Votes.in_parts(counted, feedback), self.eligible.ranks, len(histories.items)
+        )
 
     def fit(self, config: Config, on_epoch: EpochCallback | None = None) -> ListTrial:
         """The regularisers act on every network. The options of pace are the main one's."""
         with seeded(config.seed):
             if config.embeddings == "learned" and not self.rated:
                 network = SequenceNetwork(len(self.as_new), config)
-                curves = train_sequence(network, self.histories, self.hidden.hidden, self.feedback, config, on_epoch)
-                retrievers = in_turn(self.retrievers | {"sequence": Sequence(network, self.eligible.everything[:HEAD])})
+                curves = train_sequence(
+                    network, self.histories, self.hidden.hidden, self.feedback, config, on_epoch
+                )
+                retrievers = in_turn(
+                    self.retrievers | {"sequence": Sequence(network, self.eligible.everything[:HEAD])}
+                )
                 ranker, _ = self._fit_ranker(self._task(retrievers), _at_usual_pace(config), None)
             else:
                 own = _at_usual_pace(config) if self.rated or config.epochs == 0 else config
-                retrievers, (ranker, curves) = self.retrievers, self._fit_ranker(self.task, own, on_epoch, config.epochs == 0)
+                retrievers, (ranker, curves) = (
+                    self.retrievers,
+                    self._fit_ranker(self.task, own, on_epoch, config.epochs == 0),
+                )
         pipeline = Pipeline(self.feedback, retrievers, ranker)
         return ListTrial(pipeline, curves, *self._validate(pipeline))
 
-    def finish(self, trial: ListTrial, config: Config, histories: Histories, catalogue: Catalogue) -> Pipeline:
+    def finish(
+        self, trial: ListTrial, config: Config, histories: Histories, catalogue: Catalogue
+    ) -> Pipeline:
         """The retrievers learn from all of `histories`. A sequence network also takes in what was hidden from it."""
         pipeline = trial.pipeline.refitted(histories, catalogue)
         if isinstance(sequence := pipeline.retrievers.get("sequence"), Sequence) and config.refit:
@@ -136,7 +153,9 @@ class ListTraining:
             once = config.model_copy(update={"epochs": 1, "learning_rate": REFIT_RATE})
             with seeded(config.seed):
                 train_sequence(network, self.histories, nothing, self.feedback, once)
-            return replace(pipeline, retrievers=pipeline.retrievers | {"sequence": replace(sequence, network=network)})
+            return replace(
+                pipeline, retrievers=pipeline.retrievers | {"sequence": replace(sequence, network=network)}
+            )
         return pipeline
 
     @cached_property
@@ -151,7 +170,10 @@ class ListTraining:
             ranker.standardise(task.sample.features[~task.sample.padding].float())
             batch = int(np.clip(len(task) // STEPS_PER_EPOCH, 16, LARGEST_BATCH))
             # One user's queries are much alike, and a few targets must not undo the retrieval score.
-            users, targets = min(len(self.hidden.histories), len(task)), int(task.train.targets.count_nonzero())
+            users, targets = (
+                min(len(self.hidden.histories), len(task)),
+                int(task.train.targets.count_nonzero()),
+            )
             defaults = {
                 "epochs": int(np.clip(STEPS * batch // len(task), 3, EPOCHS)),
                 "batch_size": batch,
@@ -162,7 +184,10 @@ class ListTraining:
         return ranker.eval().requires_grad_(False), curves
 
     def _task(self, retrievers: dict[str, Retriever]) -> RankingTask:
-        pipeline, random = Pipeline(self.feedback, retrievers, Ranker((), Config(), plain=True)), np.random.default_rng(self.seed)
+        pipeline, random = (
+            Pipeline(self.feedback, retrievers, Ranker((), Config(), plain=True)),
+            np.random.default_rng(self.seed),
+        )
 
         def with_newcomers() -> Iterator[Asked]:
             for asked in self.hidden.passes(self.hidden.training, random):
@@ -176,7 +201,9 @@ class ListTraining:
             return Examples.joined(parts)
 
         names, nothing = self._examples(pipeline, *next(self._queries(iter([self.hidden.stranger()]))))
-        return RankingTask(names, examples(with_newcomers()), examples(self.hidden.passes(self.hidden.validation)))
+        return RankingTask(
+            names, examples(with_newcomers()), examples(self.hidden.passes(self.hidden.validation))
+        )
 
     def _queries(self, passes: Iterator[Asked]) -> Iterator[tuple[Asked, Queries]]:
         for asked in (asked for asked in passes if len(asked.users)):
@@ -184,7 +211,9 @@ class ListTraining:
             clocks = self.popularity.clocks(asked.moments)
             yield asked, Queries.of(asked.histories, self.feedback, then, clocks, asked.current)
 
-    def _examples(self, pipeline: Pipeline, asked: Asked, queries: Queries) -> tuple[tuple[str, ...], Examples]:
+    def _examples(
+        self, pipeline: Pipeline, asked: Asked, queries: Queries
+    ) -> tuple[tuple[str, ...], Examples]:
         """The features' names, and the queries that have a target among their candidates."""
         found = pipeline.retrieve(queries)
         items = pipeline.candidates(queries, found, pipeline.excluded(queries, None), self.eligible)
@@ -200,14 +229,21 @@ class ListTraining:
             excluded, real = pipeline.excluded(queries, None), ~self.as_new[asked.targets]
             ours = pipeline.lists(queries, excluded, Rules(self.eligible), np.full(len(queries), 10))
             popular = most_popular(excluded, self.eligible, 10)
-            listed = ours.owners + first, ours.items, np.nonzero(popular != END)[0] + first, popular[popular != END]
+            listed = (
+                ours.owners + first,
+                ours.items,
+                np.nonzero(popular != END)[0] + first,
+                popular[popular != END],
+            )
             parts.append((*listed, asked.owners[real] + first, asked.targets[real], asked.users))
             first += len(queries)
         if not any(len(part[4]) for part in parts):
             return None, None
         *lists, owners, targets, users = map(np.concatenate, zip(*parts, strict=True))
         ours_hits, popular_hits = (Hits.of(lists[n], lists[n + 1], owners, targets) for n in (0, 2))
-        return RankingEvaluation.of(ours_hits, popular_hits, len(self.as_new)), ours_hits.by_list(users[np.unique(owners)])
+        return RankingEvaluation.of(ours_hits, popular_hits, len(self.as_new)), ours_hits.by_list(
+            users[np.unique(owners)]
+        )
 
     def _likeness(self, items: Array, targets: Array) -> Array:
         total = np.zeros(len(items))

@@ -45,7 +45,9 @@ class Windows(NamedTuple):
 
 class SequenceTask:
     def __init__(self, train: Windows, validation: Windows, items: int, device: torch.device) -> None:
-        self.train, self.validation = (Windows(*(part.to(device) for part in each)) for each in (train, validation))
+        self.train, self.validation = (
+            Windows(*(part.to(device) for part in each)) for each in (train, validation)
+        )
         counts = self.train.items.ravel().bincount(minlength=items + 1)[:items]
         self.chances = (counts + 1.0).sqrt()
 
@@ -59,9 +61,16 @@ class SequenceTask:
     def errors(self, network: SequenceNetwork) -> tuple[float, float | None]:
         """Against the same wrong items in every epoch."""
         chances, generator = self.chances.cpu(), torch.Generator().manual_seed(0)
-        wrong = torch.multinomial(chances, min(NEGATIVES, len(chances)), generator=generator).to(self.chances.device)
-        train, validation = (each.take(slice(None, None, len(each.items) // SCORED + 1)) for each in (self.train, self.validation))
-        return float(self._loss(network, train, wrong)), float(self._loss(network, validation, wrong)) if len(validation.items) else None
+        wrong = torch.multinomial(chances, min(NEGATIVES, len(chances)), generator=generator).to(
+            self.chances.device
+        )
+        train, validation = (
+            each.take(slice(None, None, len(each.items) // SCORED + 1))
+            for each in (self.train, self.validation)
+        )
+        return float(self._loss(network, train, wrong)), float(self._loss(network, validation, wrong)) if len(
+            validation.items
+        ) else None
 
     def _loss(self, network: SequenceNetwork, windows: Windows, wrong: Tensor) -> Tensor:
         states, right = network(windows.items[:, :-1])[windows.wanted], windows.items[:, 1:][windows.wanted]
@@ -82,10 +91,16 @@ def train_sequence(
     train = Windows.of(histories.where(~hidden), targets[~hidden], blank)
     if not len(train.items):
         raise RecsysError("--embeddings learned needs users with several events in order")
-    task = SequenceTask(train, Windows.of(histories, targets & hidden, blank), blank, torch.device(config.device))
+    task = SequenceTask(
+        train, Windows.of(histories, targets & hidden, blank), blank, torch.device(config.device)
+    )
     events = int(train.wanted.sum())
     per_step = min(EVENTS_PER_STEP, max(events // 64, 64))
-    defaults = {"epochs": EPOCHS, "batch_size": max(per_step * len(task) // events, 1), "weight_decay": DECAY / events}
+    defaults = {
+        "epochs": EPOCHS,
+        "batch_size": max(per_step * len(task) // events, 1),
+        "weight_decay": DECAY / events,
+    }
     curves = fit(network.to(config.device), task, config.with_defaults(defaults), on_epoch)
     network.cpu()
     return curves

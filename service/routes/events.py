@@ -1,9 +1,8 @@
 """Storing, listing and deleting a user's ratings and other events."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Annotated, Any
 
-import pandas as pd
 from fastapi import APIRouter, Query
 
 from recsys.answers import users
@@ -51,7 +50,9 @@ def add_routes(router: APIRouter, worker: Worker) -> None:
 
         events, unknown = await threads.for_size(len(given))(prepare)
         await worker.follower.put_events(events)
-        return Stored(model=snapshot.model.version, accepted=len(events.with_latest_ratings()), unknown_items=unknown)
+        return Stored(
+            model=snapshot.model.version, accepted=len(events.with_latest_ratings()), unknown_items=unknown
+        )
 
     @router.get("/v1/ratings", tags=["Events"])
     async def list_ratings(request: Annotated[UserQuery, Query()]) -> UserEvents:

@@ -11,7 +11,7 @@ from .. import threads
 from ..errors import blame
 from ..request_schemas import ItemsRequest, SearchQuery
 from ..response_schemas import Accepted, FoundItems
-from ..served import ServedModel, records
+from ..served import records
 from ..worker import Worker
 from .events import WRITES
 

@@ -8,7 +8,6 @@ from recsys.state.snapshot import Snapshot
 
 from .. import metrics, threads
 from ..response_schemas import Health, ModelDescription, Readiness, Status, UnusableEvents
-from ..served import ServedModel
 from ..worker import Worker
 
 LISTED_TAGS = 50

@@ -35,7 +35,9 @@ class Ease:
         gram = torch.zeros(size, size)
         for some in users[:: len(users) // MOST_USERS + 1].split(USERS_PER_PASS):
             part = by_user.take(some)
-            dense = torch.zeros(len(part), size).index_put_((part.row_of_entries(), part.columns), part.values)
+            dense = torch.zeros(len(part), size).index_put_(
+                (part.row_of_entries(), part.columns), part.values
+            )
             by_item = part.transposed(size)
             gram += by_item.sum(dense.mul_(discounts[some]), by_item.values)
         gram.diagonal().mul_(1 + PENALTY_PER_EVENT).add_(PENALTY)
@@ -51,7 +53,9 @@ class Ease:
 
     def features(self, queries: Queries, found: Retrieved, items: Array) -> Features:
         places, size = rows_of(self.places, items), len(self.head)
-        sums = found.scores.take(places + size * np.arange(len(items))[:, None], mode="clip") * (places < size)
+        sums = found.scores.take(places + size * np.arange(len(items))[:, None], mode="clip") * (
+            places < size
+        )
         evidence = log1p(sums.clip(min=0) * (GAIN * (1 + queries.totals[:, None])))
         return {"score": sums / found.scales, "evidence": evidence}
 

@@ -41,7 +41,9 @@ class Factors:
         links = Rows(starts, torch.from_numpy(table.items).ravel(), torch.from_numpy(table.near).ravel())
         links, damped = links.where(links.values > 0), torch.from_numpy(counts)[:, None] + 8.0
         weights = damped**SOURCE_POWER, damped**-ITEM_POWER
-        return cls(_singular_vectors(links, links.transposed(len(counts)), *weights, rank), np.zeros(0, np.int32))
+        return cls(
+            _singular_vectors(links, links.transposed(len(counts)), *weights, rank), np.zeros(0, np.int32)
+        )
 
     @classmethod
     def of_descriptions(cls, centred: Array, head: Array) -> "Factors":
@@ -94,7 +96,9 @@ def unit(vectors: Array) -> Array:
     return scaled.astype(np.float32, copy=False)
 
 
-def _singular_vectors(rows: Rows, by_item: Rows, row_weights: Tensor, item_weights: Tensor, rank: int) -> Array:
+def _singular_vectors(
+    rows: Rows, by_item: Rows, row_weights: Tensor, item_weights: Tensor, rank: int
+) -> Array:
     """The leading ones [items, rank] of a weighted matrix, given by row and by item. The weak ones shrink."""
     vectors = torch.randn(len(by_item), rank + SPARE_RANK, generator=torch.Generator().manual_seed(0))
     for _ in range(POWER_STEPS):

@@ -44,7 +44,9 @@ class Neighbours:
         counts = shuffled.bincount(minlength=items + 1)
         shape = len(counts), int(np.clip(MOST_LINKS // len(counts), *NEIGHBOURS_RANGE))
         found = cls(np.zeros(shape, np.int32), np.zeros(shape, np.float32), np.zeros(shape, np.float32))
-        by_gap = torch.arange(ORDERED_WINDOW + 1.0) ** -GAP_POWER if ordered else torch.ones(UNORDERED_WINDOW + 1)
+        by_gap = (
+            torch.arange(ORDERED_WINDOW + 1.0) ** -GAP_POWER if ordered else torch.ones(UNORDERED_WINDOW + 1)
+        )
         shares = (histories.lengths + 3.0) ** -(ORDERED_LENGTH_POWER if ordered else UNORDERED_LENGTH_POWER)
         events = histories.starts, owners, shuffled, times, row_starts(counts), shuffled.argsort(stable=True)
         damped = counts.numpy().astype(np.float32) + DAMPING
@@ -66,7 +68,9 @@ class Neighbours:
         features = {"score": score.reshape(items.shape) / found.scales}
         features |= {f"near {name}": values for name, values in zip(names, log1p(GAIN * near), strict=True)}
         if queries.feedback.ordered:
-            features |= {f"after {name}": log1p(GAIN * after[names.index(name)]) for name in ("last", "recent")}
+            features |= {
+                f"after {name}": log1p(GAIN * after[names.index(name)]) for name in ("last", "recent")
+            }
         return features
 
     def similarities(self, sources: Array, targets: Array) -> Array:
@@ -106,7 +110,10 @@ class Together(Neighbours):
 def spread(starts: Array, sources: Array, weights: Array, targets: Array, similarities: Array) -> Retrieved:
     """Passes each source's weight on to its row of `targets`, and adds up what each target gets."""
     width = targets.shape[1] * min(SOURCES, int(np.diff(starts).max())) + 1
-    items, scores = np.empty((len(starts) - 1, width), np.int32), np.zeros((len(starts) - 1, width), np.float32)
+    items, scores = (
+        np.empty((len(starts) - 1, width), np.int32),
+        np.zeros((len(starts) - 1, width), np.float32),
+    )
     _spread(starts, sources, weights, targets, similarities, scratch(len(targets)), items, scores)
     return Retrieved.by_peak(items, scores, weights)
 

@@ -53,12 +53,17 @@ class Sequence:
         states *= torch.from_numpy(lengths > 0)[:, None]
         logits = torch.addmm(self.network.biases[self.head], states, self.network.targets.weight[self.head].T)
         state = torch.cat([states, logits.logsumexp(1, keepdim=True)], 1)
-        found = Retrieved.as_it_is(self.head[None], logits.softmax(1).numpy(), 0 * queries.strengths, len(queries))
+        found = Retrieved.as_it_is(
+            self.head[None], logits.softmax(1).numpy(), 0 * queries.strengths, len(queries)
+        )
         return found._replace(state=state.numpy())
 
     @torch.no_grad()
     def features(self, queries: Queries, found: Retrieved, items: Array) -> Features:
-        state, rows = torch.from_numpy(found.state), torch.from_numpy(items).clamp(0, len(self.network.biases) - 1)
+        state, rows = (
+            torch.from_numpy(found.state),
+            torch.from_numpy(items).clamp(0, len(self.network.biases) - 1),
+        )
         logits = (self.network.targets(rows) @ state[:, :-1, None])[..., 0] + self.network.biases[rows]
         return {"score": (logits - state[:, -1:]).clamp(min=LEAST_LOG).numpy()}
 

@@ -21,7 +21,9 @@ from recsys.lists.retrievers.sequence import Sequence
 from recsys.lists.retrievers.words import Words
 
 MOST_EVENTS = 4_000_000  # beyond this, retrievers learn from the users who were active last
-LOW_RATING = 0.4  # the strength of the worst rating: to have had an item at all says something of its audience
+LOW_RATING = (
+    0.4  # the strength of the worst rating: to have had an item at all says something of its audience
+)
 # The head is the most popular items, which are scored densely. Without an order, who had what is all there
 # is to know, so larger sizes pay, as long as the catalogue is small.
 HEAD, RANK, FINE_HEAD, FINE_RANK, FINE_UP_TO = 2000, 64, 3000, 128, 50_000
@@ -83,7 +85,9 @@ def fit_retrievers(histories: Histories, feedback: Feedback, described: Descript
     fine = not feedback.ordered and items <= FINE_UP_TO
     head = order[np.argsort(-audiences[order], kind="stable")[: FINE_HEAD if fine else HEAD]]
 
-    found["neighbours"] = neighbours = Neighbours.fit(met if feedback.ordered else distinct, items, feedback.ordered)
+    found["neighbours"] = neighbours = Neighbours.fit(
+        met if feedback.ordered else distinct, items, feedback.ordered
+    )
     found["ease"] = Ease.fit(by_user, head, items)
     found["audiences"] = factors = Factors.of_audiences(by_user, head, items, FINE_RANK if fine else RANK)
     found["broad"] = Factors(factors.vectors[:, :BROAD_RANK].copy(), head[:0])  # gains up to 4% on films

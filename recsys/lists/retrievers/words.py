@@ -41,13 +41,17 @@ class Words:
         if not shared.any():
             return None
         width = min(int(np.quantile(np.bincount(items[shared]), 0.98)) + 1, MOST_WORDS)
-        table, weights = _table(items[shared], words[shared], (repeats * rarity[words])[shared], len(texts) + 1, width)
+        table, weights = _table(
+            items[shared], words[shared], (repeats * rarity[words])[shared], len(texts) + 1, width
+        )
         ranks, places = np.nonzero(weights[by_popularity])
         items, words = by_popularity[ranks], table[by_popularity[ranks], places]
         order = words.argsort(kind="stable")
         order = order[_places(words[order]) < POSTINGS]
         starts = words[order].searchsorted(np.arange(slots + 1)).astype(np.int32)
-        return cls(table, weights, rarity, starts, items[order].astype(np.int32), weights[items, places][order])
+        return cls(
+            table, weights, rarity, starts, items[order].astype(np.int32), weights[items, places][order]
+        )
 
     def with_items(self, items: Array, texts: pa.Array) -> "Words":
         """With these texts for these items, which may be new. No word leads to them until the next training."""
@@ -59,19 +63,27 @@ class Words:
         return replace(self, words=table, weights=weights)
 
     def retrieve(self, queries: Queries) -> Retrieved:
-        shape = len(queries), min(SOURCES, int(np.diff(queries.starts).max())) * self.words.shape[1] * POSTINGS + 1
+        shape = (
+            len(queries),
+            min(SOURCES, int(np.diff(queries.starts).max())) * self.words.shape[1] * POSTINGS + 1,
+        )
         items, scores = np.empty(shape, np.int32), np.zeros(shape, np.float32)
         weights, postings = queries.mix("recent", "visit") @ queries.weights, self.postings
         _search(
             queries.starts, queries.items, weights, self.words, self.weights,
             self.posting_starts, postings, self.posting_weights, scratch(len(self.words)), items, scores,
         )  # fmt: skip
-        return Retrieved.as_it_is(items, scores, queries.mix("whole", "recent", "visit") @ queries.weights, len(queries))
+        return Retrieved.as_it_is(
+            items, scores, queries.mix("whole", "recent", "visit") @ queries.weights, len(queries)
+        )
 
     def features(self, queries: Queries, found: Retrieved, items: Array) -> Features:
         cosines = self._cosines(queries.starts, queries.items, queries.weights, items)
         score = queries.mix("whole", "recent", "visit") @ cosines.reshape(len(cosines), -1)
-        return {"score": score.reshape(items.shape), **dict(zip(queries.names, np.sqrt(cosines), strict=True))}
+        return {
+            "score": score.reshape(items.shape),
+            **dict(zip(queries.names, np.sqrt(cosines), strict=True)),
+        }
 
     def similarities(self, sources: Array, targets: Array) -> Array:
         each, ones = np.arange(len(targets) + 1, dtype=np.int32), np.ones((1, len(targets)), np.float32)
@@ -88,7 +100,9 @@ class Words:
 
     def _cosines(self, starts: Array, sources: Array, weights: Array, items: Array) -> Array:
         cosines = np.zeros((len(weights), *items.shape), np.float32)
-        _compare(starts, sources, weights, self.words, self.weights, items, scratch(len(self.rarity)), cosines)
+        _compare(
+            starts, sources, weights, self.words, self.weights, items, scratch(len(self.rarity)), cosines
+        )
         return cosines
 
 
@@ -108,7 +122,9 @@ def _hashed_words(texts: pa.Array) -> tuple[Array, Array]:
 
 def _counted(items: Array, hashes: Array, slots: int) -> tuple[Array, Array, Array]:
     """Each item's distinct words, with a term frequency that grows slowly."""
-    keys, counts = np.unique(items.astype(np.int64) * slots + (hashes % slots).astype(np.int64), return_counts=True)
+    keys, counts = np.unique(
+        items.astype(np.int64) * slots + (hashes % slots).astype(np.int64), return_counts=True
+    )
     return keys // slots, keys % slots, 1 + np.log(counts)
 
 
