@@ -43,9 +43,9 @@ LEAST_QUERIES = 30  # with a target among the candidates. Fewer would teach less
 ENOUGH_TO_STOP = 100
 TRAINING_SAMPLE = 500  # enough to draw the training curve
 PASSES_AT_ONCE = 16  # each may hold trends of its own
-STEPS, EPOCHS, STEPS_PER_EPOCH, LARGEST_BATCH = 500, 8, 40, 128
-LEARNING_RATE = 0.02
-DECAY, FEW_TARGETS = 2.0, 20
+STEPS, EPOCHS, STEPS_PER_EPOCH, LARGEST_BATCH = 700, 8, 40, 128
+LEARNING_RATE = 0.04
+DECAY, FEW_TARGETS = 1.0, 20
 PACE = {"epochs", "batch_size", "optimizer", "betas", "learning_rate", "schedule"}
 
 

@@ -32,7 +32,7 @@ class Factors:
         by_user = by_user.take((by_user.counts[:, 0] > 1).nonzero()[:, 0])  # a single event links nothing
         by_item = by_user.transposed(items + 1)
         weights = (by_user.counts + 3) ** -USER_POWER, (by_item.counts + 3) ** -ITEM_POWER
-        return cls(_singular_vectors(by_user, by_item, *weights, rank), head)
+        return cls(_singular_vectors(by_user, by_item, *weights, rank, LENGTH_POWER), head)
 
     @classmethod
     def of_neighbours(cls, table: Neighbours, counts: Array, rank: int) -> "Factors":
@@ -42,7 +42,7 @@ class Factors:
         links, damped = links.where(links.values > 0), torch.from_numpy(counts)[:, None] + 8.0
         weights = damped**SOURCE_POWER, damped**-ITEM_POWER
         return cls(
-            _singular_vectors(links, links.transposed(len(counts)), *weights, rank), np.zeros(0, np.int32)
+            _singular_vectors(links, links.transposed(len(counts)), *weights, rank, 1.0), np.zeros(0, np.int32)
         )
 
     @classmethod
@@ -97,7 +97,7 @@ def unit(vectors: Array) -> Array:
 
 
 def _singular_vectors(
-    rows: Rows, by_item: Rows, row_weights: Tensor, item_weights: Tensor, rank: int
+    rows: Rows, by_item: Rows, row_weights: Tensor, item_weights: Tensor, rank: int, length_power: float
 ) -> Array:
     """The leading ones [items, rank] of a weighted matrix, given by row and by item. The weak ones shrink."""
     vectors = torch.randn(len(by_item), rank + SPARE_RANK, generator=torch.Generator().manual_seed(0))
@@ -110,7 +110,7 @@ def _singular_vectors(
         vectors = vectors @ (turn / squares).float()
     squares, vectors = squares.flip(0)[:rank].float(), vectors.flip(1)[:, :rank]
     vectors = vectors * (squares / (squares + squares[max(rank // 4, 15)])).sqrt()
-    found: Array = (vectors / (vectors.norm(dim=1, keepdim=True) + 1e-3) ** LENGTH_POWER).numpy()
+    found: Array = (vectors / (vectors.norm(dim=1, keepdim=True) + 1e-3) ** length_power).numpy()
     return found
 
 

@@ -19,7 +19,7 @@ ORDERED_WINDOW, UNORDERED_WINDOW = 12, 40  # in events, on each side
 GAP_POWER = 0.8
 ORDERED_LENGTH_POWER, UNORDERED_LENGTH_POWER = 0.2, 0.6  # a long history's events count for less
 DAMPING = 4  # events, below which an item's pairs are mostly chance
-SOURCE_POWER, TARGET_POWER = 0.6, 0.3  # how far popularity is discounted
+SOURCE_POWER, TARGET_POWER = 0.6, 0.4  # how far popularity is discounted
 SOURCES = 48  # the most events of a history whose neighbours are looked up
 GAIN = 1000  # brings a sum of similarities to where its logarithm bends
 PARTS = 8  # of the items, for threads to share
@@ -58,7 +58,7 @@ class Neighbours:
 
     def retrieve(self, queries: Queries) -> Retrieved:
         weights = queries.mix("recent", "longer", "visit") @ queries.weights
-        return spread(queries.starts, queries.items, weights, self.items, self.near)
+        return self._spread(queries, weights)
 
     def features(self, queries: Queries, found: Retrieved, items: Array) -> Features:
         names = [name for name in queries.names if name != "whole" or not queries.feedback.ordered]
@@ -79,11 +79,19 @@ class Neighbours:
         _look_up(rows_of(self.items, sources), rows_of(self.near, sources), targets, places, found)
         return found
 
+    def _spread(self, queries: Queries, weights: Array) -> Retrieved:
+        """Passes each event's weight on to its item's neighbours."""
+        shape = len(queries), self.items.shape[1] * min(SOURCES, int(np.diff(queries.starts).max())) + 1
+        items, scores = np.empty(shape, np.int32), np.zeros(shape, np.float32)
+        events = queries.starts, queries.items, queries.feedback.ordered, weights
+        _spread(*events, self.items, self.near, scratch(len(self.items)), items, scores)
+        return Retrieved.by_peak(items, scores, weights)
+
     def _sums(self, queries: Queries, weights: Array, items: Array) -> tuple[Array, Array]:
         near, after = np.zeros((2, len(weights), *items.shape), np.float32)
         places = scratch(max(len(self.items), len(queries.popularity.totals)))
         tables = self.items, self.near, self.after
-        _gather(queries.starts, queries.items, weights, *tables, items, places, near, after)
+        _gather(queries.starts, queries.items, queries.feedback.ordered, weights, *tables, items, places, near, after)
         return near, after
 
 
@@ -100,40 +108,29 @@ class Together(Neighbours):
 
     def retrieve(self, queries: Queries) -> Retrieved:
         weights = queries.weights[queries.names.index("visit")]
-        return spread(queries.starts, queries.items, weights, self.items, self.near)
+        return self._spread(queries, weights)
 
     def features(self, queries: Queries, found: Retrieved, items: Array) -> Features:
         (near,), _ = self._sums(queries, queries.weights[[queries.names.index("visit")]], items)
         return {"score": near / found.scales, "near": log1p(GAIN * near)}
 
 
-def spread(starts: Array, sources: Array, weights: Array, targets: Array, similarities: Array) -> Retrieved:
-    """Passes each source's weight on to its row of `targets`, and adds up what each target gets."""
-    width = targets.shape[1] * min(SOURCES, int(np.diff(starts).max())) + 1
-    items, scores = (
-        np.empty((len(starts) - 1, width), np.int32),
-        np.zeros((len(starts) - 1, width), np.float32),
-    )
-    _spread(starts, sources, weights, targets, similarities, scratch(len(targets)), items, scores)
-    return Retrieved.by_peak(items, scores, weights)
-
-
 @compiled
-def _sample(weights: Array, first: int, end: int) -> Array:
-    """The events that have a weight, or an even sample of them that has the last."""
-    events = first + np.flatnonzero(weights[first:end])[::-1]
-    sample: Array = events[:: (len(events) - 1) // SOURCES + 1] if len(events) else events
+def _sample(weights: Array, first: int, end: int, ordered: bool) -> Array:
+    """Of the events that have a weight, the latest or, without an order, an even sample."""
+    events = first + np.flatnonzero(weights[first:end])
+    sample: Array = events[-SOURCES:] if ordered else events[:: len(events) // (SOURCES + 1) + 1][:SOURCES]
     return sample
 
 
 @compiled
 def _spread(
-    starts: Array, sources: Array, weights: Array, targets: Array, similarities: Array,
+    starts: Array, sources: Array, ordered: bool, weights: Array, targets: Array, similarities: Array,
     places: Array, items: Array, scores: Array,
 ) -> None:  # fmt: skip
     for query in range(len(items)):
         count, met, sums = 0, items[query], scores[query]
-        for event in _sample(weights, starts[query], starts[query + 1]):
+        for event in _sample(weights, starts[query], starts[query + 1], ordered):
             row, weight = min(sources[event], len(targets) - 1), weights[event]
             for target, similarity in zip(targets[row], similarities[row]):  # noqa: B905
                 if similarity == 0:
@@ -150,7 +147,7 @@ def _spread(
 
 @compiled
 def _gather(
-    starts: Array, sources: Array, weights: Array, targets: Array, near: Array, after: Array,
+    starts: Array, sources: Array, ordered: bool, weights: Array, targets: Array, near: Array, after: Array,
     items: Array, places: Array, near_sums: Array, after_sums: Array,
 ) -> None:  # fmt: skip
     """As `_spread`, for each row of `weights`, and for the candidates `items` alone."""
@@ -158,7 +155,7 @@ def _gather(
     for query in range(len(items)):
         for place, item in enumerate(items[query]):
             places[max(item, 0)] += (place + 1) * (item != END)
-        for event in _sample(any_weight, starts[query], starts[query + 1]):
+        for event in _sample(any_weight, starts[query], starts[query + 1], ordered):
             row = min(sources[event], len(targets) - 1)
             for link, target in enumerate(targets[row]):
                 if places[target]:

@@ -27,7 +27,7 @@ LOW_RATING = (
 # The head is the most popular items, which are scored densely. Without an order, who had what is all there
 # is to know, so larger sizes pay, as long as the catalogue is small.
 HEAD, RANK, FINE_HEAD, FINE_RANK, FINE_UP_TO = 2000, 64, 3000, 128, 50_000
-BROAD_RANK, SEQUEL_RANK = 16, 32
+BROAD_RANK, SEQUEL_RANK = 16, 64
 
 
 class Source(NamedTuple):
@@ -40,16 +40,16 @@ class Source(NamedTuple):
 SOURCES = {
     "own": Source(Own, 100, {"score": 2.0}),
     "together": Source(Together, 10, {"score": 2.0}),
-    "neighbours": Source(Neighbours, 45, {"score": 2.0}),
+    "neighbours": Source(Neighbours, 70, {"score": 2.0}),
     "sequence": Source(Sequence, 20, {"score": 0.5}),
-    "ease": Source(Ease, 25, {"score": 2.0}),
-    "audiences": Source(Factors, 15, {"score": 2.0}),
+    "ease": Source(Ease, 20, {"score": 2.0}),
+    "audiences": Source(Factors, 10, {"score": 2.0}),
     "broad": Source(Factors, 0, {"score": 0.5}),
     "sequels": Source(Factors, 0, {"score": 0.5}),
     "words": Source(Words, 20, {"score": 1.5}),
     "features": Source(Factors, 10, {"score": 1.0, "agreement": 4.0}),
     "vectors": Source(Factors, 10, {"score": 1.0}),
-    "popular": Source(Popular, 15, {"score": 0.3, "rejection": -2.0, "trend 1": 0.5}),
+    "popular": Source(Popular, 10, {"score": 0.3, "rejection": -2.0, "trend 1": 0.5}),
 }
 DESCRIBING = ("features", "vectors", "words")  # these need no events of an item
 
