@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+import tempfile
 import time
 import traceback
 from collections.abc import Callable
@@ -12,7 +13,7 @@ from pathlib import Path
 import click
 import torch
 
-from . import lists, ratings, scale, serving, speed
+from . import list_cost, lists, logs, ratings, scale, serving, speed
 from .bench import ROOT, Bench
 from .measuring import Row, Rows
 
@@ -26,15 +27,18 @@ ACCURACY: dict[str, Callable[[Bench], Rows]] = {
     "last-event": lists.last_event,
     "clicks": lists.clicks,
     "random-split": lists.random_split,
+    "logs": logs.accuracy,
+    "explore": logs.explore,
+    "audience": logs.audience,
 }
 TIMED: dict[str, Callable[[Bench], Rows]] = {
+    "log-fits": logs.fit_times,
     "fit": speed.fit,
-    "fit-sequences": speed.fit_sequences,
+    "list-cost": list_cost.list_cost,
     "everyone": speed.everyone,
+    "audience-time": speed.audience,
+    "start-up": speed.start_up,
     "throughput": serving.throughput,
-    "fresh-batch": serving.fresh_batch,
-    "stored-events": serving.stored_events,
-    "ten-million": scale.ten_million,
     "largest": scale.largest,
     "long-tail": scale.long_tail,
 }
@@ -49,32 +53,37 @@ SECTIONS = ACCURACY | TIMED
 )  # fmt: skip
 @click.option(
     "--cache", type=click.Path(resolve_path=True, path_type=Path), default=ROOT / ".benchmarks",
-    help="The folder for the peers' environments and answers, and for synthetic files.",
+    help="The folder for the peers' environments and models, and for synthetic files.",
 )  # fmt: skip
 @click.option("--seeds", type=click.IntRange(1), default=3, show_default=True, help="For our accuracy.")
-@click.option("--fit-peers/--no-fit-peers", default=True, help="Fit the peers whose answers are not cached.")
+@click.option("--refit-peers", is_flag=True, help="Measure the peers' accuracy again. It takes hours.")
 @click.option("--quick", is_flag=True, help="Check on tiny data that it runs, and leave the page alone.")
 def main(
-    sections: tuple[str, ...], data: Path, cache: Path, seeds: int, fit_peers: bool, quick: bool
+    sections: tuple[str, ...], data: Path, cache: Path, seeds: int, refit_peers: bool, quick: bool
 ) -> None:
     """Measure the given sections, or all. One that fails does not stop the rest."""
-    bench, failed = Bench(data, cache, quick, fit_peers, 1 if quick else seeds), []
-    for section in sections or SECTIONS:
-        began, rows = time.perf_counter(), []
-        try:
-            for row in SECTIONS[section](bench):
-                click.echo(f"{section}: {row}", err=True)
-                rows.append(row)
-        except Exception:
-            traceback.print_exc()
-            failed.append(section)
-            continue
-        text = markdown(rows) + (f"\n\n{conditions()}" if section in TIMED else "")
-        click.echo(f"\n## {section}, in {time.perf_counter() - began:.0f} s\n\n{text}\n")
-        if not quick:
-            PAGE.write_text(with_table(PAGE.read_text("utf-8"), section, text), "utf-8")
+    with tempfile.TemporaryDirectory() as runs:
+        bench = Bench(data, cache, Path(runs), quick, refit_peers, 1 if quick else seeds)
+        failed = [section for section in sections or SECTIONS if not measure(bench, section)]
     if failed:
         raise click.ClickException(f"These sections failed: {', '.join(failed)}")
+
+
+def measure(bench: Bench, section: str) -> bool:
+    """Prints each row as it comes, and puts the table on the page. False if the section failed."""
+    began, rows = time.perf_counter(), []
+    try:
+        for row in SECTIONS[section](bench):
+            click.echo(f"{section}, {time.perf_counter() - began:.0f} s: {row}", err=True)
+            rows.append(row)
+    except Exception:
+        traceback.print_exc()
+        return False
+    text = markdown(rows) + (f"\n\n{conditions()}" if section in TIMED else "")
+    click.echo(f"\n## {section}, in {time.perf_counter() - began:.0f} s\n\n{text}\n")
+    if not bench.quick:
+        PAGE.write_text(with_table(PAGE.read_text("utf-8"), section, text), "utf-8")
+    return True
 
 
 def with_table(page: str, section: str, text: str) -> str:
@@ -92,7 +101,7 @@ def conditions() -> str:
     models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     libraries = ", ".join(f"{name} {version(name)}" for name in ("recsys", "torch"))
     machine = f"{models[0] if models else platform.machine()}, {os.cpu_count()} cores"
-    return f"*{machine}, {torch.get_num_threads()} threads; Python {platform.python_version()}, {libraries}.*"
+    return f"*{machine}, {torch.get_num_threads()} in use; Python {platform.python_version()}, {libraries}.*"
 
 
 def _cells(values: list[object]) -> list[str]:

@@ -1,65 +1,77 @@
-"""What every section is given: the data, the peers' environments, and their remembered answers."""
+"""What every section is given: the data, the peers' environments, and their recorded scores."""
 
-import hashlib
+import json
 import os
 import pickle
 import subprocess
 import sys
 import tempfile
+import time
 import venv
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 import recsys
 from recsys.data.atomic import replacing
 
 from . import datasets
-from .measuring import Split
+from .datasets import Log, Shape
+from .measuring import Row, Split
 
 ROOT = Path(__file__).parents[2]
-RELEASE = "3bbc9e5"  # the commit of 0.1.0
+PEER_SCORES = Path(__file__).with_name("peer_scores.json")
+RELEASE, RELEASE_COMMIT = "0.2.2", "f38a2e9"
 # Each peer has an environment of its own, since their pins conflict with ours and with one another's.
 PEERS = {
     "surprise": ["scikit-surprise==1.1.5", "pandas"],
     "cmfrec": ["cmfrec==3.5.1.post14", "pandas", "threadpoolctl"],
     "myfm": ["myfm==0.4.0", "pandas"],
-    "implicit": ["implicit==0.7.3", "pandas", "fastapi", "uvicorn[standard]"],
-    "rectools": ["torch==2.13.0", "rectools[torch]==0.19.*"],
+    "implicit": ["implicit==0.7.3", "faiss-cpu==1.16.1", "pandas", "fastapi", "uvicorn[standard]"],
+    "rectools": ["rectools[torch]==0.19.*", "torch==2.13.0"],
 }
-QUICK_USERS = 60
+QUICK_USERS = 100
+YEAR = 365 * 86_400
 
 
 @dataclass(frozen=True)
 class Bench:
     data: Path
     cache: Path
+    runs: Path
+    """For the models that the sections of one run share."""
     quick: bool = False
-    fit_peers: bool = True
+    refit_peers: bool = False
     seeds: int = 3
 
     def some(self, *names: str) -> tuple[str, ...]:
         return names[:1] if self.quick else names
 
     def events(self, name: str) -> pd.DataFrame:
-        return self._cut(datasets.events(self.data, name))
+        """A whole file, whose test rows the caller chooses. So quick mode gets synthetic events."""
+        return datasets.synthetic_events(3000) if self.quick else datasets.events(self.data, name)
 
     def split(self, name: str) -> Split:
         """Quick mode scores training rows, so that trying out a change never shows its test score."""
         split = datasets.standard_split(self.data, name)
         return Split.at_random(self._cut(split.train), 0.2) if self.quick else split
 
+    def log(self, name: str) -> Log:
+        log = datasets.log(self.data, name)
+        return log.rehearsed_on(self._cut(log.train)) if self.quick else log
+
     def fits(self, train: pd.DataFrame, **options: Any) -> list[recsys.Recommender]:
         """Our model, once for each seed."""
         return [recsys.train(train, test_fraction=0, seed=seed, **options) for seed in range(self.seeds)]
 
     def call(self, function: str, *arguments: object, peer: str | None = None) -> Any:
-        """Calls `module:function` of this package in a fresh process: ours, a peer's, or that of "0.1.0"."""
+        """Calls `module:function` of this package in a fresh process: ours, a peer's, or `RELEASE`'s."""
         python = self.python(peer) if peer in PEERS else sys.executable
-        paths = [self._release(), ROOT] if peer == "0.1.0" else [ROOT]
+        paths = [self._release(), ROOT] if peer == RELEASE else [ROOT]
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, paths))}
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder, "call")
@@ -68,23 +80,32 @@ class Bench:
             subprocess.run(command, check=True, env=environment, stdout=sys.stderr)
             return pickle.loads(file.read_bytes())
 
-    def remembered(self, function: str, *arguments: object, peer: str) -> Any:
-        """A peer's answer, computed once for the same data, settings and pins. None if it was skipped."""
-        plain = [a.to_numpy().tobytes() if isinstance(a, pd.DataFrame) else a for a in arguments]
-        digest = hashlib.sha256(repr((function, plain, PEERS.get(peer))).encode()).hexdigest()
-        name = f"answers/{peer}-{digest[:16]}.pickle"
-        if not (self.fit_peers or (self.cache / name).exists()):
-            return None
-        file = self.made(
-            name, lambda to: to.write_bytes(pickle.dumps(self.call(function, *arguments, peer=peer)))
-        )
-        return pickle.loads(file.read_bytes())
+    def peer_score(self, key: str, environment: str, measure: Callable[[], Row]) -> Row:
+        """A peer's recorded accuracy. It is measured if there is no record for the pinned version."""
+        pin, recorded = PEERS[environment][0], json.loads(PEER_SCORES.read_text())
+        if self.refit_peers or recorded.get(key, {}).get("pin") != pin:
+            recorded[key] = measure() | {"pin": pin}
+            if not self.quick:
+                lines = (f"  {json.dumps(name)}: {json.dumps(row)}" for name, row in sorted(recorded.items()))
+                PEER_SCORES.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+        return {label: value for label, value in recorded[key].items() if label != "pin"}
 
-    def synthetic(self, events: int, users: int, items: int) -> Path:
-        shape = (events // 2000, users // 500, items // 50) if self.quick else (events, users, items)
-        return self.made(
-            "synthetic/{}-{}-{}.csv".format(*shape), lambda to: datasets.write_synthetic(to, *shape)
-        )
+    def synthetic(self, shape: Shape) -> Path:
+        if self.quick:
+            shape = Shape(shape.events // 500, shape.users // 500, max(shape.items // 500, 50))
+        name = "synthetic/{}-{}-{}.csv".format(*shape)
+        return self.made(name, lambda to: datasets.write_synthetic(to, shape))
+
+    def clicks_run(self, shape: Shape) -> Path:
+        """A model of timed synthetic clicks, whose items have a price to filter on."""
+        file, prices = self.synthetic(shape), datasets.prices(2000 if self.quick else shape.items)
+        return self._run(file.stem, file, ratings=False, items=prices)
+
+    def ratings_run(self) -> Path:
+        """A model of ML-1M with made-up times that end now, so that its time inputs are at work."""
+        events = self.split("ML-1M").train
+        ages = YEAR * np.random.default_rng(0).random(len(events))
+        return self._run("ML-1M", events.assign(time=time.time() - ages))
 
     def made(self, name: str, make: Callable[[Path], object]) -> Path:
         """A file of the cache, which `make` writes if it is missing."""
@@ -102,11 +123,16 @@ class Bench:
             stamp.write_text("\n".join(PEERS[peer]))
         return python
 
+    def _run(self, name: str, data: Path | pd.DataFrame, **options: Any) -> Path:
+        if not (run := self.runs / name).exists():
+            recsys.train(data, test_fraction=0, **options).save(run)
+        return run
+
     def _release(self) -> Path:
-        folder = self.cache / "release"
+        folder = self.cache / f"release-{RELEASE}"
         if not (folder / "recsys").exists():
             folder.mkdir(parents=True, exist_ok=True)
-            archive = subprocess.check_output(["git", "archive", RELEASE, "recsys"], cwd=ROOT)
+            archive = subprocess.check_output(["git", "archive", RELEASE_COMMIT, "recsys"], cwd=ROOT)
             subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
         return folder
 

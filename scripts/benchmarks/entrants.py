@@ -1,8 +1,10 @@
-"""Where each peer's search starts, and the ladders that it climbs."""
+"""The peers: where each search starts, the ladders that it climbs, and the models that are only timed."""
 
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from .bench import Bench
+from .datasets import Shape
 from .measuring import Lists, Split, ndcg_at_10
 
 
@@ -21,13 +23,11 @@ class Peer(NamedTuple):
     def fixed(self, **settings: Any) -> "Peer":
         return self._replace(start=self.start | settings, ladders={})
 
-    def answer(self, bench: Bench, split: Split) -> tuple[Any, str] | None:
+    def answer(self, bench: Bench, split: Split) -> tuple[Any, str]:
         """Its ratings or lists for the test rows, and its chosen settings."""
         ladders = dict(list(self.ladders.items())[:1]) if bench.quick else self.ladders
         arguments = self.method, *split, self.start, ladders
-        found: tuple[Any, str] | None = bench.remembered(
-            "peers.search:tuned", *arguments, peer=self.environment
-        )
+        found: tuple[Any, str] = bench.call("peers.search:tuned", *arguments, peer=self.environment)
         return found
 
 
@@ -46,7 +46,6 @@ RATING_PEERS = {
         {"reg_all": [0.02, 0.05, 0.1, 0.2, 0.4, 0.8], "n_epochs": [5, 10, 20, 40, 80, 160]},
     ),
 }
-RELEASED = Peer("0.1.0", "own:fit", {}, {})
 LIST_PEERS = {
     "EASE": Peer(
         "implicit",
@@ -79,7 +78,7 @@ def rating_peer(name: str, data: str, split: Split) -> Peer:
     return peer.also("days") if name == "myFM" and "time" in split.train else peer
 
 
-def list_answer(name: str, bench: Bench, split: Split) -> tuple[Lists, str] | None:
+def list_answer(name: str, bench: Bench, split: Split) -> tuple[Lists, str]:
     """With ratings, one search gives it all events and one the liked. The test rows pick, which flatters it.
 
     Validation rows would pick the weaker of the two on u1, whose test users have far more targets.
@@ -90,16 +89,30 @@ def list_answer(name: str, bench: Bench, split: Split) -> tuple[Lists, str] | No
     both = [
         peer._replace(start=peer.start | {"liked_only": only}).answer(bench, split) for only in (True, False)
     ]
-    found = [answer for answer in both if answer]
-    if len(found) < len(both):
-        return None
-    return max(found, key=lambda answer: ndcg_at_10(answer[0], split.test))
+    return max(both, key=lambda answer: ndcg_at_10(answer[0], split.test))
 
 
-def sasrec(bench: Bench, data: str, split: Split) -> tuple[Lists, int] | None:
+def sasrec(bench: Bench, data: str, split: Split) -> tuple[Lists, str]:
     """Its lists for the last events, and the epochs that they took."""
     settings = (5, 1, 2) if bench.quick else (*SASREC[data], 500)
-    found: tuple[Lists, int] | None = bench.remembered(
-        "peers.sasrec:best_checkpoint", *split, *settings, peer="rectools"
+    lists, epochs = bench.call("peers.sasrec:best_checkpoint", *split, *settings, peer="rectools")
+    return lists, f"{epochs} epochs"
+
+
+def als_model(bench: Bench, clicks: Shape | None) -> Path:
+    """The file of an ALS model to time: of synthetic clicks, or else of ML-1M."""
+    if clicks is None:
+        train = bench.split("ML-1M").train
+        events = bench.made(f"als/ML-1M-{len(train)}.csv", lambda to: train.to_csv(to, index=False))
+    else:
+        events = bench.synthetic(clicks)
+    return bench.made(
+        f"als/{events.stem}.pickle",
+        lambda to: bench.call("peers.als:save_model", events, to, peer="implicit"),
     )
-    return found
+
+
+def als_index(bench: Bench, model: Path) -> Path:
+    return bench.made(
+        f"als/{model.stem}.faiss", lambda to: bench.call("peers.als:save_index", model, to, peer="implicit")
+    )

@@ -1,8 +1,10 @@
 """The measures that score every method, ours included. The peers' environments import this too."""
 
+import math
 import re
 import statistics
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -12,13 +14,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 LIKED = 4
-NOT_RUN = "not run"
 
 Result = TypeVar("Result")
 Row = dict[str, Any]
 Rows = Iterator[Row]
-Lists = Mapping[int, Sequence[int]]
-"""Each user's ten items, best first."""
+Lists = Mapping[Any, Sequence[Any]]
+"""Each user's items, best first."""
 
 
 class Split(NamedTuple):
@@ -40,15 +41,35 @@ def rmse(predicted: ArrayLike, test: pd.DataFrame) -> float:
     return float(np.sqrt(np.square(np.asarray(predicted, np.float64) - test["rating"].to_numpy()).mean()))
 
 
-def ndcg_at_10(lists: Lists, test: pd.DataFrame) -> float:
-    """The mean over users with a target: a liked rating, or any click. A user without a list scores 0."""
-    discounts, scores = 1 / np.log2(np.arange(2, 12)), []
+def list_score(measure: str, lists: Lists, test: pd.DataFrame) -> float:
+    """The mean of a measure, such as "nDCG@10", "recall@20" or "MRR@20", over the users with a target.
+
+    A target is a liked rating, or any click. One that training never saw counts too.
+    A user without a list scores 0.
+    """
+    name, length = measure.split("@")
     targets = test[test["rating"] >= LIKED] if "rating" in test else test
-    wanted = targets.groupby("user")["item"].agg(set)
-    for user, relevant in zip(wanted.index, wanted, strict=True):
-        gain = sum(discounts[rank] for rank, item in enumerate(lists.get(user, ())) if item in relevant)
-        scores.append(gain / discounts[: len(relevant)].sum())
-    return float(np.mean(scores))
+    wanted, scores = defaultdict(set), []
+    for user, item in zip(targets["user"].tolist(), targets["item"].tolist(), strict=True):
+        wanted[user].add(item)
+    for user, relevant in wanted.items():
+        ranks = [rank for rank, item in enumerate(lists.get(user, ())[: int(length)], 1) if item in relevant]
+        ideal = range(1, min(len(relevant), int(length)) + 1)
+        by_name = {
+            "nDCG": _gain(ranks) / _gain(ideal),
+            "recall": len(ranks) / len(relevant),
+            "MRR": 1 / ranks[0] if ranks else 0,
+        }
+        scores.append(by_name[name])
+    return statistics.fmean(scores)
+
+
+def ndcg_at_10(lists: Lists, test: pd.DataFrame) -> float:
+    return list_score("nDCG@10", lists, test)
+
+
+def _gain(ranks: Sequence[int]) -> float:
+    return sum(1 / math.log2(1 + rank) for rank in ranks)
 
 
 def over_seeds(scores: Sequence[Any]) -> str:

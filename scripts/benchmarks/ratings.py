@@ -1,22 +1,18 @@
 """The accuracy of predicted ratings. Nothing here is timed."""
 
 from statistics import fmean
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
 import recsys
-from recsys.data.dataset import load_dataset
-from recsys.evaluation.replay import replay
+from recsys.evaluation.replay import Replay
 from recsys.metrics import Group
 
 from .bench import Bench
 from .datasets import TIMED
-from .entrants import RATING_PEERS, RELEASED, rating_peer
-from .measuring import NOT_RUN, Row, Rows, over_seeds, rmse
+from .entrants import RATING_PEERS, rating_peer
+from .measuring import Row, Rows, Split, over_seeds, rmse
 
-RESAMPLES = 2000
 GIVEN = 5  # ratings of each newcomer
 
 
@@ -27,8 +23,14 @@ def with_times(bench: Bench) -> Rows:
         today = fmean(
             rmse(model.predict(split.without("time").test)["rating"], split.test) for model in models
         )
-        peers = {"myFM": rating_peer("myFM", name, split).answer(bench, split)}
-        yield {"data": name} | _compared(models, peers, split.test) | {"recsys, asked about today": today}
+        myfm = _peer(bench, "with-times", name, "myFM", split)
+        yield {
+            "data": name,
+            "recsys": _ours(models, split.test),
+            "recsys, asked about today": today,
+            "myFM": myfm["RMSE"],
+            "its settings": myfm["settings"],
+        }
 
 
 def without_times(bench: Bench) -> Rows:
@@ -36,17 +38,15 @@ def without_times(bench: Bench) -> Rows:
         "u1", "ml-latest-small", "MovieTweetings", "InstEval", "FilmTrust", "Douban", "ML-1M"
     ):
         split = bench.split(name).without("time")
-        peers = {peer: rating_peer(peer, name, split).answer(bench, split) for peer in RATING_PEERS}
-        released = RELEASED.answer(bench, split)
-        row = {"data": name, "0.1.0": rmse(released[0], split.test) if released else NOT_RUN}
-        yield row | _compared(bench.fits(split.train, lists=False), peers, split.test)
+        row = {"data": name, "recsys": _ours(bench.fits(split.train, lists=False), split.test)}
+        yield row | {peer: _peer(bench, "without-times", name, peer, split)["RMSE"] for peer in RATING_PEERS}
 
 
 def replays(bench: Bench) -> Rows:
     for name in bench.some(*TIMED):
         events = bench.events(name).sample(frac=1, random_state=0).sort_values("time", kind="stable")
         later = events["time"] > events["time"].quantile(0.8)
-        found = [replay(model, load_dataset(events[later]).events) for model in bench.fits(events[~later])]
+        found = [_replayed(model, events[later]) for model in bench.fits(events[~later])]
         yield {
             "data": name,
             "RMSE": over_seeds([result.rmse for result in found]),
@@ -75,6 +75,12 @@ def cold(bench: Bench) -> Rows:
     yield _calibrated(f"new users, after their first {GIVEN} ratings", models, newcomers[~given])
 
 
+def _replayed(model: recsys.Recommender, events: pd.DataFrame) -> Replay:
+    found = model.evaluate(events, replay=True).replay
+    assert found is not None
+    return found
+
+
 def _behind(groups: list[Group]) -> list[str]:
     """Those of 500 rows or more that lose to the live biases by two standard errors."""
     return [g.label for g in groups if g.count >= 500 and g.rmse - g.baseline_rmse > 2 * (g.noise or 0)]
@@ -93,26 +99,15 @@ def _calibrated(case: str, models: list[recsys.Recommender], test: pd.DataFrame)
     }
 
 
-def _compared(
-    models: list[recsys.Recommender], peers: dict[str, tuple[Any, str] | None], test: pd.DataFrame
-) -> Row:
-    ours = [model.predict(test)["rating"].to_numpy() for model in models]
-    row: Row = {"recsys": over_seeds([rmse(ratings, test) for ratings in ours])}
-    row |= {name: rmse(answer[0], test) if answer else NOT_RUN for name, answer in peers.items()}
-    if answers := [answer for answer in peers.values() if answer]:
-        ratings, settings = min(answers, key=lambda answer: rmse(answer[0], test))
-        row |= {"ours − the best peer's": _interval(ours, ratings, test), "its settings": settings}
-    return row
+def _ours(models: list[recsys.Recommender], test: pd.DataFrame) -> str:
+    return over_seeds([rmse(model.predict(test)["rating"], test) for model in models])
 
 
-def _interval(ours: list[Any], peer: list[float], test: pd.DataFrame) -> str:
-    """Of our mean RMSE less the peer's. It resamples whole users, since one user's errors go together."""
-    rows, _ = pd.factorize(test["user"])
-    counts, truth = np.bincount(rows), test["rating"].to_numpy()
-    squares = np.stack([np.bincount(rows, (ratings - truth) ** 2) for ratings in (*ours, peer)], 1)
-    draws = np.random.default_rng(0).multinomial(
-        len(counts), np.full(len(counts), 1 / len(counts)), RESAMPLES
-    )
-    errors = np.sqrt(draws @ squares / (draws @ counts)[:, None])  # [resamples, fits]
-    low, high = np.quantile(errors[:, :-1].mean(1) - errors[:, -1], [0.025, 0.975])
-    return f"{low:+.4f} to {high:+.4f}"
+def _peer(bench: Bench, section: str, data: str, name: str, split: Split) -> Row:
+    peer = rating_peer(name, data, split)
+
+    def measure() -> Row:
+        ratings, settings = peer.answer(bench, split)
+        return {"RMSE": round(rmse(ratings, split.test), 4), "settings": settings}
+
+    return bench.peer_score(f"{section}/{data}/{name}", peer.environment, measure)

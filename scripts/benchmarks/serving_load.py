@@ -16,7 +16,6 @@ import httpx
 import psutil
 
 from .bench import ROOT
-from .measuring import timed
 
 # Posts each line of a file in turn, and reports as JSON.
 _WRK_SCRIPT = """
@@ -32,8 +31,8 @@ function request()
 end
 function done(summary, latency)
   local e = summary.errors
-  print(string.format('{"requests": %d, "seconds": %f, "p50_ms": %f, "p99_ms": %f, "failed": %d}',
-    summary.requests, summary.duration / 1e6, latency:percentile(50) / 1e3, latency:percentile(99) / 1e3,
+  print(string.format('{"requests": %d, "seconds": %f, "p99_ms": %f, "failed": %d}',
+    summary.requests, summary.duration / 1e6, latency:percentile(99) / 1e3,
     e.connect + e.read + e.write + e.status + e.timeout))
 end
 """
@@ -43,7 +42,6 @@ end
 class Load:
     requests: int
     seconds: float
-    p50_ms: float
     p99_ms: float
 
     @property
@@ -54,16 +52,6 @@ class Load:
 @dataclass(frozen=True)
 class Server:
     url: str
-    process: psutil.Process
-    start_seconds: float
-    client: httpx.Client
-
-    def post(self, path: str, body: str) -> float:
-        """The seconds until the whole answer has come."""
-        headers = {"Content-Type": "application/json"}
-        response, seconds = timed(lambda: self.client.post(self.url + path, content=body, headers=headers))
-        response.raise_for_status()
-        return seconds
 
     def load(self, path: str, bodies: Sequence[object], connections: int, seconds: int) -> Load:
         """Raises if any request fails, since a refusal is quicker than an answer."""
@@ -82,8 +70,8 @@ class Server:
 
 
 @contextmanager
-def running(command: Sequence[object], path: str = "/v1/predict") -> Iterator[Server]:
-    """Runs `command PORT`, with one thread for its arithmetic, from the moment that `path` first answers."""
+def running(command: Sequence[object], path: str, body: object) -> Iterator[Server]:
+    """Runs `command PORT`, with one thread for its arithmetic, from the moment that it answers `body`."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
@@ -95,20 +83,21 @@ def running(command: Sequence[object], path: str = "/v1/predict") -> Iterator[Se
             [*map(str, command), str(port)], cwd=ROOT, env=environment, stdout=subprocess.DEVNULL
         )
         try:
-            while not _answers(client, url + path):
+            while not _answers(client, url + path, body):
                 if process.poll() is not None or time.perf_counter() - started > 120:
                     raise RuntimeError(f"{command} did not start.")
-                time.sleep(0.02)
-            yield Server(url, process, time.perf_counter() - started, client)
+                time.sleep(0.2)
+            yield Server(url)
         finally:
             _stop(process)
 
 
-def _answers(client: httpx.Client, url: str) -> bool:
+def _answers(client: httpx.Client, url: str, body: object) -> bool:
     try:
-        return client.post(url, json={"user_id": 1, "item_id": 1}).is_success
+        client.post(url, json=body).raise_for_status()
     except httpx.TransportError:
         return False
+    return True
 
 
 def _stop(process: psutil.Popen) -> None:

@@ -34,7 +34,7 @@ def fit(train: pd.DataFrame, rank: int, iterations: int, days: bool = False) -> 
     groups = ([len(dates) + 1] if days else []) + [users, items, items, users]
     model = MyFMOrderedProbit(rank).fit(
         one_hot_day(train), labels, blocks(train),
-        n_iter=iterations, n_kept_samples=iterations - 5, group_shapes=groups,
+        n_iter=iterations, n_kept_samples=max(iterations - 5, 1), group_shapes=groups,
     )  # fmt: skip
     return lambda test: (model.predict_proba(one_hot_day(test), blocks(test)) @ levels).tolist()
 

@@ -1,4 +1,4 @@
-"""recsys itself in a fresh process, through calls that release 0.1.0 has too."""
+"""recsys itself in a fresh process, through calls that the earlier release has too."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -16,8 +16,18 @@ def fit(train: pd.DataFrame, **options: Any) -> Callable[[pd.DataFrame], Any]:
     return lambda test: model.predict(test["user"], test["item"])["rating"].tolist()
 
 
+def log_fit_seconds(train: pd.DataFrame, items: pd.DataFrame | None) -> float:
+    warm_up()
+    return timed(lambda: recsys.train(train, test_fraction=0, items=items))[1]
+
+
+def warm_up() -> None:
+    """So that imports, and the loading of compiled loops, are not timed."""
+    recsys.train("synthetic:ratings=2000")
+
+
 def train_and_save(file: Path, run: Path) -> dict[str, float]:
-    recsys.train("synthetic:ratings=2000")  # so that the imports are not timed
+    warm_up()
     model, seconds = timed(lambda: recsys.train(file))
     seconds += timed(lambda: model.save(run))[1]
     assert model.record.test is not None

@@ -10,7 +10,7 @@ import scipy.sparse
 from implicit.cpu.als import AlternatingLeastSquares
 from threadpoolctl import threadpool_limits
 
-from ..measuring import LIKED, Lists, timed
+from ..measuring import LIKED, Lists
 
 Lister = Callable[[pd.DataFrame], Lists]
 
@@ -69,10 +69,3 @@ def fitted_als(seen: Seen, **settings: float) -> Any:
         model = AlternatingLeastSquares(**settings, random_state=0)
         model.fit(seen.matrix, show_progress=False)
     return model
-
-
-def everyone_seconds(train: pd.DataFrame, factors: int) -> float:
-    """implicit's batch `recommend`. Its speed does not depend on how far the factors were trained."""
-    seen = Seen(train)
-    model, users = fitted_als(seen, factors=factors, iterations=1), np.arange(seen.matrix.shape[0])
-    return timed(lambda: model.recommend(users, seen.matrix, N=10), 5)[1]

@@ -8,7 +8,7 @@ import torch
 from rectools.dataset import Dataset
 from rectools.models import SASRecModel
 
-from ..measuring import Lists, ndcg_at_10, timed
+from ..measuring import Lists, ndcg_at_10
 
 PATIENCE = 3  # checkpoints
 
@@ -31,13 +31,6 @@ def best_checkpoint(
         elif epochs - best[1] >= PATIENCE * every:
             break
     return best
-
-
-def epoch_seconds(train: pd.DataFrame, length: int, epochs: int) -> float:
-    """The mean of some epochs after the first, which also pays for setting up."""
-    model, dataset = _prepared(train, length)
-    model.fit_partial(dataset, 1, 1)
-    return timed(lambda: model.fit_partial(dataset, epochs, epochs))[1] / epochs
 
 
 def _prepared(train: pd.DataFrame, length: int) -> tuple[Any, Any]:

@@ -1,7 +1,7 @@
-"""The ordinary set-ups: `python -m scripts.benchmarks.peers.servers implicit|recsys SOURCE PORT`.
+"""The ordinary set-ups: `python -m scripts.benchmarks.peers.servers KIND SOURCE... PORT`.
 
 Each gets what helps us and is open to anyone: uvloop, httptools, fewer garbage collections, no access log
-and, under /batched, one call for all the requests that arrive together. Neither keeps metrics.
+and one call for all the requests that arrive together. Neither keeps metrics.
 """
 
 import asyncio
@@ -10,12 +10,9 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-import pandas as pd
 import uvicorn
 from fastapi import FastAPI
 from pydantic import BaseModel
-
-FACTORS = 256
 
 
 class Question(BaseModel):
@@ -26,16 +23,15 @@ class Question(BaseModel):
 Answers = Callable[[list[Question]], list[dict[str, Any]]]
 
 
-def top_tens(ratings_file: str) -> Answers:
-    from .rankers import Seen, fitted_als
+def top_tens(model_file: str, index_file: str | None = None) -> Answers:
+    from .als import Als, read_index
 
-    seen = Seen(pd.read_csv(ratings_file))
-    model, items = fitted_als(seen, factors=FACTORS, iterations=1), seen.items.to_numpy()
-    row_of = {user: row for row, user in enumerate(seen.users)}
+    als, index = Als.read(model_file), None if index_file is None else read_index(index_file)
+    items, row_of = als.seen.items.to_numpy(), {user: row for row, user in enumerate(als.seen.users)}
 
     def answers(questions: list[Question]) -> list[dict[str, Any]]:
         rows = [row_of[question.user_id] for question in questions]
-        chosen, scores = model.recommend(rows, seen.matrix[rows], N=10)
+        chosen, scores = als.exact(rows) if index is None else als.approximate(rows, index)
         lists = zip(items[chosen].tolist(), scores.tolist(), strict=True)
         return [{"items": [{"item_id": i, "score": s} for i, s in zip(*top, strict=True)]} for top in lists]
 
@@ -46,12 +42,14 @@ def predictions(run: str) -> Answers:
     import torch
 
     import recsys
+    from recsys.answers.predictions import Pairs, estimate
 
     torch.set_num_threads(1)  # as our workers do; a second thread would fight the client for its core
-    model = recsys.load(run)
+    snapshot = recsys.load(run).snapshot
 
     def answers(questions: list[Question]) -> list[dict[str, Any]]:
-        found = model.estimate([q.user_id for q in questions], [q.item_id for q in questions])
+        pairs = Pairs.of(snapshot, [q.user_id for q in questions], [q.item_id for q in questions])
+        found = estimate(snapshot, pairs)
         return [
             {"rating": r, "std": s} for r, s in zip(found.rating.tolist(), found.std.tolist(), strict=True)
         ]
@@ -79,10 +77,6 @@ def application(path: str, answers: Answers) -> FastAPI:
         waiting.clear()
 
     @app.post(path)
-    async def alone(question: Question) -> dict[str, Any]:
-        return answers([question])[0]
-
-    @app.post(f"/batched{path}")
     async def batched(question: Question) -> dict[str, Any]:
         loop = asyncio.get_running_loop()
         if not waiting:
@@ -94,9 +88,11 @@ def application(path: str, answers: Answers) -> FastAPI:
 
 
 if __name__ == "__main__":
-    kind, source, port = sys.argv[1:]
-    path, load = ("/v1/recommend", top_tens) if kind == "implicit" else ("/v1/predict", predictions)
-    served = application(path, load(source))
+    kind, *sources, port = sys.argv[1:]
+    if kind == "implicit":
+        served = application("/v1/recommend", top_tens(*sources))
+    else:
+        served = application("/v1/predict", predictions(*sources))
     gc.freeze()
     gc.set_threshold(20_000)
     uvicorn.run(served, host="127.0.0.1", port=int(port), log_level="warning", access_log=False)
