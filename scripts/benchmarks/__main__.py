@@ -5,9 +5,9 @@ import platform
 import re
 import tempfile
 import time
+import tomllib
 import traceback
 from collections.abc import Callable
-from importlib.metadata import version
 from pathlib import Path
 
 import click
@@ -99,7 +99,9 @@ def markdown(rows: list[Row]) -> str:
 
 def conditions() -> str:
     models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    libraries = ", ".join(f"{name} {version(name)}" for name in ("recsys", "torch"))
+    # An editable install keeps the version that it had when it was installed.
+    ours = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["version"]
+    libraries = f"recsys {ours}, torch {torch.__version__}"
     machine = f"{models[0] if models else platform.machine()}, {os.cpu_count()} cores"
     return f"*{machine}, {torch.get_num_threads()} in use; Python {platform.python_version()}, {libraries}.*"
 

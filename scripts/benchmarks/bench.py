@@ -34,7 +34,7 @@ PEERS = {
     "implicit": ["implicit==0.7.3", "faiss-cpu==1.16.1", "pandas", "fastapi", "uvicorn[standard]"],
     "rectools": ["rectools[torch]==0.19.*", "torch==2.13.0"],
 }
-QUICK_USERS = 100
+QUICK_USERS, QUICK_ITEMS = 100, 600
 YEAR = 365 * 86_400
 
 
@@ -92,13 +92,13 @@ class Bench:
 
     def synthetic(self, shape: Shape) -> Path:
         if self.quick:
-            shape = Shape(shape.events // 500, shape.users // 500, max(shape.items // 500, 50))
+            shape = Shape(shape.events // 1000, shape.users // 500, QUICK_ITEMS)
         name = "synthetic/{}-{}-{}.csv".format(*shape)
         return self.made(name, lambda to: datasets.write_synthetic(to, shape))
 
     def clicks_run(self, shape: Shape) -> Path:
         """A model of timed synthetic clicks, whose items have a price to filter on."""
-        file, prices = self.synthetic(shape), datasets.prices(2000 if self.quick else shape.items)
+        file, prices = self.synthetic(shape), datasets.prices(QUICK_ITEMS if self.quick else shape.items)
         return self._run(file.stem, file, ratings=False, items=prices)
 
     def ratings_run(self) -> Path:

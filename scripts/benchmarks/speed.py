@@ -23,7 +23,7 @@ MILLION_USERS = Shape(3_000_000, 1_000_000, 50_000)
 def fit(bench: Bench) -> Rows:
     for name in bench.some("u1", "ML-1M"):
         train = bench.split(name).without("time").train
-        ours = _seconds(bench, None, "own:fit", train, RATINGS_ONLY, rounds=3)
+        ours = _seconds(bench, None, "own:fit", train, RATINGS_ONLY)
         yield _row(name, ours, "myFM", _myfm_seconds(bench, name, train))
         for label in ("cmfrec", "Surprise SVD"):
             peer = RATING_PEERS[label]
@@ -73,7 +73,7 @@ def _process_seconds(arguments: Sequence[Any]) -> float:
 
 def _myfm_seconds(bench: Bench, name: str, train: pd.DataFrame) -> float:
     def seconds(rank: int, iterations: int) -> float:
-        return _seconds(bench, "myfm", "myfm_probit:fit", train, {"rank": rank, "iterations": iterations})
+        return _seconds(bench, "myfm", "myfm_probit:fit", train, {"rank": rank, "iterations": iterations}, 1)
 
     if name == "u1":
         return seconds(10, MYFM_ITERATIONS)
@@ -88,9 +88,9 @@ def _seconds(
     method: str,
     train: pd.DataFrame,
     settings: dict[str, Any],
-    rounds: int = 1,
+    rounds: int = 3,
 ) -> float:
-    """In a fresh process."""
+    """The median of some fits, in a fresh process."""
     return float(bench.call("peers.search:fit_seconds", method, train, settings, rounds, peer=peer))
 
 
