@@ -13,7 +13,7 @@ from .rankers import Seen, fitted_als
 
 FACTORS = 256
 ASKED = 50  # of the index for each user, so that ten are left without their own
-WANTED_RECALL, SAMPLED_USERS = 0.9, 200
+WANTED_RECALL, SAMPLED_USERS, WIDEST_SEARCH = 0.9, 200, 512
 
 
 class Als(NamedTuple):
@@ -54,16 +54,14 @@ def save_model(events_file: Path, file: Path) -> None:
 
 
 def save_index(model_file: Path, file: Path) -> None:
-    """Inverted lists of compressed vectors, rescored exactly. It probes just enough for `WANTED_RECALL`."""
-    als = Als.read(model_file)
-    vectors = als.model.item_factors
-    cells = round(len(vectors) ** 0.5)
-    index = faiss.index_factory(FACTORS, f"IVF{cells},PQ{FACTORS // 2}x4fs,RFlat", faiss.METRIC_INNER_PRODUCT)
-    index.train(np.random.default_rng(0).permutation(vectors)[: 50 * cells])
-    index.add(vectors)
-    index.k_factor, inverted = 4, faiss.extract_index_ivf(index)
-    while als.recall(index) < WANTED_RECALL and inverted.nprobe < cells:
-        inverted.nprobe *= 2
+    """A graph (HNSW), searched just widely enough for `WANTED_RECALL`.
+
+    Inverted lists are quicker to build, but they miss the few long vectors that fill ALS's lists.
+    """
+    als, index = Als.read(model_file), faiss.index_factory(FACTORS, "HNSW16", faiss.METRIC_INNER_PRODUCT)
+    index.add(als.model.item_factors)
+    while als.recall(index) < WANTED_RECALL and index.hnsw.efSearch < WIDEST_SEARCH:
+        index.hnsw.efSearch *= 2
     faiss.write_index(index, str(file))
 
 
