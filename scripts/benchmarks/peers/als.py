@@ -13,7 +13,7 @@ from .rankers import Seen, fitted_als
 
 FACTORS = 256
 ASKED = 50  # of the index for each user, so that ten are left without their own
-WANTED_RECALL, SAMPLED_USERS, WIDEST_SEARCH = 0.9, 200, 512
+WANTED_RECALL, SAMPLED_USERS = 0.95, 200
 
 
 class Als(NamedTuple):
@@ -54,14 +54,16 @@ def save_model(events_file: Path, file: Path) -> None:
 
 
 def save_index(model_file: Path, file: Path) -> None:
-    """A graph (HNSW), searched just widely enough for `WANTED_RECALL`.
+    """It holds only the longest item vectors: just enough of them for `WANTED_RECALL`.
 
-    Inverted lists are quicker to build, but they miss the few long vectors that fill ALS's lists.
+    A few long vectors fill ALS's lists. HNSW and inverted lists missed half of those, or more.
     """
-    als, index = Als.read(model_file), faiss.index_factory(FACTORS, "HNSW16", faiss.METRIC_INNER_PRODUCT)
-    index.add(als.model.item_factors)
-    while als.recall(index) < WANTED_RECALL and index.hnsw.efSearch < WIDEST_SEARCH:
-        index.hnsw.efSearch *= 2
+    als, index = Als.read(model_file), faiss.index_factory(FACTORS, "IDMap,Flat", faiss.METRIC_INNER_PRODUCT)
+    vectors = als.model.item_factors
+    longest = np.argsort(-np.linalg.norm(vectors, axis=1))
+    while index.ntotal < len(vectors) and (index.ntotal == 0 or als.recall(index) < WANTED_RECALL):
+        more = longest[index.ntotal : 2 * max(index.ntotal, ASKED)]
+        index.add_with_ids(vectors[more], more)
     faiss.write_index(index, str(file))
 
 
