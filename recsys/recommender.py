@@ -10,6 +10,7 @@ from typing import Any, cast
 
 import numpy as np
 import pandas as pd
+from pandas.util import hash_array
 
 from recsys.answers import items as item_answers
 from recsys.answers import users as user_answers
@@ -25,12 +26,14 @@ from recsys.answers.requests import (
     from_keywords,
     from_records,
 )
+from recsys.compute.compiled import Array
 from recsys.config import validated
 from recsys.data.catalogue import Catalogue
 from recsys.data.dataset import Source, load_dataset
 from recsys.data.events import Events
 from recsys.data.ids import Id, Ids, Vocabulary, canonical_id, canonical_ids
 from recsys.data.options import ReadOptions
+from recsys.data.times import check_not_ahead
 from recsys.errors import RecsysError
 from recsys.evaluation.assessment import Assessment, assess
 from recsys.keywords import checked
@@ -45,9 +48,11 @@ from recsys.runs.record import Record
 from recsys.state.log import User
 from recsys.state.snapshot import Snapshot
 
+_FIELDS = {"user_id", "item_id", "rating", "time", "weight", "kind", "session_id"}
+
 
 class Recommender:
-    """A thin front to a snapshot. Changes take turns, and each replaces the snapshot. Questions never wait."""
+    """A thin front to a snapshot. Changes take turns, and each replaces it. Questions never wait."""
 
     def __init__(self, model: Model | Snapshot, run: RunPath | None = None) -> None:
         self.snapshot = model if isinstance(model, Snapshot) else Snapshot.of(model)
@@ -108,8 +113,8 @@ class Recommender:
     def user(self, user_id: Id | None, ratings: Any = None, events: Any = None) -> User:
         """A user as of now. `ratings` and unrated `events` follow their history, and are not kept.
 
-        `ratings` is `{item_id: rating}`, or records or a DataFrame of `item_id`, `rating` and `time`. `events` is item
-        ids, the newest last, or records or a DataFrame of `item_id`, `kind`, `time` and `weight`.
+        `ratings` is `{item_id: rating}`, or records or a DataFrame of `item_id`, `rating` and `time`.
+        `events` is item ids, the newest last, or the same of `item_id`, `kind`, `time` and `weight`.
         """
         own = from_keywords(OwnEvents, {"ratings": ratings, "events": events})
         return user_answers.user_of(self.snapshot, None if user_id is None else canonical_id(user_id), own)
@@ -128,20 +133,19 @@ class Recommender:
     @checked(*ReadOptions.model_fields)
     def predict(
         self, user_ids: "Ids | Id | pd.DataFrame | None", item_ids: "Ids | Id | None" = None, *,
-        times: Any = None, ratings: Any = None, events: Any = None, distribution: bool = False, **reading: Any,
+        times: Any = None, ratings: Any = None, events: Any = None, distribution: bool = False,
+        **reading: Any,
     ) -> pd.DataFrame:  # fmt: skip
         """One row per pair, in order. A single id or time goes with every pair, and no time means now.
 
         The pairs are two lists, or one DataFrame, whose columns are found as in training. `ratings` and
         `events` belong to one user, who may be new. `distribution` adds each level's chance.
         """
-        own = (
-            None
-            if ratings is None and events is None
-            else from_keywords(OwnEvents, {"ratings": ratings, "events": events})
-        )
+        given = {"ratings": ratings, "events": events}
+        own = None if ratings is None and events is None else from_keywords(OwnEvents, given)
         return predictions(self.snapshot, user_ids, item_ids, times, own, distribution, reading)
 
+    @checked(*(name for name in ListOptions.model_fields if name != "n"), "tags")
     def recommend(
         self,
         user_id: Id | User | None = None,
@@ -151,20 +155,19 @@ class Recommender:
         events: Any = None,
         **options: Any,
     ) -> pd.DataFrame:
-        """The best `n` items, or all that are eligible if they are fewer. The options are those of `ListOptions`."""
+        """The best `n` items, or all that are eligible if they are fewer. `ListOptions` has the options."""
         if isinstance(user_id, User) and (ratings is not None or events is not None):
             raise RecsysError("give the ratings and events to `user`, which adds them to the history")
         user = user_id if isinstance(user_id, User) else self.user(user_id, ratings, events)
-        return one_list(
-            self._with_lists(), ListRequest(user, from_keywords(ListOptions, {"n": n, **options}))
-        )
+        asked = from_keywords(ListOptions, {"n": n, **options})
+        return one_list(self._with_lists(), ListRequest(user, asked))
 
     def recommend_all(self, n: int = 10, **options: Any) -> Iterator[pd.DataFrame]:
         """Every user's list, some users at a time, so that memory stays bounded."""
         return all_lists(self._with_lists(), from_keywords(ListOptions, {"n": n, **options}))
 
     def similar_items(self, item_id: Id, n: int = 10, **options: Any) -> pd.DataFrame:
-        """The items nearest to this one or, with `by="together"`, those that share an order or a visit with it."""
+        """The items nearest to this one or, with `by="together"`, those that share its orders or visits."""
         asked = from_keywords(SimilarOptions, {"n": n, **options})
         return frame(item_answers.similar_items(self._with_lists(), canonical_id(item_id), asked))
 
@@ -175,9 +178,8 @@ class Recommender:
 
     def search_items(self, query: str, n: int = 10, **options: Any) -> pd.DataFrame:
         """Available items by title, or else by id, best match first. `attrs["total"]` counts them all."""
-        columns, total = item_answers.search_items(
-            self.snapshot, str(query), from_keywords(Page, {"n": n, **options})
-        )
+        page = from_keywords(Page, {"n": n, **options})
+        columns, total = item_answers.search_items(self.snapshot, str(query), page)
         return frame(columns, total=total)
 
     def item_embeddings(self) -> pd.DataFrame:
@@ -195,6 +197,8 @@ class Recommender:
         """
         read = events if isinstance(events, Events) else self.read(events, **reading)
         self.snapshot.check_ratings(read.ratings)
+        if read.times is not None:
+            check_not_ahead(np.fmax.reduce(read.times, initial=-np.inf))
         self._change(lambda snapshot: snapshot.with_events(_as_stored(read, snapshot)))
 
     def read(self, data: Source | list[Mapping[str, Any]], **reading: Any) -> Events:
@@ -225,9 +229,10 @@ class Recommender:
 
     @checked(*ReadOptions.model_fields)
     def evaluate(
-        self, data: Source | None = None, *, drop_seen: bool = False, ranking: bool = False, k: int | Sequence[int] = (),
-        lists: Source | None = None, replay: bool = False, against: "Recommender | str | None" = None,
-        max_mse: float | None = None, min_ndcg: float | None = None, **reading: Any,
+        self, data: Source | None = None, *, drop_seen: bool = False, ranking: bool = False,
+        k: int | Sequence[int] = (), lists: Source | None = None, replay: bool = False,
+        against: "Recommender | str | None" = None, max_mse: float | None = None,
+        min_ndcg: float | None = None, **reading: Any,
     ) -> Assessment:  # fmt: skip
         """Scores the events of a DataFrame or file, or else the model's test rows, as `recsys evaluate` does.
 
@@ -239,9 +244,9 @@ class Recommender:
                 raise RecsysError("this model is in no run folder, so give against=recsys.load(run, version)")
             against = Recommender(run_files.read(self._run, None if against == "current" else against))
         return assess(
-            self.snapshot, with_lists, data, validated(ReadOptions, reading), drop_seen=drop_seen, ranking=ranking, k=np.atleast_1d(k).tolist(), lists=lists,
-            replaying=replay, against=against and against.snapshot.model,
-            max_mse=max_mse, min_ndcg=min_ndcg,
+            self.snapshot, with_lists, data, validated(ReadOptions, reading),
+            drop_seen=drop_seen, ranking=ranking, k=np.atleast_1d(k).tolist(), lists=lists, replaying=replay,
+            against=against and against.snapshot.model, max_mse=max_mse, min_ndcg=min_ndcg,
         )  # fmt: skip
 
     def save(self, run: RunPath, extras: Mapping[str, str] | None = None, *, stage: bool = False) -> Path:
@@ -262,9 +267,6 @@ class Recommender:
         return self.snapshot
 
 
-_FIELDS = {"user_id", "item_id", "rating", "time", "weight", "kind", "session_id"}
-
-
 def with_lists(snapshot: Snapshot) -> Snapshot:
     """Ready to make lists. Those of a model that was saved without any are fitted now."""
     if snapshot.list_state is not None:
@@ -277,16 +279,21 @@ def with_lists(snapshot: Snapshot) -> Snapshot:
 
 
 def _as_stored(events: Events, snapshot: Snapshot) -> Events:
-    """As a store would keep them: dated, no later than now, and without a dated event that has come before."""
+    """As a store keeps them: dated, not in the future, and without a dated event that has come before."""
     given, now = np.full(len(events), np.nan) if events.times is None else events.times, time.time()
     earlier, _ = snapshot.later_events(events.compact().users.ids.to_pylist())
-    again = (
-        ~events.rated & np.isfinite(given) & events.is_in(earlier)
-        if len(earlier)
-        else np.zeros(len(events), bool)
-    )
-    times = np.where(np.isnan(given), now + 1e-6 * np.arange(-len(events), 0), np.minimum(given, now))
-    return replace(events, times=times).take(~again)
+    again = ~events.rated & np.isfinite(given)
+    if len(earlier) and again.any():
+        again &= np.isin(_identities(events), _identities(earlier))
+        events, given = events.take(~again), given[~again]
+    return replace(events, times=np.where(given <= now, given, now + 1e-6 * np.arange(len(events))))
+
+
+def _identities(events: Events) -> Array:
+    """Events of one time that differ in their order or their amount are no retries of each other."""
+    sessions = np.zeros(len(events), np.int64) if events.sessions is None else events.sessions
+    weights = np.ones(len(events), np.float32) if events.weights is None else events.weights
+    return hash_array(hash_array(events.fingerprints()) + hash_array(weights)) + hash_array(sessions)
 
 
 @checked()

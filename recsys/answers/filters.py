@@ -1,11 +1,12 @@
 """From a request's filters and rules, by name, to the masks that the pipeline takes."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from recsys.answers.fields import as_list
-from recsys.answers.requests import BoostRule, Filters, ListOptions
+from recsys.answers.requests import BoostRule, Filters, ListOptions, OwnEvents, Page
 from recsys.answers.vectors import item_vectors
 from recsys.compute.compiled import Array
 from recsys.errors import about
@@ -13,23 +14,13 @@ from recsys.lists.candidates import Eligible
 from recsys.lists.pipeline import FEW_EVENTS
 from recsys.lists.popularity import AUDIENCE
 from recsys.lists.rules import Boost, Cap, Rules
-from recsys.state.lists import cached
+from recsys.state.lists import Value, cached
 from recsys.state.snapshot import Snapshot
 
 QUICK_SIZE, SMALL_CATALOGUE = 256, 20_000  # in items
 # The options in which requests may differ, and still share their rules.
-OWN_OPTIONS = {
-    "user_id",
-    "ratings",
-    "events",
-    "n",
-    "offset",
-    "exclude",
-    "time",
-    "reasons",
-    "distribution",
-    "placement",
-}
+OWN_OPTIONS = {*OwnEvents.model_fields, *Page.model_fields}
+OWN_OPTIONS |= {"user_id", "exclude", "time", "reasons", "distribution", "placement"}
 
 
 def shared_options(options: ListOptions) -> str:
@@ -41,19 +32,14 @@ def shared_options(options: ListOptions) -> str:
 
 def is_quick(snapshot: Snapshot, options: ListOptions) -> bool:
     """Whether a list is sure to take no time in proportion to the catalogue, and little of any other kind."""
-    size = (
-        len(options.include or ())
-        + len(options.exclude or ())
-        + options.offset
-        + options.n * (1 + options.reasons)
-    )
+    named = len(options.include or ()) + len(options.exclude or ())
+    size = named + options.offset + options.n * (1 + options.reasons)
     if size > QUICK_SIZE or options.rank_by == "rating" or options.at_most or options.explore:
         return False
     is_filtered = options.tag or options.where or options.min_ratings
-    is_new = (
-        options.boost or options.time is not None or (is_filtered and _key(options) not in snapshot.filters)
-    )
-    return not is_new or len(snapshot.catalogue) <= SMALL_CATALOGUE
+    is_new_filter = is_filtered and _key(options) not in snapshot.filters
+    visits_all = is_new_filter or options.boost or options.time is not None or options.include is not None
+    return not visits_all or len(snapshot.catalogue) <= SMALL_CATALOGUE
 
 
 def eligible(snapshot: Snapshot, filters: Filters) -> Eligible:
@@ -67,31 +53,33 @@ def eligible(snapshot: Snapshot, filters: Filters) -> Eligible:
 
 
 def rules_of(snapshot: Snapshot, options: ListOptions) -> Rules:
-    passing, catalogue, caps, new = eligible(snapshot, options), snapshot.catalogue, [], None
+    passing, catalogue, caps = eligible(snapshot, options), snapshot.catalogue, []
+
+    def derived(name: str, make: Callable[[], Value]) -> Value:
+        """Kept with the filter. What `include` leaves is seldom asked for twice."""
+        return cached(snapshot.filters, (_key(options), name), make) if options.include is None else make()
+
+    def with_few_events() -> Eligible:
+        return passing.narrowed(snapshot.lists.popularity.totals[:, AUDIENCE] < FEW_EVENTS)
+
     with about("at_most"):
         for field, most in (options.at_most or {}).items():
             caps.append(Cap(partial(catalogue.labels, field), most))
-            catalogue.labels(
-                field, np.zeros(0, np.int64)
-            )  # a wrong name is refused even if no item is eligible
+            caps[-1].labels(np.zeros(0, np.int64))  # a wrong name is refused even if no item is eligible
     with about("boost"):
-        boosts = [_boost(snapshot, passing, rule) for rule in options.boost or ()]
-    if options.explore:
-        few = cached(
-            snapshot.filters, "new", lambda: snapshot.lists.popularity.totals[:, AUDIENCE] < FEW_EVENTS
-        )
-        new = cached(passing.narrower, "new", partial(passing.narrowed, few))
-    vectors = partial(item_vectors, snapshot)
+        boosts = [
+            derived(repr(rule), partial(_boost, snapshot, passing, rule)) for rule in options.boost or ()
+        ]
     return Rules(
         passing,
         options.seen,
-        options.include is not None,
-        boosts,
-        caps,
-        options.explore,
-        new,
-        options.diversity,
-        vectors,
+        rank_all=options.include is not None,
+        boosts=boosts,
+        caps=caps,
+        explore=options.explore,
+        new=derived("new", with_few_events) if options.explore else None,
+        diversity=options.diversity,
+        vectors=partial(item_vectors, snapshot),
     )
 
 
@@ -111,11 +99,8 @@ def _filtered(snapshot: Snapshot, filters: Filters) -> Eligible:
 
 
 def _boost(snapshot: Snapshot, passing: Eligible, rule: BoostRule) -> Boost:
-    def make() -> Boost:
-        mask = snapshot.catalogue.matching(rule.where)
-        return Boost(mask, rule.by, passing.narrowed(mask if rule.by > 1 else ~mask))
-
-    return cached(passing.narrower, repr(rule), make)
+    mask = snapshot.catalogue.matching(rule.where)
+    return Boost(mask, rule.by, passing.narrowed(mask if rule.by > 1 else ~mask))
 
 
 def _mask(rows: Array, size: int) -> Array:

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from recsys.answers.lists import ListRequest, recommend
+from recsys.answers.lists import ON_REQUEST, ListRequest, recommend
 from recsys.answers.predictions import Pairs, estimate
 from recsys.answers.requests import ListOptions, OwnEvents
 from recsys.answers.users import user_ids, user_of
+from recsys.compute.compiled import Array
 from recsys.compute.threads import side_by_side
 from recsys.config import validated
 from recsys.data.dataset import read_pairs
@@ -33,8 +34,8 @@ def frame(columns: Mapping[str, Any], **attrs: Any) -> pd.DataFrame:
 
 def one_list(snapshot: Snapshot, request: ListRequest) -> pd.DataFrame:
     owners, _, columns = recommend(snapshot, [request])
-    known = {"user_known": np.full(len(owners), request.user.known)}
-    return frame(columns | known, unknown_items=request.user.unknown_items or [])
+    flagged = _with_known(columns, np.full(len(owners), request.user.known))
+    return frame(flagged, unknown_items=request.user.unknown_items or [])
 
 
 def all_lists(snapshot: Snapshot, options: ListOptions) -> Iterator[pd.DataFrame]:
@@ -42,12 +43,18 @@ def all_lists(snapshot: Snapshot, options: ListOptions) -> Iterator[pd.DataFrame
         requests = [ListRequest(snapshot.log.user(id), options) for id in ids]
         owners, places, columns = recommend(snapshot, requests)
         whose = {"user_id": pd.array(ids, "str").take(owners), "rank": places + 1}
-        return frame(whose | columns | {"user_known": np.array([user.known for user, _ in requests])[owners]})
+        return frame(whose | _with_known(columns, np.array([user.known for user, _ in requests])[owners]))
 
     everyone, step = user_ids(snapshot), max(ROWS_PER_FRAME // options.n, 16)
     groups = [everyone[first : first + step] for first in range(0, len(everyone), step)]
     for first in range(0, len(groups), FRAMES_AT_ONCE):
         yield from side_by_side(lists_of, groups[first : first + FRAMES_AT_ONCE])
+
+
+def _with_known(columns: dict[str, Any], known: Array) -> dict[str, Any]:
+    """The columns that only some requests have come last."""
+    always = {name: values for name, values in columns.items() if name not in ON_REQUEST}
+    return always | {"user_known": known} | columns
 
 
 def predictions(

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from recsys.answers.filters import eligible
+from recsys.answers.lists import leaves_out_seen
 from recsys.answers.requests import AudienceOptions, Page, SimilarOptions
 from recsys.answers.vectors import item_vectors
 from recsys.compute.compiled import Array
@@ -41,9 +42,11 @@ def audience(snapshot: Snapshot, item_id: str, options: AudienceOptions) -> dict
         for each in histories
     )
     fitted[model.users.rows([*ids, *log.erased])] = np.nan
-    if options.seen != "allow" and (test := model.held_out) is not None and not model.feedback.repeats:
-        had = test.users.labels(test.user_rows[test.item_rows == test.items.row(item_id)]).to_pylist()
-        fitted[model.users.rows(had)] = later[np.isin(ids, had)] = np.nan
+    if leaves_out_seen(options.seen, model) and (test := model.held_out) is not None:
+        tested = test.users.labels(test.user_rows[test.item_rows == test.items.row(item_id)])
+        had = set(tested.to_pylist()) - log.erased
+        fitted[model.users.rows(list(had))] = np.nan
+        later[np.array([id in had for id in ids], bool)] = np.nan
     scores = np.append(fitted[:-1], later)
     rows = np.flatnonzero(~np.isnan(scores))
     rows = rows[_page(scores[rows], rows, options)].tolist()
@@ -84,10 +87,9 @@ def _alike(snapshot: Snapshot, row: int) -> tuple[Array, Array]:
     vectors = cached(snapshot.lists.by_items, "vectors", lambda: item_vectors(snapshot, rows))
     if row >= len(vectors) or not vectors[row].any():
         return rows[:0], np.zeros(0)
-    # Items that only events have named since the vectors were made have none.
-    return rows, np.pad(vectors @ vectors[row], (0, max(len(rows) - len(vectors), 0)))[: len(rows)].round(
-        6
-    ).clip(max=1)
+    cosines = np.zeros(len(rows), np.float32)  # an item that only later events have named has no vector
+    cosines[: len(vectors)] = vectors[: len(rows)] @ vectors[row]
+    return rows, cosines.round(6).clip(max=1)
 
 
 def _together(snapshot: Snapshot, row: int) -> tuple[Array, Array]:

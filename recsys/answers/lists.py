@@ -20,12 +20,15 @@ from recsys.lists.pipeline import Lists
 from recsys.lists.popularity import Popularity
 from recsys.lists.queries import Queries
 from recsys.lists.reasons import Reason
-from recsys.lists.rules import Rules
+from recsys.lists.rules import Rules, Seen
+from recsys.runs.model import Model
 from recsys.state.log import OFF_SCALE, User, unpack
 from recsys.state.snapshot import Snapshot
 
 QUERIES_PER_PASS, CANDIDATES_PER_PASS = 128, 2**15  # more would not stay in the cache
 DAY = 86_400
+# The columns that an answer has only if an option asks for them.
+ON_REQUEST = {"probabilities": "distribution", "reasons": "reasons", "explored": "explore"}
 
 
 class ListRequest(NamedTuple):
@@ -34,34 +37,29 @@ class ListRequest(NamedTuple):
 
 
 class Listed(NamedTuple):
-    """One entry for each listed item, request by request, best first. `places` count from 0, whatever the offset."""
+    """One entry for each listed item, request by request, best first. `places` count earlier pages too."""
 
     owners: Array
     places: Array
     columns: dict[str, Any]
-    """Of `item_id`, `title`, `rating`, `std`, `score`, `explored`, `probabilities` and `reasons`, those that apply."""
+    """`item_id` and `score`, and where they apply `title`, `rating`, `std` and those of `ON_REQUEST`."""
 
     def records(self, requests: Sequence[ListRequest]) -> list[list[dict[str, Any]]]:
         """Each request's items as plain dictionaries, with only what that request has asked for."""
         records: list[dict[str, Any]] = [{} for _ in range(len(self.owners))]
-        for (
-            name,
-            values,
-        ) in self.columns.items():  # a column at a time is three times quicker than a row at a time
-            for record, value in zip(
-                records, values.tolist() if isinstance(values, np.ndarray) else values, strict=True
-            ):
+        # A column at a time is three times quicker than a row at a time.
+        for name, column in self.columns.items():
+            values = column.tolist() if isinstance(column, np.ndarray) else column
+            for record, value in zip(records, values, strict=True):
                 record[name] = value
         starts = self.owners.searchsorted(np.arange(len(requests) + 1)).tolist()
         lists = [records[start:end] for start, end in pairwise(starts)]
         for name in self.columns.keys() & ON_REQUEST:
             for items, request in zip(lists, requests, strict=True):
-                for item in () if getattr(request.options, ON_REQUEST[name]) else items:
-                    del item[name]
+                if not getattr(request.options, ON_REQUEST[name]):
+                    for item in items:
+                        del item[name]
         return lists
-
-
-ON_REQUEST = {"probabilities": "distribution", "reasons": "reasons", "explored": "explore"}
 
 
 def recommend(snapshot: Snapshot, requests: Sequence[ListRequest]) -> Listed:
@@ -105,9 +103,8 @@ def choose(
         reasons = [each.reasons for _, each in some]
 
         def ratings_of(query: int, items: Array) -> Array:
-            pairs = Pairs.of_lists(
-                snapshot, [some[query].user], moments[positions[[query]]], 0 * items, items
-            )
+            user, moment = some[query].user, moments[positions[[query]]]
+            pairs = Pairs.of_lists(snapshot, [user], moment, np.zeros_like(items), items)
             with about("rank_by"):
                 return estimate(snapshot, pairs).rating
 
@@ -141,27 +138,30 @@ def queries_of(
     if any(user.unknown_items for user in users):
         histories = histories.where(histories.items != snapshot.catalogue.unknown)
     if cut:
-        histories = histories.where(
-            ~(histories.times.numpy() >= _moments(requests)[histories.owners().numpy()])
-        )
-    current = (
-        _current_visits(histories) if any(user.given for user in users) else np.zeros(len(users), np.int64)
-    )
+        too_late = histories.times.numpy() >= _moments(requests)[histories.owners().numpy()]
+        histories = histories.where(~too_late)
+    has_visits = any(user.given for user in users)
+    current = _current_visits(histories) if has_visits else np.zeros(len(users), np.int64)
     queries = Queries.of(histories, model.feedback, popularity, clocks, current)
     excluded = snapshot.lists.pipeline.excluded(queries, seen)
-    if seen == "exclude" or (seen is None and not model.feedback.repeats):
+    if leaves_out_seen(seen, model):
         for owners, items in _had_besides(snapshot, users, whole if cut else None, scoring):
             excluded = excluded.plus(owners, items)
-    if named := {
-        at: request.options.exclude for at, request in enumerate(requests) if request.options.exclude
-    }:
-        rows = {
-            id(ids): snapshot.catalogue.known_rows(ids)
-            for ids in {id(ids): ids for ids in named.values()}.values()
-        }
-        each = [rows[id(ids)] for ids in named.values()]
-        excluded = excluded.plus(np.repeat(list(named), [len(part) for part in each]), np.concatenate(each))
+    if any(request.options.exclude for request in requests):
+        excluded = excluded.plus(*_named_in_exclude(snapshot, requests))
     return queries, excluded
+
+
+def leaves_out_seen(seen: Seen | None, model: Model) -> bool:
+    return seen == "exclude" or (seen is None and not model.feedback.repeats)
+
+
+def _named_in_exclude(snapshot: Snapshot, requests: Sequence[ListRequest]) -> tuple[Array, Array]:
+    """Requests that share their options, as those of `recommend_all` do, look the ids up once."""
+    distinct = {id(options): options.exclude or [] for _, options in requests}
+    rows = {key: snapshot.catalogue.known_rows(ids) for key, ids in distinct.items()}
+    each = [rows[id(options)] for _, options in requests]
+    return np.arange(len(each)).repeat([len(part) for part in each]), np.concatenate(each)
 
 
 def _had_besides(
@@ -181,7 +181,7 @@ def _had_besides(
 
 
 def _current_visits(histories: Histories) -> Array:
-    """How many events each request has given without a time. They are dated a day ahead, and nothing else is."""
+    """How many events each request has given without a time. Only those are dated a day ahead."""
     is_current = histories.ratings.isnan().numpy() & (histories.times.numpy() > time.time() + DAY / 2)
     return np.bincount(histories.owners().numpy()[is_current], minlength=len(histories))
 
@@ -197,25 +197,21 @@ def _passes(
         groups[texts[id(options)]].append(at)
     for group in groups.values():
         rules = rules_of(snapshot, requests[group[0]].options)
-        size = (
-            min(CANDIDATES_PER_PASS // (rules.eligible.count + 1) + 1, QUERIES_PER_PASS)
-            if rules.rank_all
-            else QUERIES_PER_PASS
-        )
+        size = QUERIES_PER_PASS
+        if rules.rank_all:
+            size = min(size, CANDIDATES_PER_PASS // (rules.eligible.count + 1) + 1)
         for first in range(0, len(group), size):
             yield np.array(group[first : first + size]), rules
 
 
 def _moments(requests: Sequence[ListRequest]) -> Array:
-    return np.array(
-        [request.options.time for request in requests], np.float64
-    )  # None becomes NaN, which is now
+    """None becomes NaN, which is now."""
+    return np.array([request.options.time for request in requests], np.float64)
 
 
 def _worded(snapshot: Snapshot, reason: Reason) -> dict[str, Any]:
-    worded = {
-        name: values[0] for name, values in snapshot.catalogue.describe(np.array([reason.item])).items()
-    }
+    columns = snapshot.catalogue.describe(np.array([reason.item]))
+    worded = {name: values[0] for name, values in columns.items()}
     if snapshot.model.rater is not None:
         worded["rating"] = None if np.isnan(reason.rating) else float(str(np.float32(reason.rating)))
     if reason.kind:

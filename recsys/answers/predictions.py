@@ -95,7 +95,7 @@ class Estimates(NamedTuple):
 
 @torch.inference_mode()
 def estimate(snapshot: Snapshot, pairs: Pairs) -> Estimates:
-    """`pairs` may be from an earlier snapshot of the same model, and are then answered as they were at that one."""
+    """`pairs` from an earlier snapshot of the same model are answered as they were at that one."""
     model, users = snapshot.model, pairs.users
     rater, user_known = model.require_rater(), model.user_counts.numpy()[pairs.user_rows] > 0
     owners, *others = map(torch.from_numpy, pairs[:4])
@@ -106,22 +106,15 @@ def estimate(snapshot: Snapshot, pairs: Pairs) -> Estimates:
     if users:
         positions = torch.tensor(list(users))
         distinct = {user: place for place, user in enumerate(dict.fromkeys(users.values()))}
-        owners, tastes = (
-            torch.tensor([distinct[user] for user in users.values()]),
-            _tastes(snapshot.log, list(distinct)),
-        )
-        probabilities[:, positions] = rater.probabilities(
-            tastes, owners, *(part[positions] for part in others)
-        )
+        owners = torch.tensor([distinct[user] for user in users.values()])
+        tastes, theirs = _tastes(snapshot.log, list(distinct)), (part[positions] for part in others)
+        probabilities[:, positions] = rater.probabilities(tastes, owners, *theirs)
         user_known[positions.numpy()] = True
     levels, scale = rater.network.head.levels, rater.network.scale
     mean = levels @ probabilities
-    std = (levels.square() @ probabilities - mean.square()).clamp(
-        min=0
-    ).sqrt().double().numpy() * scale.deviation
-    return Estimates(
-        scale.restore(mean).numpy(), std, probabilities.numpy().T, user_known, pairs.item_counts > 0
-    )
+    variance = (levels.square() @ probabilities - mean.square()).clamp(min=0)
+    rating, std = scale.restore(mean).numpy(), variance.sqrt().double().numpy() * scale.deviation
+    return Estimates(rating, std, probabilities.numpy().T, user_known, pairs.item_counts > 0)
 
 
 def _touched_users(log: EventLog, user_ids: Ids, rows: Array) -> dict[int, User]:

@@ -145,12 +145,14 @@ def as_events(records: Sequence[UserItemRating | UserItemEvent]) -> Events:
     def column(name: str, absent: Any) -> list[Any]:
         return [getattr(record, name, absent) for record in records]
 
-    ids, values = (
-        (column("user_id", ""), column("item_id", "")),
-        (column("rating", math.nan), column("time", None)),
-    )
     return Events.from_ids(
-        *ids, *values, column("weight", 1), column("kind", None), column("session_id", None)
+        column("user_id", ""),
+        column("item_id", ""),
+        ratings=column("rating", math.nan),
+        times=column("time", None),
+        weights=column("weight", 1),
+        kinds=column("kind", None),
+        session_ids=column("session_id", None),
     )
 
 
@@ -171,7 +173,8 @@ def _record(given: Any, kind: type[BaseModel] | None) -> dict[str, Any]:
             raise RecsysError(f"ratings must be like {{item_id: rating}}, not {given!r:.60}")
         given = {"item_id": given[0], "rating": given[1]} if kind is ItemRating else {"item_id": given}
     names = given if kind is None else filter(given.__contains__, kind.model_fields)
-    cells = {name: given[name] for name in names if pd.isna(given[name]) is not True}
+    needed = ("rating",) if kind is ItemRating else ()  # so that an empty one is refused as no number
+    cells = {name: given[name] for name in names if name in needed or pd.isna(given[name]) is not True}
     return cells | {name: canonical_id(cell) for name, cell in cells.items() if name.endswith("_id")}
 
 

@@ -21,11 +21,10 @@ def user_of(snapshot: Snapshot, user_id: str | None, own: OwnEvents) -> User:
     if not own.own_size:
         return user if own.ratings is None and own.events is None else replace(user, unknown_items=[])
     ratings, events, kinds = own.ratings or [], own.events or [], snapshot.model.feedback.kinds
-    ids, new = [each.item_id for each in (*ratings, *events)], np.zeros(own.own_size, ENTRY)
+    given, new, now = (*ratings, *events), np.zeros(own.own_size, ENTRY), time.time()
+    ids = [each.item_id for each in given]
     new["item"], new["revision"] = snapshot.catalogue.rows(ids), GIVEN
-    new["time"] = [
-        np.nan if each.time is None else min(each.time, time.time()) for each in (*ratings, *events)
-    ]
+    new["time"] = [np.nan if each.time is None else min(each.time, now) for each in given]
     new["rating"] = [each.rating for each in ratings] + [np.nan] * len(events)
     new["weight"] = [1] * len(ratings) + [each.weight for each in events]
     new["kind"][len(ratings) :] = [kind_code(kinds, canonical_kind(each.kind)) for each in events]
@@ -50,39 +49,29 @@ def user_ids(snapshot: Snapshot) -> list[str]:
 
 def history(snapshot: Snapshot, user_id: str, *, only_stored: bool = False) -> pd.DataFrame:
     """A row for each rating, and for each item's other events of each kind, oldest first."""
-    model, log, parts = snapshot.model, snapshot.log, {}
+    model, log = snapshot.model, snapshot.log
+    stored, _ = snapshot.later_events([user_id])
+    parts = [_frame(stored, "stored")]
     if not only_stored:
-        parts["fitted"] = model.events(np.array([log.user(user_id).row]))
+        # An event that is both in the store and in the training data happened once.
+        _, entries = unpack([log.later(user_id)])
+        parts[0].loc[entries["use"] == FITTED, "count"] = 0
         if (test := model.held_out) is not None and user_id not in log.erased:
-            parts["held_out"] = test.take(test.user_rows == test.users.row(user_id))
-    parts["stored"], _ = snapshot.later_events([user_id])
-    events = pd.concat([_frame(part, source) for source, part in parts.items()], ignore_index=True)
-    if not only_stored:  # an event that is both in the store and in the training data happened once
-        stored = events["source"] == "stored"
-        events.loc[stored, "count"] = 1 * (unpack([log.later(user_id)])[1]["use"] != FITTED)
-        events.loc[
-            ~stored
-            & events.drop(columns="source").duplicated(keep="last")
-            & (events["source"] == "held_out"),
-            "count",
-        ] = 0
-    codes, ratings, times = (
-        pd.factorize(events["item_id"])[0],
-        events["rating"].to_numpy(),
-        events["time"].to_numpy(),
-    )
-    events = events[~replaced_ratings(codes, ratings, times)].sort_values(
-        "time", na_position="first", kind="stable"
-    )
+            tested = test.take(test.user_rows == test.users.row(user_id))
+            parts.insert(0, _frame(tested.take(~tested.is_in(stored)), "held_out"))
+        parts.insert(0, _frame(model.events(np.array([log.user(user_id).row])), "fitted"))
+    events = pd.concat(parts, ignore_index=True)
+    items, _ = pd.factorize(events["item_id"])
+    events = events[~replaced_ratings(items, events["rating"].to_numpy(), events["time"].to_numpy())]
+    events = events.sort_values("time", na_position="first", kind="stable")
     keys = ["item_id", "kind", "rating"]
     events["count"] = events.groupby(keys, dropna=False)["count"].transform("sum").clip(lower=1)
     events = events.drop_duplicates(keys, keep="last", ignore_index=True)
     if snapshot.catalogue.has_titles:
         titles = snapshot.catalogue.describe(snapshot.catalogue.rows(events["item_id"].tolist()))["title"]
         events.insert(1, "title", pd.array(titles, "str"))
-    return (
-        events if model.feedback.kinds.names or events["kind"].notna().any() else events.drop(columns="kind")
-    )
+    has_kinds = model.feedback.kinds.names or events["kind"].notna().any()
+    return events if has_kinds else events.drop(columns="kind")
 
 
 def _frame(events: Events, source: str) -> pd.DataFrame:

@@ -22,7 +22,7 @@ EXPORTED_WIDTHS = {"opinions": 72, "features": 96}
 USERS_PER_PASS = 4096
 
 
-def item_vectors(snapshot: Snapshot, items: Array, widths: dict[str, int] | None = None) -> Array:
+def item_vectors(snapshot: Snapshot, items: Array, padded: bool = False) -> Array:
     """Of length 1 [items, width], or zero for an item with neither fitted events nor a description."""
     model, parts = snapshot.model, {}
     counts = rows_of(model.item_counts.numpy(), items)[:, None]
@@ -33,43 +33,37 @@ def item_vectors(snapshot: Snapshot, items: Array, widths: dict[str, int] | None
             parts[name] = retriever.projected(items, WORD_COLUMNS)
     if model.rater is not None:
         network = model.rater.network
-        parts["opinions"] = rows_of(network.head.layout.factors(network.items.weight).numpy(), items) * (
-            counts > 0
-        )
-    for name in parts.keys() & (widths or {}):
-        parts[name] = np.pad(parts[name], ((0, 0), (0, -parts[name].shape[1] % (widths or {})[name])))
+        factors = network.head.layout.factors(network.items.weight).numpy()
+        parts["opinions"] = rows_of(factors, items) * (counts > 0)
+    for name, width in EXPORTED_WIDTHS.items():
+        if padded and name in parts:
+            parts[name] = np.pad(parts[name], ((0, 0), (0, -parts[name].shape[1] % width)))
     vectors = np.hstack([LENGTHS[name] * unit(part) for name, part in parts.items()])
     # A rare item resembles a popular one by chance. Popularity as an angle keeps the two apart.
-    angles = (
-        np.pi
-        * np.log1p(counts)
-        / cached(snapshot.lists.by_items, "most", lambda: float(model.item_counts.max().log1p()))
-    )
+    most = cached(snapshot.lists.by_items, "most", lambda: float(model.item_counts.max().log1p()))
+    angles = np.pi * np.log1p(counts) / most
     popularity = np.hstack([np.cos(angles), np.sin(angles)]) * np.linalg.norm(vectors, axis=1, keepdims=True)
     return unit(np.hstack([vectors, POPULARITY * popularity], dtype=np.float32))
 
 
 def item_embeddings(snapshot: Snapshot) -> pd.DataFrame:
     """Items that nothing places are left out: an index of cosines refuses a vector of zeros."""
-    vectors = item_vectors(snapshot, np.arange(len(snapshot.catalogue)), EXPORTED_WIDTHS)
+    vectors = item_vectors(snapshot, np.arange(len(snapshot.catalogue)), padded=True)
     rows = np.flatnonzero(vectors.any(1))
     return pd.DataFrame(vectors[rows], pd.Index(snapshot.catalogue.describe(rows)["item_id"], name="item_id"))
 
 
 def user_embeddings(snapshot: Snapshot) -> pd.DataFrame:
     """The direction of the items that each user liked or chose, or else of those that everybody did."""
-    items, ids = (
-        item_vectors(snapshot, np.arange(len(snapshot.catalogue)), EXPORTED_WIDTHS),
-        user_ids(snapshot),
-    )
+    items = item_vectors(snapshot, np.arange(len(snapshot.catalogue)), padded=True)
+    log, ids = snapshot.log, user_ids(snapshot)
     usual, parts = snapshot.item_counts.astype(np.float32) @ items, [items[:0]]
+    if not usual.any():  # nothing places any item
+        usual[-1] = 1
     for first in range(0, len(ids), USERS_PER_PASS):
-        histories = snapshot.log.histories(
-            [snapshot.log.user(id) for id in ids[first : first + USERS_PER_PASS]]
-        )
+        histories = log.histories([log.user(id) for id in ids[first : first + USERS_PER_PASS]])
         strengths = torch.from_numpy(snapshot.model.feedback.strengths(histories))
-        sums = (
-            Rows(histories.starts, histories.items, strengths).sum(torch.from_numpy(items), strengths).numpy()
-        )
+        by_user = Rows(histories.starts, histories.items, strengths)
+        sums = by_user.sum(torch.from_numpy(items), strengths).numpy()
         parts.append(unit(np.where(sums.any(1, keepdims=True), sums, usual)))
     return pd.DataFrame(np.concatenate(parts), pd.Index(ids, name="user_id"), copy=False)

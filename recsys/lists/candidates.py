@@ -1,9 +1,8 @@
 """Which items may be listed, and the picking of each query's candidates among them."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,9 +21,6 @@ class Eligible:
     mask: Array  # [items]
     everything: Array  # [items]: all rows, the most popular first
     ranks: Array  # [items]: the place of each row in `everything`
-
-    narrower: dict[Hashable, Any] = field(default_factory=dict)
-    """What boosts and exploration have derived from it."""
 
     def narrowed(self, mask: Array) -> "Eligible":
         return Eligible(self.mask & mask, self.everything, self.ranks)
@@ -89,15 +85,8 @@ class Candidates:
 
     def fill(self, eligible: Eligible, width: int) -> None:
         """With the most popular items, up to `width` or until none is left."""
-        _fill(
-            eligible.order,
-            width,
-            eligible.mask,
-            *self.excluded,
-            scratch(len(eligible.mask)),
-            self.items,
-            self.counts,
-        )
+        marks = scratch(len(eligible.mask))
+        _fill(eligible.order, width, eligible.mask, *self.excluded, marks, self.items, self.counts)
 
 
 def most_popular(excluded: Excluded, eligible: Eligible, width: int) -> Array:
@@ -127,9 +116,9 @@ def _add_best(
         picks = chosen[query, count : count + quota]
         _mark(own, chosen[query, :count], marks, 1)
         found, least = 0, np.float32(0)
-        for column in range(len(offered) * (len(picks) > 0)):
+        for column in range(len(offered)):
             item, score = offered[column], values[column]
-            if item < 0:
+            if item == END or not len(picks):
                 break
             if score > least and mask[item] and not marks[item]:
                 found = min(found + 1, len(picks))

@@ -45,10 +45,8 @@ def explain(
     ratings, kinds = histories.ratings.numpy()[span], histories.kinds.numpy()[span]
     liked = (queries.strengths[span] > 0) & ~(ratings < queries.feedback.liked)
     terms *= strong & np.isin(own, queries.items[span][liked])[:, None]
-    is_goal, names = (
-        queries.feedback.targets(histories)[span],
-        ("",) * FIRST_NAMED + queries.feedback.kinds.names,
-    )
+    is_goal = queries.feedback.targets(histories)[span]
+    names = ("",) * FIRST_NAMED + queries.feedback.kinds.names
 
     def described(item: int) -> tuple[int, float, str, int]:
         """By its latest goal event, if it has one: a purchase says more than the views around it."""
@@ -57,10 +55,8 @@ def explain(
         return item, float(np.fmax.reduce(ratings[of_item])), names[kind], int((kinds[of_item] == kind).sum())
 
     best = np.argsort(-terms, axis=0, kind="stable")[:most]
-    about = {
-        row: described(int(own[row]))
-        for row in np.unique(best[np.take_along_axis(terms, best, 0) > 0]).tolist()
-    }
+    named = np.unique(best[np.take_along_axis(terms, best, 0) > 0])
+    about = {row: described(int(own[row])) for row in named.tolist()}
     return [
         [Reason(*about[row], float(terms[row, place])) for row in rows if terms[row, place] > 0]
         for place, rows in enumerate(best.T.tolist())

@@ -1,6 +1,7 @@
 """What a caller may ask of a list's order: boosts, caps, places for new items, and variety."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -19,7 +20,7 @@ class Boost(NamedTuple):
     mask: Array  # [items]
     factor: float
     favoured: Eligible
-    """Those that it raises or, with a factor under 1, those that it spares. They get candidates of their own."""
+    """Those that it raises or, with a factor under 1, spares. They get candidates of their own."""
 
 
 class Cap(NamedTuple):
@@ -61,47 +62,55 @@ def arranged(
 
     It goes place by place and never looks at `length`, so a longer list starts with a shorter one.
     """
-    counts, listed = [dict[int, int]() for _ in rules.caps], dict[int, tuple[float, bool]]()
-
-    def allowed(stretches: Iterable[Stretch]) -> Iterator[tuple[int, float]]:
-        for items, scores in stretches:
-            labels = [cap.labels(items) for cap in rules.caps]
-            for at in _with_room(len(items), labels, counts, rules.caps).tolist():
-                own = [set(codes[starts[at] : starts[at + 1]].tolist()) for starts, codes in labels]
-                capped = zip(own, counts, rules.caps, strict=True)
-                if int(items[at]) in listed or any(
-                    c.get(k, 0) >= cap.most for ks, c, cap in capped for k in ks
-                ):
-                    continue
-                for codes, count in zip(own, counts, strict=True):
-                    count |= {code: count.get(code, 0) + 1 for code in codes}
-                yield int(items[at]), float(scores[at])
-
-    usual, unproven, score = allowed(_varied(ranked, rules)), allowed(new), 1.0
+    tallies, listed = [_Tally(cap) for cap in rules.caps], dict[int, tuple[float, bool]]()
+    usual, unproven = (_allowed(each, tallies, listed) for each in (_varied(ranked, rules), new))
+    score = 1.0
     while len(listed) < length:
-        is_due = int((len(listed) + 1) * rules.explore + 1e-9) > int(len(listed) * rules.explore + 1e-9)
+        is_due = _explored_among(len(listed) + 1, rules) > _explored_among(len(listed), rules)
         if is_due and (entry := next(unproven, None)):
-            listed[entry[0]] = (
-                score,
-                True,
-            )  # it was ranked among other items, so it takes its neighbour's score
+            # It was ranked among other items, so it takes its neighbour's score.
+            listed[entry[0]] = score, True
         elif entry := next(usual, None):
-            listed[entry[0]] = (score := entry[1]), False
+            item, score = entry
+            listed[item] = score, False
         else:
             break
     scores, explored = np.array(list(listed.values())).reshape(-1, 2).T
     return np.array(list(listed), np.int32), scores, explored.astype(bool)
 
 
-def _with_room(
-    count: int, labels: list[tuple[Array, Array]], counts: list[dict[int, int]], caps: Sequence[Cap]
-) -> Array:
-    """The positions whose labels are not full yet. It spares a list that cannot be filled a loop over all items."""
-    has_room = np.ones(count, bool)
-    for (starts, codes), used, cap in zip(labels, counts, caps, strict=True):
-        full = np.isin(codes, [code for code, times in used.items() if times >= cap.most])
-        has_room[np.arange(count).repeat(np.diff(starts))[full]] = False
-    return np.flatnonzero(has_room)
+def _explored_among(places: int, rules: Rules) -> int:
+    return int(places * rules.explore + 1e-9)  # 100 times 0.29 falls just short of 29
+
+
+class _Tally:
+    """How often a list has each label of one capped field."""
+
+    def __init__(self, cap: Cap) -> None:
+        self.cap, self.counts, self.full = cap, Counter[int](), set[int]()
+
+    def add(self, labels: set[int]) -> None:
+        self.counts.update(labels)
+        self.full.update(label for label in labels if self.counts[label] >= self.cap.most)
+
+
+def _allowed(
+    stretches: Iterable[Stretch], tallies: list[_Tally], listed: Container[int]
+) -> Iterator[tuple[int, float]]:
+    """The items that are not listed yet and break no cap. Each is tallied as it is taken."""
+    for items, scores in stretches:
+        labels = [tally.cap.labels(items) for tally in tallies]
+        has_room = np.ones(len(items), bool)  # spares a list that cannot be filled a loop over all items
+        for tally, (starts, codes) in zip(tallies, labels, strict=True):
+            owners = np.arange(len(items)).repeat(np.diff(starts))
+            has_room[owners[np.isin(codes, list(tally.full))]] = False
+        for at in np.flatnonzero(has_room).tolist():
+            own = [set(codes[starts[at] : starts[at + 1]].tolist()) for starts, codes in labels]
+            item, pairs = int(items[at]), list(zip(tallies, own, strict=True))
+            if item not in listed and not any(tally.full & codes for tally, codes in pairs):
+                for tally, codes in pairs:
+                    tally.add(codes)
+                yield item, float(scores[at])
 
 
 def _varied(ranked: Iterator[Stretch], rules: Rules) -> Iterator[Stretch]:

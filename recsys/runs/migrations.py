@@ -27,7 +27,7 @@ _RENAMED_IN_2 = {
 
 
 def migrated_tensors(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    """Formats 1 to 4 had no kinds or sessions. Their lists are left out, to be fitted again from their events."""
+    """Formats 1 to 4 had no kinds or sessions. Their lists are left out, to be fitted again."""
     if "history.starts" in tensors:
         tensors = _from_format_1(tensors)
     absent = {

@@ -69,11 +69,9 @@ class Model:
         items, ratings, times, weights, kinds, sessions = (column.numpy() for column in histories.columns)
         names = as_kinds([""] * FIRST_NAMED + list(self.feedback.kinds.names))
         named: pd.Categorical | None = names[kinds] if self.feedback.kinds.names else None
-        owners = (
-            histories.owners().numpy()
-            if users is None
-            else users[histories.owners().numpy()].astype(np.int32)
-        )
+        owners = histories.owners().numpy()
+        if users is not None:
+            owners = users[owners].astype(np.int32)
         return Events(
             self.users, self.catalogue.fitted, owners, items, ratings, times, weights, named, sessions
         )

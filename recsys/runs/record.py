@@ -54,7 +54,7 @@ class Record(BaseModel):
     """The options for reading that hold for any export of the same system."""
     feedback: Feedback = Feedback()
     test_rows: TestRows = "held_out"
-    """Whether the test rows are the users' own and were kept from the model, were fitted too, or came from a file."""
+    """Whether the test rows were kept from the model, were fitted too, or came from a file of their own."""
     cursor: tuple[str, int] | None = None
     """How far the store had been read. Its events up to there are in the training data."""
     erasure_key: str = Field(default="", repr=False)

@@ -66,11 +66,8 @@ def rebuild(
         pipeline, rater = None, build(Rater | None, "rater")
         if ranker := build(Ranker | None, "ranker"):
             names = [name for name in SOURCES if f"{name} score" in ranker.names]
-            pipeline = Pipeline(
-                record.feedback,
-                {name: build(SOURCES[name].kind, f"retrievers.{name}") for name in names},
-                ranker,
-            )
+            retrievers = {name: build(SOURCES[name].kind, f"retrievers.{name}") for name in names}
+            pipeline = Pipeline(record.feedback, retrievers, ranker)
     return build(Histories, "histories"), tensors["user_counts"], tensors["item_counts"], rater, pipeline
 
 

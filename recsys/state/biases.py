@@ -24,21 +24,19 @@ class BiasUpdates(NamedTuple):
 
     def of(self, items: Array, model: Model) -> Array:
         damping = np.minimum(model.item_counts.numpy().take(items, mode="clip") + DAMPING, MOST_DAMPING)
-        updates: Array = self.residuals.take(items, mode="clip") / (
-            self.counts.take(items, mode="clip") + damping
-        )
+        counts, residuals = (column.take(items, mode="clip") for column in self)
+        updates: Array = residuals / (counts + damping)
         return updates.astype(np.float32)
 
     def plus(self, sign: int, model: Model, rows: Array, histories: Histories, items: int) -> "BiasUpdates":
         """With, or without, the ratings of these histories that the model was not fitted on."""
-        fitted, owners = model.histories.take(rows), histories.owners().numpy()
-        new = np.flatnonzero(~histories.ratings.isnan().numpy() & ~np.isin(_keys(histories), _keys(fitted)))
-        if model.rater is None or not len(new):
+        if model.rater is None:
             return self
-        rated = histories.items[new]
-        residuals = model.rater.residuals_of(
-            torch.from_numpy(rows[owners[new]]), rated, histories.ratings[new]
-        )
+        is_fitted = np.isin(_keys(histories), _keys(model.histories.take(rows)))
+        if not len(new := np.flatnonzero(~histories.ratings.isnan().numpy() & ~is_fitted)):
+            return self
+        users, rated = torch.from_numpy(rows[histories.owners().numpy()[new]]), histories.items[new]
+        residuals = model.rater.residuals_of(users, rated, histories.ratings[new])
         # The last entry stays 0, for any item that is newer than these arrays.
         counts, sums = (np.append(old, np.zeros(items + 1 - len(old), old.dtype)) for old in self)
         np.add.at(counts, rated.numpy(), sign)

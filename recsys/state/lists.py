@@ -23,7 +23,7 @@ class ListState:
     pipeline: Pipeline
     """With the items as they are described now."""
     order: Array
-    """Every row of the catalogue: the fitted ones by popularity, then the others in one order on all workers."""
+    """Every row of the catalogue: the fitted ones by popularity, then the others by a hash of their ids."""
     popularity: Popularity
     by_items: dict[Hashable, Any] = field(default_factory=dict)
     """What has been derived from the items' descriptions, and holds until one of them changes."""

@@ -73,7 +73,8 @@ class EventLog:
             return User(user_id, row, known, False, model.histories)
         user = self.remembered.get(user_id)
         if user is None or user.later is not later or user.row != row:
-            changed = FRESH in later[ENTRY.itemsize - 1 :: ENTRY.itemsize]  # a third quicker than with numpy
+            # "use" is each entry's last byte. This is a third quicker than with numpy.
+            changed = FRESH in later[ENTRY.itemsize - 1 :: ENTRY.itemsize]
             if len(self.remembered) >= REMEMBERED_USERS:
                 self.remembered.clear()
             user = self.remembered[user_id] = User(
@@ -96,6 +97,7 @@ class EventLog:
         ]
         items, ratings, times, *_ = columns
         kept = ~replaced_ratings(pair_keys(owners, items), ratings, times)
+        kept |= items == self.model.catalogue.unknown  # a request's unknown items all share that row
         # Ratings say nothing of their order, but a request's events do, and they are the newest.
         undated = np.isnan(entries["time"]) & (entries["revision"] == GIVEN)
         times[len(fitted.items) :][undated] = undated_at + np.isnan(entries["rating"][undated])

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from recsys.compute.compiled import Array
@@ -26,7 +27,7 @@ from recsys.state.log import COLUMNS, ENTRY, EVENTS_PER_PASS, FITTED, OFF_SCALE,
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """One writer makes the next one from the last. A request keeps the one that it began with, and takes no lock."""
+    """One writer makes the next from the last. A request keeps the one that it began with, without a lock."""
 
     log: EventLog
     catalogue: Catalogue
@@ -91,36 +92,27 @@ class Snapshot:
     def without_events(self, user_id: str, item_ids: list[str] | None) -> "Snapshot":
         """Without a user's later events of these items, or of any."""
         _, entries = unpack([self.log.later(user_id)])
-        kept = (
-            entries[:0]
-            if item_ids is None
-            else entries[~np.isin(entries["item"], self.catalogue.rows(item_ids))]
-        )
-        return self._moved(
-            self.log.with_later([user_id], [kept.tobytes()]), self.catalogue, [user_id], -np.inf
-        )
+        gone = entries["item"] if item_ids is None else self.catalogue.rows(item_ids)
+        kept = entries[~np.isin(entries["item"], gone)]
+        return self._moved(self.log.with_later([user_id], [kept.tobytes()]), self.catalogue, [user_id])
 
     def without_users(self, user_ids: list[str]) -> "Snapshot":
         """Makes them strangers."""
         ids = list(set(user_ids))
         log = self.log.with_later(ids, [b""] * len(ids), erased=self.log.erased | set(ids))
-        return self._moved(log, self.catalogue, ids, -np.inf)
+        return self._moved(log, self.catalogue, ids)
 
     def later_events(self, user_ids: list[str] | None = None) -> tuple[Events, Array]:
-        """These users' events since training, or everybody's, whether the model can use them or not; and their revisions."""
+        """These users' events since training, or everybody's, usable or not; and their revisions."""
         ids = self.log.later_users() if user_ids is None else user_ids
         owners, found = unpack([self.log.later(id) for id in ids])
         rows, items = np.unique(found["item"], return_inverse=True)
-        users, named = (
-            Vocabulary(pa.array(each, pa.string()))
-            for each in (ids, self.catalogue.describe(rows)["item_id"])
-        )
-        ratings, times, weights = (found[name].copy() for name in ("rating", "time", "weight"))
+        users = Vocabulary(pa.array(ids, pa.string()))
+        named = Vocabulary(pa.array(self.catalogue.describe(rows)["item_id"], pa.string()))
+        ratings, times, weights, sessions = (found[n].copy() for n in ("rating", "time", "weight", "session"))
         kinds = as_kinds(self.log.kind_names)[found["kind_name"]]
         positions = owners.astype(np.int32), items.astype(np.int32)
-        return Events(
-            users, named, *positions, ratings, times, weights, kinds, found["session"].copy()
-        ), found["revision"]
+        return Events(users, named, *positions, ratings, times, weights, kinds, sessions), found["revision"]
 
     def check_ratings(self, ratings: Array) -> None:
         scale = self.model.record.scale
@@ -139,22 +131,18 @@ class Snapshot:
         return off
 
     def _appended(self, events: Events, revisions: Array, fitted: Array) -> "Snapshot":
-        (users, owners), (items, places) = (
-            np.unique(r, return_inverse=True) for r in (events.user_rows, events.item_rows)
-        )
+        users, owners = np.unique(events.user_rows, return_inverse=True)
+        items, places = np.unique(events.item_rows, return_inverse=True)
         ids, item_ids = events.users.labels(users).to_pylist(), events.items.labels(items).to_pylist()
         log, catalogue, new = self.log, self.catalogue.with_ids(item_ids), np.zeros(len(events), ENTRY)
-        for name, column in zip(
-            COLUMNS, self.model.feedback.columns(events, catalogue.rows(item_ids)[places]), strict=True
-        ):
+        columns = self.model.feedback.columns(events, catalogue.rows(item_ids)[places])
+        for name, column in zip(COLUMNS, columns, strict=True):
             new[name] = column
         names = log.kind_names
         if events.kinds is not None:
-            numbers = {name: n for n, name in enumerate(dict.fromkeys([*names, *events.kinds.categories]))}
-            names, new["kind_name"] = (
-                tuple(numbers),
-                np.array([numbers[k] for k in events.kinds.categories])[events.kinds.codes],
-            )
+            names = tuple(dict.fromkeys([*names, *events.kinds.categories]))
+            numbers = pd.Index(names).get_indexer(events.kinds.categories)
+            new["kind_name"] = numbers[events.kinds.codes]
         new["revision"] = revisions
         new["use"][fitted | self._in_training_data(ids, owners, new)] = FITTED
         new["use"][self._is_off_scale(new["rating"])] = OFF_SCALE
@@ -163,30 +151,35 @@ class Snapshot:
         return self._moved(log.with_later(ids, later, kind_names=names), catalogue, ids, since)
 
     def _in_training_data(self, user_ids: list[str], owners: Array, new: Array) -> Array:
-        """An export may hold the very events that were also posted. A rating cannot count twice in any case."""
-        unrated: Array = np.isnan(new["rating"]) & np.isfinite(new["time"])
-        if not unrated.any():
-            return unrated
-        old = self.model.histories.take(np.array([self.log.user(id).row for id in user_ids]))
-        held = pair_keys(
-            old.owners().numpy(), old.items.numpy(), old.times.numpy().round(3), old.kinds.numpy()
-        )
-        unrated &= np.isin(pair_keys(owners, new["item"], new["time"].round(3), new["kind"]), held)
-        return unrated
+        """An export may hold the very events that were also posted."""
 
-    def _moved(self, log: EventLog, catalogue: Catalogue, user_ids: list[str], since: float) -> "Snapshot":
-        """To a log that differs in these users: takes back what they counted for, and counts them again."""
+        def keys(owners: Array, items: Array, ratings: Array, times: Array, kinds: Array) -> Array:
+            return pair_keys(owners, items, np.nan_to_num(ratings, nan=np.inf), times.round(3), kinds)
+
+        old = self.model.histories.take(np.array([self.log.user(id).row for id in user_ids]))
+        held = keys(*(each.numpy() for each in (old.owners(), old.items, old.ratings, old.times, old.kinds)))
+        given = keys(owners, new["item"], new["rating"], new["time"], new["kind"])
+        found: Array = np.isfinite(new["time"]) & np.isin(given, held)
+        return found
+
+    def _moved(
+        self, log: EventLog, catalogue: Catalogue, user_ids: list[str], since: float = -np.inf
+    ) -> "Snapshot":
+        """To a log that differs in these users from the time `since` on.
+
+        It takes back what they counted for, and counts them again.
+        """
         counts = np.append(self.item_counts, np.zeros(len(catalogue) - len(self.item_counts), np.int64))
         biases, off_scale, votes = self.biases, self.off_scale, []
         for sign, each in ((-1, self.log), (1, log)):
             users = [each.user(id) for id in user_ids]
             histories = each.histories(users)
             np.add.at(counts, histories.items.numpy(), sign)
-            off_scale += sign * int((unpack([user.later for user in users])[1]["use"] == OFF_SCALE).sum())
+            _, later = unpack([user.later for user in users])
+            off_scale += sign * int((later["use"] == OFF_SCALE).sum())
             if any(user.changed for user in users):
-                biases = biases.plus(
-                    sign, self.model, np.array([user.row for user in users]), histories, len(catalogue)
-                )
+                rows = np.array([user.row for user in users])
+                biases = biases.plus(sign, self.model, rows, histories, len(catalogue))
             if self.list_state:
                 votes.append(Votes.of(histories, log.numbers(user_ids), self.model.feedback))
         lists = self.list_state and self.list_state.with_votes(votes[0], votes[1], since, log, catalogue)
