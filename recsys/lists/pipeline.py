@@ -227,10 +227,10 @@ class Pipeline:
 
     def _by_description(self, queries: Queries, found: dict[str, Retrieved], eligible: Eligible) -> Stretch:
         """For a filter that leaves little but new items. Each history meets another stretch of them."""
-        offsets = 7919 * np.add.reduceat(
-            np.append(queries.popularity.ranks[queries.items], 0), queries.starts[:-1]
+        offsets = (
+            queries.sums(queries.popularity.ranks[queries.items]).astype(np.int64) * NEW_ITEMS
+            + queries.lengths
         )
-        offsets = offsets * (np.diff(queries.starts) > 0)
         places = np.arange(min(NEW_ITEMS, eligible.count))
         items = eligible.rows.take(offsets[:, None] + places, mode="wrap")
         scores = np.ones(items.shape, np.float32)

@@ -138,6 +138,9 @@ class Popularity:
 
         It holds no event of the moment or later, and may lack the last few before it.
         """
+        if np.isnan(moments).all():
+            yield self, np.arange(len(moments))
+            return
         recent, step = self.held.latest(self.window), int(min(MEMORIES) * self.span / 4)
         later = len(recent.times) - recent.times.searchsorted(moments)
         ends = np.maximum(len(recent.times) - (later + step - 1) // step * step, 0)

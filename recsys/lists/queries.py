@@ -1,11 +1,14 @@
 """Some users' histories, with how much each event counts. Retrievers and features read only these."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
+import torch
 
 from recsys.compute.compiled import Array, compiled
 from recsys.compute.histories import Histories, pair_keys
+from recsys.compute.rows import Rows
 from recsys.lists.feedback import FIRST_NAMED, Feedback
 from recsys.lists.popularity import Popularity
 
@@ -23,11 +26,13 @@ class Queries:
     popularity: Popularity
     histories: Histories
     starts: Array
+    lengths: Array
     items: Array
     strengths: Array  # [events]: 0 for every event of an item that the user has rejected
     rejected: Array  # [events]
     ages: Array  # [events]: how many baskets have followed
     names: tuple[str, ...]
+    by_way: Rows  # [names × queries]: the items that have a weight, and that weight
     weights: Array  # [names, events]: each way of weighing a history. In each, a query's add up to at most 1
     totals: Array  # [queries]: the sum of the strengths
     clocks: Array  # [queries]: the time of anyone's latest event
@@ -38,6 +43,7 @@ class Queries:
         cls, histories: Histories, feedback: Feedback, popularity: Popularity, clocks: Array, current: Array
     ) -> "Queries":
         starts, items = histories.starts.numpy(), histories.items.numpy()
+        lengths = starts[1:] - starts[:-1]
         strengths, rejected = feedback.strengths(histories), feedback.rejections(histories)
         if rejected.any() and histories.ratings.isnan().any():  # a refund undoes its purchase
             pairs = pair_keys(histories.owners().numpy(), items)
@@ -49,9 +55,7 @@ class Queries:
                 if not feedback.kinds.is_negative(kind):
                     parts[f"kind {kind}"] = strengths * (histories.kinds.numpy() == code)
         if feedback.baskets:
-            parts["visit"] = strengths * (
-                np.arange(len(items)) >= (starts[1:] - current).repeat(np.diff(starts))
-            )
+            parts["visit"] = strengths * (np.arange(len(items)) >= (starts[1:] - current).repeat(lengths))
         decays = DECAYS if feedback.ordered else {}
         weights, ages = np.zeros((len(parts) + len(decays), len(items)), np.float32), np.zeros_like(items)
         weights[: len(parts)], totals = list(parts.values()), np.zeros(len(histories), np.float32)
@@ -60,8 +64,8 @@ class Queries:
             times, steps = histories.times.contiguous(), np.exp(-1 / np.array(list(decays.values())))
             _decay(starts, times, current, strengths, steps, weights[len(parts) :], ages)
         return cls(
-            feedback, popularity, histories, starts, items, strengths, rejected, ages,
-            (*parts, *decays), weights, totals, clocks, current,
+            feedback, popularity, histories, starts, lengths, items, strengths, rejected, ages,
+            (*parts, *decays), _sparse(starts, items, weights), weights, totals, clocks, current,
         )  # fmt: skip
 
     def __len__(self) -> int:
@@ -75,9 +79,31 @@ class Queries:
 
     def mix(self, *names: str) -> Array:
         """Ones [names] at those of these ways of weighing that the log allows, or else at the whole history."""
-        chosen = np.array([name in names for name in self.names], np.float32)
-        chosen[0] += not self.feedback.ordered and "whole" not in names
-        return chosen
+        return _mix(self.names, names if self.feedback.ordered else ("whole", *names))
+
+    def sums(self, values: Array) -> Array:
+        """Of a value for each event, over each query."""
+        sums = np.zeros(len(self), np.float32)
+        _sum(self.starts, values.astype(np.float32, copy=False), sums)
+        return sums
+
+
+def _sparse(starts: Array, items: Array, weights: Array) -> Rows:
+    cells = np.flatnonzero(weights)
+    firsts = (starts[:-1] + len(items) * np.arange(len(weights))[:, None]).ravel()
+    bounds = np.append(cells.searchsorted(firsts), len(cells)).astype(np.int32)
+    return Rows(*map(torch.from_numpy, (bounds, np.tile(items, len(weights))[cells], weights.take(cells))))
+
+
+@cache
+def _mix(names: tuple[str, ...], chosen: tuple[str, ...]) -> Array:
+    return np.array([name in chosen for name in names], np.float32)
+
+
+@compiled
+def _sum(starts: Array, values: Array, sums: Array) -> None:
+    for query in range(len(sums)):
+        sums[query] = values[starts[query] : starts[query + 1]].sum()
 
 
 @compiled

@@ -1,6 +1,6 @@
 """A regression of each of the most popular items on all the others (EASE; Steck 2019)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -46,9 +46,9 @@ class Ease:
         return cls(head, places, F.pad(weights.half(), (0, 0, 0, 1)).contiguous().numpy())
 
     def retrieve(self, queries: Queries) -> Retrieved:
-        shares = torch.from_numpy(queries.weights[0])
-        rows = Rows(queries.histories.starts, torch.from_numpy(rows_of(self.places, queries.items)), shares)
-        sums = rows.sum(torch.from_numpy(self.weights), shares.half())
+        whole = queries.by_way.span(0, len(queries))
+        whole = replace(whole, columns=torch.from_numpy(rows_of(self.places, whole.columns.numpy())))
+        sums = whole.sum(torch.from_numpy(self.weights), whole.values.half())
         return Retrieved.by_peak(self.head[None], sums.float().numpy(), queries.weights[0])
 
     def features(self, queries: Queries, found: Retrieved, items: Array) -> Features:

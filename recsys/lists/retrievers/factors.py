@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from recsys.compute.compiled import Array, compiled
+from recsys.compute.compiled import Array
 from recsys.compute.rows import Rows
 from recsys.lists.queries import Queries
 from recsys.lists.retrievers.base import Features, Retrieved, rows_of
@@ -16,6 +16,7 @@ from recsys.lists.retrievers.neighbours import Neighbours
 SPARE_RANK, POWER_STEPS = 16, 4  # of the randomised SVD
 USER_POWER, ITEM_POWER = 0.35, 0.3  # how far busy users and popular items are discounted
 SOURCE_POWER = 0.1  # a popular item has surer neighbours
+BROAD = 16  # leading factors, which hold the broad tastes. As a feature they gain up to 4% on films
 LENGTH_POWER = 0.7  # how far vectors are drawn to length 1
 
 
@@ -42,7 +43,8 @@ class Factors:
         links, damped = links.where(links.values > 0), torch.from_numpy(counts)[:, None] + 8.0
         weights = damped**SOURCE_POWER, damped**-ITEM_POWER
         return cls(
-            _singular_vectors(links, links.transposed(len(counts)), *weights, rank, 1.0), np.zeros(0, np.int32)
+            _singular_vectors(links, links.transposed(len(counts)), *weights, rank, 1.0),
+            np.zeros(0, np.int32),
         )
 
     @classmethod
@@ -58,28 +60,37 @@ class Factors:
         return replace(self, vectors=vectors)
 
     def retrieve(self, queries: Queries) -> Retrieved:
-        tastes = np.zeros((len(queries), len(queries.names), self.vectors.shape[1]), np.float32)
-        _add_up(queries.starts, queries.items, queries.weights, self.vectors, tastes)
+        """The state is the tastes [queries, ways + 2, width]: by each way, by their mix, and its broad part."""
+        tastes = np.zeros((len(queries), len(queries.names) + 2, self.vectors.shape[1]), np.float32)
+        ways = queries.by_way
+        ways = replace(ways, columns=ways.columns.clamp(max=len(self.vectors) - 1))
+        sums = ways.sum(torch.from_numpy(self.vectors), ways.values).numpy()
+        tastes[:, :-2] = sums.reshape(len(queries.names), len(queries), -1).transpose(1, 0, 2)
         mix = queries.mix("whole", "recent", "visit")
-        mixed = mix @ tastes
-        scores = torch.mm(torch.from_numpy(mixed), self._head_vectors).numpy()
+        tastes[:, -2] = mixed = mix @ tastes[:, :-2]
+        tastes[:, -1, :BROAD] = unit(mixed[:, :BROAD])
         lengths = np.sqrt(np.square(mixed).sum(1, keepdims=True)) + np.float32(0.1)
-        return Retrieved(self.head[None], scores, mix @ queries.weights, lengths, tastes)
+        return Retrieved(
+            self.head[None],
+            torch.mm(torch.from_numpy(mixed), torch.from_numpy(self._head_vectors)).numpy(),
+            mix @ queries.weights,
+            lengths,
+            tastes,
+        )
 
     def features(self, queries: Queries, found: Retrieved, items: Array) -> Features:
-        tastes, dots = found.state, np.empty((len(queries.names), *items.shape), np.float32)
+        tastes = found.state
         assert tastes is not None
-        _multiply(tastes, self.vectors, items, dots)
-        mix = queries.mix("whole", "recent", "visit")
-        mixed = (mix @ dots.reshape(len(mix), -1)).reshape(items.shape)
+        dots = tastes @ rows_of(self.vectors, items).transpose(0, 2, 1)
+        *by_way, mixed, broad = dots.transpose(1, 0, 2)
         # Vectors that point one way add up to a long one, and one vector alone does too.
-        by_itself = np.add.reduceat(np.append(np.square(queries.weights[0]), 0), queries.starts[:-1])
-        agreement = (np.square(tastes[:, 0]).sum(1) - by_itself).clip(min=0)[:, None].astype(np.float32)
+        agreement = np.square(tastes[:, 0]).sum(1) - queries.sums(np.square(queries.weights[0]))
         return {
             "score": mixed / found.scales,
+            "broad": broad,
             "focus": found.scales,
-            "agreement": dots[0] * agreement,
-            **dict(zip(queries.names, dots, strict=True)),
+            "agreement": by_way[0] * np.maximum(agreement, 0)[:, None],
+            **dict(zip(queries.names, by_way, strict=True)),
         }
 
     def similarities(self, sources: Array, targets: Array) -> Array:
@@ -87,12 +98,12 @@ class Factors:
         return found
 
     @cached_property
-    def _head_vectors(self) -> Tensor:
-        return torch.from_numpy(self.vectors[self.head].T.copy())
+    def _head_vectors(self) -> Array:
+        return np.ascontiguousarray(self.vectors[self.head].T)
 
 
 def unit(vectors: Array) -> Array:
-    scaled: Array = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-6)
+    scaled: Array = vectors / np.sqrt(np.square(vectors).sum(1, keepdims=True) + 1e-12)
     return scaled.astype(np.float32, copy=False)
 
 
@@ -112,27 +123,3 @@ def _singular_vectors(
     vectors = vectors * (squares / (squares + squares[max(rank // 4, 15)])).sqrt()
     found: Array = (vectors / (vectors.norm(dim=1, keepdim=True) + 1e-3) ** length_power).numpy()
     return found
-
-
-@compiled
-def _add_up(starts: Array, items: Array, weights: Array, vectors: Array, tastes: Array) -> None:
-    for query in range(len(tastes)):
-        for way in range(len(weights)):
-            taste = tastes[query, way]
-            for event in range(starts[query], starts[query + 1]):
-                if weights[way, event] > 0:
-                    weight, vector = weights[way, event], vectors[min(items[event], len(vectors) - 1)]
-                    for column in range(len(vector)):
-                        taste[column] += weight * vector[column]
-
-
-@compiled
-def _multiply(tastes: Array, vectors: Array, items: Array, dots: Array) -> None:
-    for query in range(len(items)):
-        for way in range(len(dots)):
-            taste = tastes[query, way]
-            for place, item in enumerate(items[query]):
-                dot, vector = np.float32(0), vectors[min(item, len(vectors) - 1)]
-                for column in range(len(vector)):
-                    dot += taste[column] * vector[column]
-                dots[way, query, place] = dot

@@ -20,7 +20,7 @@ GAP_POWER = 0.8
 ORDERED_LENGTH_POWER, UNORDERED_LENGTH_POWER = 0.2, 0.6  # a long history's events count for less
 DAMPING = 4  # events, below which an item's pairs are mostly chance
 SOURCE_POWER, TARGET_POWER = 0.6, 0.4  # how far popularity is discounted
-SOURCES = 48  # the most events of a history whose neighbours are looked up
+SOURCES = 40  # the most events of a history whose neighbours are looked up
 GAIN = 1000  # brings a sum of similarities to where its logarithm bends
 PARTS = 8  # of the items, for threads to share
 
@@ -81,7 +81,7 @@ class Neighbours:
 
     def _spread(self, queries: Queries, weights: Array) -> Retrieved:
         """Passes each event's weight on to its item's neighbours."""
-        shape = len(queries), self.items.shape[1] * min(SOURCES, int(np.diff(queries.starts).max())) + 1
+        shape = len(queries), self.items.shape[1] * min(SOURCES, int(queries.lengths.max())) + 1
         items, scores = np.empty(shape, np.int32), np.zeros(shape, np.float32)
         events = queries.starts, queries.items, queries.feedback.ordered, weights
         _spread(*events, self.items, self.near, scratch(len(self.items)), items, scores)
@@ -91,7 +91,17 @@ class Neighbours:
         near, after = np.zeros((2, len(weights), *items.shape), np.float32)
         places = scratch(max(len(self.items), len(queries.popularity.totals)))
         tables = self.items, self.near, self.after
-        _gather(queries.starts, queries.items, queries.feedback.ordered, weights, *tables, items, places, near, after)
+        _gather(
+            queries.starts,
+            queries.items,
+            queries.feedback.ordered,
+            weights,
+            *tables,
+            items,
+            places,
+            near,
+            after,
+        )
         return near, after
 
 
@@ -129,18 +139,18 @@ def _spread(
     places: Array, items: Array, scores: Array,
 ) -> None:  # fmt: skip
     for query in range(len(items)):
-        count, met, sums = 0, items[query], scores[query]
+        count, met, sums = np.uint32(0), items[query], scores[query]
         for event in _sample(weights, starts[query], starts[query + 1], ordered):
             row, weight = min(sources[event], len(targets) - 1), weights[event]
-            for target, similarity in zip(targets[row], similarities[row]):  # noqa: B905
-                if similarity == 0:
-                    break
-                is_new = places[target] == 0  # a branch on this would take half as long again
-                met[count] = target
-                count += is_new
-                places[target] += count * is_new
-                sums[places[target] - 1] += weight * similarity
-        for target in met[:count]:
+            linked, strengths = targets[row].view(np.uint32), similarities[row]
+            for link in range(np.count_nonzero(strengths)):
+                place = np.uint32(places[linked[link]])
+                met[count] = linked[link]
+                count += np.uint32(place == 0)  # an `if` would take twice as long
+                place = place if place else count
+                places[linked[link]] = place
+                sums[np.uint32(place - 1)] += weight * strengths[link]
+        for target in met[:count].view(np.uint32):
             places[target] = 0
         met[count] = END
 
@@ -151,17 +161,21 @@ def _gather(
     items: Array, places: Array, near_sums: Array, after_sums: Array,
 ) -> None:  # fmt: skip
     """As `_spread`, for each row of `weights`, and for the candidates `items` alone."""
-    any_weight = weights.sum(0)
+    any_weight, hits = weights.sum(0), np.empty(targets.shape[1] + 1, np.uint32)
     for query in range(len(items)):
         for place, item in enumerate(items[query]):
             places[max(item, 0)] += (place + 1) * (item != END)
         for event in _sample(any_weight, starts[query], starts[query + 1], ordered):
-            row = min(sources[event], len(targets) - 1)
-            for link, target in enumerate(targets[row]):
-                if places[target]:
-                    for way in range(len(weights)):
-                        near_sums[way, query, places[target] - 1] += weights[way, event] * near[row, link]
-                        after_sums[way, query, places[target] - 1] += weights[way, event] * after[row, link]
+            row, count = min(sources[event], len(targets) - 1), np.uint32(0)
+            linked = targets[row].view(np.uint32)
+            for link in range(len(linked)):
+                hits[count] = link
+                count += np.uint32(places[linked[link]] > 0)  # an `if` would take twice as long
+            for way in range(len(weights)):
+                for link in hits[: count * (weights[way, event] > 0)]:
+                    place = np.uint32(places[linked[link]] - 1)
+                    near_sums[way, query, place] += weights[way, event] * near[row, link]
+                    after_sums[way, query, place] += weights[way, event] * after[row, link]
         for item in items[query]:
             places[max(item, 0)] = 0
 

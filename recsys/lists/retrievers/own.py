@@ -17,7 +17,7 @@ DAY = 86_400
 @dataclass(frozen=True)
 class Own:
     def retrieve(self, queries: Queries) -> Retrieved:
-        shape = len(queries), int(np.diff(queries.starts).max()) + 1
+        shape = len(queries), int(queries.lengths.max()) + 1
         items, scores = np.empty(shape, np.int32), np.zeros(shape, np.float32)
         weights = queries.strengths * (0.2 + np.exp(queries.ages / np.float32(-MEMORIES[1])))
         _list(queries.starts, queries.items, weights, scratch(len(queries.popularity.totals)), items, scores)

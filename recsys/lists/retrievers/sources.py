@@ -27,7 +27,7 @@ LOW_RATING = (
 # The head is the most popular items, which are scored densely. Without an order, who had what is all there
 # is to know, so larger sizes pay, as long as the catalogue is small.
 HEAD, RANK, FINE_HEAD, FINE_RANK, FINE_UP_TO = 2000, 64, 3000, 128, 50_000
-BROAD_RANK, SEQUEL_RANK = 16, 64
+SEQUEL_RANK = 64
 
 
 class Source(NamedTuple):
@@ -43,8 +43,7 @@ SOURCES = {
     "neighbours": Source(Neighbours, 70, {"score": 2.0}),
     "sequence": Source(Sequence, 20, {"score": 0.5}),
     "ease": Source(Ease, 20, {"score": 2.0}),
-    "audiences": Source(Factors, 10, {"score": 2.0}),
-    "broad": Source(Factors, 0, {"score": 0.5}),
+    "audiences": Source(Factors, 10, {"score": 2.0, "broad": 0.5}),
     "sequels": Source(Factors, 0, {"score": 0.5}),
     "words": Source(Words, 20, {"score": 1.5}),
     "features": Source(Factors, 10, {"score": 1.0, "agreement": 4.0}),
@@ -89,8 +88,7 @@ def fit_retrievers(histories: Histories, feedback: Feedback, described: Descript
         met if feedback.ordered else distinct, items, feedback.ordered
     )
     found["ease"] = Ease.fit(by_user, head, items)
-    found["audiences"] = factors = Factors.of_audiences(by_user, head, items, FINE_RANK if fine else RANK)
-    found["broad"] = Factors(factors.vectors[:, :BROAD_RANK].copy(), head[:0])  # gains up to 4% on films
+    found["audiences"] = Factors.of_audiences(by_user, head, items, FINE_RANK if fine else RANK)
     if feedback.ordered:
         found["sequels"] = Factors.of_neighbours(neighbours, audiences, SEQUEL_RANK)
     if words := Words.fit(described.texts, order):

@@ -65,7 +65,7 @@ class Words:
     def retrieve(self, queries: Queries) -> Retrieved:
         shape = (
             len(queries),
-            min(SOURCES, int(np.diff(queries.starts).max())) * self.words.shape[1] * POSTINGS + 1,
+            min(SOURCES, int(queries.lengths.max())) * self.words.shape[1] * POSTINGS + 1,
         )
         items, scores = np.empty(shape, np.int32), np.zeros(shape, np.float32)
         weights, postings = queries.mix("recent", "visit") @ queries.weights, self.postings
