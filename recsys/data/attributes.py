@@ -68,15 +68,17 @@ def as_dates(name: str, text: pa.Array) -> tuple[NDArray[np.float64], DateOrder]
     return None
 
 
-def as_labels(name: str, column: pa.Array) -> pa.Array:
-    """Each cell as a list of labels."""
+def as_labels(name: str, column: pa.Array, *, posted: bool = False) -> pa.Array:
+    """Each cell as a list of labels. `NA` is one among codes such as `EU`, and in a post, which has null."""
     lists = column if _is_typed_list(column) else _split(name, as_text(column))
     rows, labels = pc.list_parent_indices(lists), lists.flatten()
     while _is_typed_list(labels):  # paths in a tree of categories
         rows, labels = rows.take(pc.list_parent_indices(labels)), labels.flatten()
     if pa.types.is_struct(labels.type) and "name" in labels.type.names:
         labels = pc.struct_field(labels, "name")
-    labels = present(as_text(labels))
+    labels = present(text := as_text(labels))
+    if posted or share(labels, "^[A-Z]{2,5}$") > 0.9:
+        labels = pc.if_else(pc.equal(text, "NA"), text, labels)
     offsets = np.searchsorted(rows.filter(labels.is_valid()), np.arange(len(column) + 1))
     return pa.ListArray.from_arrays(offsets.astype(np.int32), labels.drop_null())
 

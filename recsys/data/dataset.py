@@ -7,12 +7,9 @@ import pyarrow as pa
 
 from recsys.data.joining import join
 from recsys.data.options import ReadOptions
-from recsys.data.reader.cells import to_numbers
-from recsys.data.reader.names import normal
 from recsys.data.reader.parts import Part, one_table, tables
-from recsys.data.reader.reading import Keep, to_events, to_pairs
+from recsys.data.reader.reading import Keep, to_events, to_lists, to_pairs
 from recsys.data.reader.sources import Source, locate, name_of
-from recsys.data.reader.table import is_blank
 from recsys.data.side import SideTable
 from recsys.data.summary import Dataset
 from recsys.data.synthetic import from_name
@@ -60,17 +57,7 @@ def read_pairs(source: Source, options: ReadOptions = _DEFAULTS) -> tuple[pa.Arr
 
 def read_lists(source: Source) -> tuple[list[str], list[str]]:
     """The user and the item of each row, best first: by a column `rank` or `score`, or else as they stand."""
-    users, items, _ = read_pairs(source)
-    table = one_table(tables(locate(source)["events"], _DEFAULTS), False)
-    columns = dict(zip(map(normal, table.names or ()), table.columns, strict=False))
-    order = np.arange(len(users))
-    for name, sign in (("score", -1), ("position", 1), ("rank", 1)):
-        if name in columns:
-            keys = to_numbers(columns[name].filter(~is_blank(columns[name])))
-            if len(keys) != len(users) or np.isnan(keys).any():
-                raise RecsysError(f"{name_of(source)}: every row needs a number for its {name}")
-            order = np.argsort(sign * keys, kind="stable")
-    return users.take(order).to_pylist(), items.take(order).to_pylist()
+    return to_lists(tables(locate(source)["events"], _DEFAULTS))
 
 
 def _is_synthetic(source: Source) -> bool:
@@ -99,7 +86,8 @@ def _load_side(parts: list[Part], role: str, dataset: Dataset, options: ReadOpti
     own_encoding = getattr(options, f"{role}s_encoding")
     options = options.model_copy(update={"encoding": own_encoding or options.encoding})
     try:
-        return join(one_table(tables(parts, options), options.skip_bad_rows), role, dataset, options)
+        table = one_table(tables(parts, options), options.skip_bad_rows)
+        return replace(join(table, role, dataset, options), modified=table.modified)
     except RecsysError as error:
         message = error.args[0].replace("--encoding", f"--{role}s-encoding")
         if options.encoding and not own_encoding and "-encoding" not in message:

@@ -69,7 +69,7 @@ class Field:
         if self.kind == "text":
             text = as_text(pa.array([" ".join(_texts(cell)) for cell in cells], pa.string()))
             return text if self.name == "title" else present(text)  # a film may be called "None"
-        labels = as_labels(self.name, pa.array(map(self._labels, cells), pa.list_(pa.string())))
+        labels = as_labels(self.name, pa.array(map(self._labels, cells), pa.list_(pa.string())), posted=True)
         if self.kind == "labels":
             return labels
         numbers = pa.array(map(self._number, cells), pa.float64())

@@ -116,7 +116,7 @@ def _describe(heading: str, table: SideTable | None, rated: Vocabulary) -> dict[
         by_reason.setdefault(why, []).append(name)
     return {
         heading: "; ".join(fact for fact in facts if fact),
-        f"{heading}, left out": "; ".join(f"{_listed(names)} ({why})" for why, names in by_reason.items()),
+        f"{heading}, no feature": "; ".join(f"{_listed(names)} ({why})" for why, names in by_reason.items()),
     }
 
 

@@ -1,8 +1,10 @@
 import copy
 import io
 import json
+import os
 import pickle
 import random
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -204,6 +206,26 @@ def test_the_newer_word_on_stock_wins(shop, at, expected):
     changes = [{"item_id": id, "available": id == "2", "available_at": at} for id in "123"]
     assert shop.updated(changes).available[:3].tolist() == expected
     assert with_changes(side(), changes).available[:3].tolist() == expected
+
+
+@pytest.mark.parametrize("form", ["file", "folder", "zip"])
+@pytest.mark.parametrize(("exported", "available"), [(NOON - 1, False), (NOON + 1, True)])
+def test_an_export_overrides_only_what_was_posted_before_it_was_written(write, form, exported, available):
+    older, file = write("id,stock\n2,5\n", "items/1.csv"), write("id,stock\n1,5\n", "items/2.csv")
+    archive = shutil.make_archive(file.parent, "zip", file.parent)
+    for path, time in ((older, 0), (file, exported), (archive, exported)):
+        os.utime(path, (time, time))
+    table = load_dataset(RATINGS, items={"file": file, "folder": file.parent, "zip": archive}[form]).items
+    changes = [{"item_id": 1, "available": False, "available_at": NOON}]
+    assert saved(table).updated(changes).available[0] == available
+    assert saved(with_changes(table, changes)).available[0] == available
+
+
+def test_na_is_a_label_among_codes_and_missing_among_names():
+    columns = {"id": [1, 2, 3], "region": ["NA", "EU", "n/a"], "brand": ["NA", "Acme", "Zed"]}
+    catalogue = put(saved(side(pd.DataFrame(columns))), "4", region="NA", brand="Zed")
+    assert found(catalogue, {"region": "NA"}) == ["1", "4"]
+    assert (found(catalogue, {"region": None}), found(catalogue, {"brand": None})) == (["3"], ["1"])
 
 
 def test_texts_hold_titles_and_descriptions(shop):

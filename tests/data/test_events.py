@@ -14,10 +14,24 @@ def build(triples, times=None):
 
 
 @given(triples, triples)
-def test_pairs_are_compared_by_id(rows, old, new):
+def test_pairs_are_compared_by_id(old, new):
     new_pairs = {triple[:2] for triple in new}
     assert build(old).pairs_in(build(new)).tolist() == [triple[:2] in new_pairs for triple in old]
-    assert rows(build(old).overlaid(build(new))) == [t for t in old if t[:2] not in new_pairs] + new
+
+
+@given(triples, triples)
+def test_each_copy_of_an_event_is_matched_once(old, new):
+    expected = [old[:n].count(triple) < new.count(triple) for n, triple in enumerate(old)]
+    assert build(old).is_in(build(new)).tolist() == expected
+
+
+def test_a_fingerprint_is_the_same_in_any_table_and_tells_all_else_apart():
+    plain = ("u", "a", 3, 10, "view")
+    others = [(*plain[:n], other, *plain[n + 1 :]) for n, other in enumerate(("v", "b", np.nan, 11, "buy"))]
+    users, items, ratings, times, kinds = map(list, zip(*others, plain, plain, strict=True))
+    hashes = Events.from_ids(users, items, ratings, times, kinds=kinds).fingerprints()
+    assert len(set(hashes)) == 7
+    assert Events.from_ids(["u"], ["a"], [3], [10], kinds=["View"]).fingerprints()[0] == hashes[5]
 
 
 def test_pairs_stay_distinct_beyond_32_bits():
@@ -42,7 +56,7 @@ def test_the_latest_of_a_pair_wins_and_then_the_last(rows, triples, random):
     times = [random.randint(1, 3) for _ in triples]
     winners = {triples[n][:2]: n for n in sorted(range(len(triples)), key=times.__getitem__)}
     ratings = build(triples, times)
-    assert rows(ratings.without_repeats()) == [triples[n] for n in sorted(winners.values())]
+    assert rows(ratings.with_latest_ratings()) == [triples[n] for n in sorted(winners.values())]
 
 
 def test_a_table_survives_parquet_with_its_rows(tmp_path):
@@ -56,6 +70,4 @@ def test_a_table_survives_parquet_with_its_rows(tmp_path):
 def test_a_later_click_does_not_wipe_a_play_count():
     plays = Events.from_ids(["u"] * 3, ["a", "b", "c"], weights=[200, 2, 9])
     clicks = Events.from_ids(["u", "u", "v"], ["b", "a", "a"])
-    assert plays.overlaid(clicks).weights.tolist() == [9, 2, 200, 1]
-    more = Events.from_ids(["u", "u", "u"], ["a", "b", "d"], weights=[3, 5, 0.5])
-    assert plays.overlaid(more).weights.tolist() == [9, 200, 5, 0.5]
+    assert Events.joined([plays, clicks]).with_latest_ratings().weights.tolist() == [200, 2, 9, 1, 1, 1]

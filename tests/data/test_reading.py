@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from pydantic import ValidationError
 
-from recsys.data.dataset import load_dataset, read_pairs
+from recsys.data.dataset import load_dataset, read_lists, read_pairs
 from recsys.data.options import ReadOptions
 from recsys.errors import RecsysError
 
@@ -142,6 +142,26 @@ def test_the_summary_says_what_was_read(load):
 def test_pairs_keep_their_order_and_repeats_and_need_no_rating(write, content):
     users, items, _ = read_pairs(write(content))
     assert (users.to_pylist(), items.to_pylist()) == (["b", "a", "b"], ["007", "7", "007"])
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        ["user,item\nu,a\n\n,\nu,b\n"],
+        ["user,item,Rank\nu,b,10\n,,\n\nu,a,9\n"],
+        ["user,item,score\nu,b,0.999999991\n", "score,item,user\n,,\n0.999999992,a,u\n"],
+        ["user,item,score,rank\nu,b,,2\nu,a,0.1,1\n"],
+        ['{"user":"u","items":[{"id":"b","rank":2},{"id":"a","rank":1}]}\n{"user":"v","items":[]}'],
+    ],
+)
+def test_lists_are_ordered_by_rank_or_score_or_as_they_stand(write, parts):
+    paths = [write(content, f"{n}.txt") for n, content in enumerate(parts)]
+    assert read_lists(paths) == (["u", "u"], ["a", "b"])
+
+
+def test_a_row_of_a_list_needs_its_rank(write):
+    with pytest.raises(RecsysError, match="every row needs a number for its rank"):
+        read_lists(write("user,item,rank\nu,a,1\nu,b,\n"))
 
 
 def test_skipped_pairs_are_counted(write, caplog):

@@ -95,9 +95,7 @@ def test_any_name_finds_itself(names):
 
 
 def test_renamed_and_added_rows_are_found_even_with_a_typo():
-    search = TitleSearch([])
-    search.rename({0: "Winter", 1: "Spring"})
-    search.rename({2: "Autumn", 0: "Summer"})
+    search = TitleSearch([]).renamed(["Winter", "Spring"]).renamed(["Summer", "Spring", "Autumn"])
     rows = [search.find(query, np.ones(3)).tolist() for query in ("winter", "sumer", "spring", "autunm")]
     assert rows == [[], [0], [1], [2]]
 

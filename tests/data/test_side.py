@@ -72,7 +72,7 @@ def test_amounts_and_dates_are_numbers(cells):
     assert features(items(pd.DataFrame({"id": [1, 2, 3, 4], "x": cells}))) == {"x": [-1.22, 0, 0, 1.22]}
 
 
-def test_identifiers_free_text_and_constants_are_left_out():
+def test_identifiers_free_text_and_constants_give_no_feature():
     n = np.arange(200)
     columns = {"imdbId": n * 7, "plot": [f"Plot {k}" for k in n], "shop": "main", "raw": [{"a": 1}] * 200}
     table = items(pd.DataFrame({"id": n, "brand_id": n % 2, **columns}))
@@ -86,12 +86,14 @@ def test_identifiers_free_text_and_constants_are_left_out():
     }
 
 
-def test_the_summary_names_the_columns_left_out():
+def test_the_summary_names_the_columns_that_give_no_feature():
     table = pd.DataFrame({"id": [1, 2], "imdbId": [7, 8], "price_paid": [1, 3], "shop": "main"})
     summary = load_dataset(RATINGS.assign(note="x"), items=table).summary()
     assert "columns not needed: 'note'" in summary
     assert "1 feature from price_paid" in summary
-    assert "'imdbId' (identifiers or free text); 'shop' (empty, or the same in every row)" in summary
+    assert (
+        "no feature: 'imdbId' (identifiers or free text); 'shop' (empty, or the same in every row)" in summary
+    )
 
 
 def test_the_most_frequent_labels_are_kept():

@@ -6,6 +6,7 @@ import io
 import mmap
 import os
 import re
+import time
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -53,6 +54,12 @@ def contents(folder: File) -> list[File]:
 def is_hidden(name: str) -> bool:
     """Such as `.DS_Store`, `__MACOSX` and Spark's `_temporary`, but not a partition such as `_day=1`."""
     return name.startswith((".", "_")) and "=" not in name
+
+
+def modified(file: File) -> float:
+    """A zip's own dates have no zone, so its members are as old as the archive."""
+    path = file if isinstance(file, Path) else Path(str(file.root.filename))
+    return min(path.stat().st_mtime, time.time())
 
 
 def read_bytes(file: File) -> Bytes:

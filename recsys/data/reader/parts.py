@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from recsys.data.ids import plain
 from recsys.data.options import ReadOptions
-from recsys.data.reader.files import File, contents, family, is_folder, is_hidden, shown, suffix
+from recsys.data.reader.files import File, contents, family, is_folder, is_hidden, modified, shown, suffix
 from recsys.data.reader.formats import to_arrow
 from recsys.data.reader.movielens import read_file
 from recsys.data.reader.table import BadRows, Cells, Table
@@ -27,7 +27,7 @@ _TRANSACTION_LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi", "metadata/version
 def parts_of(root: File, matches: Sequence[Path] = ()) -> list[Part]:
     """A file, the files in a folder, or the matches of a pattern below `root`, with 9 before 10."""
     if not is_folder(root):
-        return [partial(read_file, root)]
+        return [partial(_read_part, root, PurePath())]
     wanted = [match for match in matches if not _is_passed_over(match.relative_to(str(root)))]
     entries: Sequence[File] = wanted if matches else [root]
     for folder in {above for entry in entries for above in Path(str(entry)).absolute().parents}:
@@ -79,7 +79,8 @@ def one_table(parts: Iterable[Table], skip_bad_rows: bool) -> Table:
         raise IndexError(row)
 
     columns = [joined(pieces) for pieces in zip(*kept, strict=True)]
-    return Table(f"{first.origin} and {len(others):,} more", first.names, columns, in_parts=in_parts)
+    origin, newest = f"{first.origin} and {len(others):,} more", max(part.modified for part in whole)
+    return Table(origin, first.names, columns, in_parts=in_parts, modified=newest)
 
 
 def joined(pieces: Sequence[pa.Array | pa.ChunkedArray]) -> pa.ChunkedArray:
@@ -130,7 +131,7 @@ def _refuse_a_table_with_history(folder: File) -> None:
 
 def _read_part(file: File, below_root: PurePath, options: ReadOptions) -> Table:
     """Folders such as `user=001` hold a column that the files leave out. It is text, so 001 stays 001."""
-    head = read_file(file, options)
+    head = replace(read_file(file, options), modified=modified(file))
     folders = (folder.split("=", 1) for folder in below_root.parts[:-1] if "=" in folder)
     keys = {key: unquote(value) for key, value in folders if head.names and key not in head.names}
     values = [None if value == "__HIVE_DEFAULT_PARTITION__" else value for value in keys.values()]

@@ -2,8 +2,9 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from recsys.data.kinds import RETURN, Kinds
 from recsys.data.odd_ratings import odd_values, tally
 from recsys.data.options import ReadOptions
 from recsys.data.reader import checks
+from recsys.data.reader.cells import to_numbers
 from recsys.data.reader.columns import Roles, find_columns
 from recsys.data.reader.names import INDEX, TIERS, Role, normal
 from recsys.data.reader.nested import flattened, is_list
@@ -110,6 +112,21 @@ def to_pairs(tables: Iterable[Table], options: ReadOptions) -> tuple[pa.Array, p
     if read.without_ids:
         log.warning("Left out %s without a user or an item", counted(read.without_ids, "row"))
     return canonical_ids(read.columns["user"]), canonical_ids(read.columns["item"]), times
+
+
+def to_lists(tables: Iterator[Table]) -> tuple[list[str], list[str]]:
+    first = flattened(next(tables))
+    names = {normal(name.rpartition(".")[2]): name for name in first.names or ()}
+    by = next((name for name in ("rank", "position", "score") if name in names), "")
+    # The column that orders the rows takes the role of the time, whose cells come back as they were.
+    roles: list[Role] = ["user", "item", "session", "time"] if by else ["user", "item", "session"]
+    columns = _read(chain([first], tables), ReadOptions(time_column=names.get(by)), roles, None).columns
+    keys = to_numbers(columns["time"]) if by else np.zeros(len(columns["user"]))
+    if np.isnan(keys).any():
+        raise RecsysError(f"{first.origin}: every row needs a number for its {by}")
+    order = np.argsort(-keys if by == "score" else keys, kind="stable")
+    users, items = (canonical_ids(columns[role]).take(order).to_pylist() for role in roles[:2])
+    return users, items
 
 
 def _read(tables: Iterable[Table], options: ReadOptions, roles: list[Role], keep: Keep | None) -> _Read:

@@ -1,8 +1,9 @@
 """A table as it was read, and the rows of it that are bad."""
 
 import logging
+import time
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,6 +44,8 @@ class Table:
     bad: Sequence[BadRows] = ()
     in_parts: Callable[[int], str] | None = None
     """For a table that was joined from several files: where each row was in its own."""
+    modified: float = field(default_factory=time.time)
+    """When its file was written. A query or a DataFrame is up to date."""
 
     def __len__(self) -> int:
         return len(self.columns[0]) if self.columns else 0
