@@ -11,14 +11,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from recsys.data import filters
-from recsys.data.changes import Change, changed_items, check_changes, unless_outdated
-from recsys.data.columns import Column, Rows, as_lists, as_matrix
+from recsys.data.changes import Change, changed_items, check_changes
+from recsys.data.columns import Column, Rows, as_lists, as_matrix, taken
 from recsys.data.features import Encoder, Matrix
 from recsys.data.fields import Field
 from recsys.data.ids import Id, Ids, Vocabulary, canonical_id, canonical_ids, contiguous
 from recsys.data.reader.names import TAGS
 from recsys.data.reader.table import Mask
-from recsys.data.schema import ITEM_ID, TITLE
+from recsys.data.schema import ITEM_ID, STOCK, TITLE
 from recsys.data.side import SideTable
 from recsys.errors import RecsysError
 from recsys.keywords import suggestion
@@ -38,27 +38,20 @@ class Catalogue:
         self.table, self.fitted = table, Vocabulary(table["item_id"])
         self.unknown = len(self.fitted)
         self.updates: dict[str, dict[str, Any]] = {}
-        notes, saved = (
-            table.schema.metadata or {},
-            {name: contiguous(table[name]) for name in table.column_names},
-        )
-        self._encoder = encoder = Encoder.model_validate_json(notes.get(b"encoder", "{}"))
+        notes = table.schema.metadata or {}
+        saved = {name: contiguous(table[name]) for name in table.column_names}
+        self._encoder = Encoder.model_validate_json(notes.get(b"encoder", "{}"))
         self._centre = np.array(json.loads(notes.get(b"centre", "[]")), np.float32)
         self._modified = float(notes.get(b"modified", 0))
         self._has_item_table = len(saved) > 1 or b"encoder" in notes
-
-        fields = {_OWN + name: field for name, field in encoder.fields.items()}
-        fields |= {"item_id": ITEM_ID, "title": TITLE, "tags": Field(encoder.tags, "labels")}
-        self._columns = {
-            field.name: Column.of(field, saved[name]) for name, field in fields.items() if name in saved
-        }
-        matrices = saved.keys() & {"features", "vectors"}
-        self._matrices = {name: Column.of(Field(name, "vector"), saved[name]) for name in matrices}
+        fields = _saved_fields(self._encoder)
+        self._columns = {f.name: Column.of(f, saved[name]) for name, f in fields.items() if name in saved}
+        self._matrices = {name: saved[name] for name in saved.keys() & {"features", "vectors"}}
 
         nothing = pa.nulls(self.unknown, pa.bool_())
-        self._stock = np.append(saved.get("available", nothing).cast(pa.float32()), np.nan)  # NaN: not stated
         self.described: Mask = np.arange(self.unknown + 1) < self.unknown
-        self.available: Mask = self.described & (self._stock != 0)
+        self.available: Mask = np.append(saved.get("available", nothing).fill_null(True), False)
+        # Every answer names its items, and Arrow takes 50 times as long to fetch a few.
         self._ids = np.append(self.fitted.ids, np.array([""], object))
         self._titles = np.append(saved.get("title", nothing), np.array([None]))
         self._added: dict[str, int] = {}
@@ -67,21 +60,21 @@ class Catalogue:
     def of(cls, ids: Vocabulary, described: SideTable | None) -> "Catalogue":
         if described is None:
             return cls(pa.table({"item_id": ids.ids}))
-        rows = described.ids.rows(ids.ids)
-        index = pa.array(rows, mask=rows == len(described))
-        given = {"title": described.titles, "tags": described.tags, "available": described.stock}
-        given |= {_OWN + name: column for name, column in described.columns.items()}
-        columns = {name: column.take(index) for name, column in given.items() if column is not None}
-        centre = described.features.mean(0)
+        rows, centre = described.ids.rows(ids.ids), described.features.mean(0)
+        by_name = {column.field.name: column for column in described.columns.values()}
+        posted = {name: column.field for name, column in by_name.items() if column.field.kind == "posted"}
+        encoder = described.encoder.model_copy(update={"fields": described.encoder.fields | posted})
+        columns = {"item_id": ids.ids}
+        for name, field in _saved_fields(encoder).items():
+            if field.name in by_name and name != "item_id":
+                columns[name] = by_name[field.name].take(rows)
         for name, matrix in (("features", described.features - centre), ("vectors", described.vectors)):
-            if matrix is not None and (width := matrix.shape[1]):
-                columns[name] = pa.FixedSizeListArray.from_arrays(
-                    np.pad(matrix, ((0, 1), (0, 0)))[rows].ravel(), width
-                )
-        notes = {"encoder": described.encoder.model_dump_json(), "centre": json.dumps(centre.tolist())}
-        return cls(
-            pa.table({"item_id": ids.ids, **columns}, metadata=notes | {"modified": str(described.modified)})
-        )
+            if width := matrix.shape[1]:
+                cells = np.pad(matrix, ((0, 1), (0, 0)))[rows].ravel()
+                columns[name] = pa.FixedSizeListArray.from_arrays(cells, width)
+        notes = {"encoder": encoder.model_dump_json(), "centre": json.dumps(centre.tolist())}
+        notes["modified"] = str(described.modified)
+        return cls(pa.table(columns, metadata=notes))
 
     def __len__(self) -> int:
         return len(self._ids)
@@ -92,7 +85,7 @@ class Catalogue:
 
     @property
     def fields(self) -> list[str]:
-        return [column.field.name for column in self._columns.values()]
+        return [column.field.name for key, column in self._columns.items() if self._is_whole(key)]
 
     def row(self, id: Id) -> int:
         row = self.fitted.row(id)
@@ -116,24 +109,21 @@ class Catalogue:
 
     def features(self, rows: Rows) -> Matrix:
         """These items' side features [rows, width], less the average item's."""
-        return self._matrix("features", rows)
+        return self._matrix("features", rows, self._centre)
 
     def vectors(self, rows: Rows) -> Matrix:
         """The vectors that the user brought [rows, width], centred. An item without one has zeros."""
-        return self._matrix("vectors", rows)
+        return self._matrix("vectors", rows, 0)
 
     def texts(self, rows: Rows) -> pa.Array:
         """Each item's title and descriptions as one text."""
-        parts = [pa.repeat("", len(rows))]
-        for key in sorted(self._columns, key=lambda key: (key != "title", key)):
-            if (field := self._columns[key].field).is_description and field.kind in (
-                "text",
-                "labels",
-                "posted",
-            ):
-                parts.append(pc.binary_join(as_lists(self._columns[key].take(rows)), " "))
-        parts = [pc.if_else(pc.equal(part, ""), None, part) for part in parts[1:]] + parts[:1]
-        return pc.utf8_rtrim(pc.binary_join_element_wise(*parts, " ", null_handling="skip"), " ")
+        keys = [key for key, column in self._columns.items() if column.field.is_description]
+        keys.sort(key=lambda key: (key != "title", key))
+        parts = [pc.binary_join(as_lists(self._columns[key].take(rows)), " ") for key in keys]
+        parts = [pc.if_else(pc.equal(part, ""), None, part) for part in parts]
+        # Arrow drops a row whose parts are all null, so an empty one comes last.
+        joined = pc.binary_join_element_wise(*parts, pa.repeat("", len(rows)), " ", null_handling="skip")
+        return pc.utf8_rtrim(joined, " ")
 
     def matching(self, where: Mapping[str, Any]) -> Mask:
         """Which rows pass a filter, whether they are available or not."""
@@ -169,12 +159,12 @@ class Catalogue:
         other._added = self._added | dict(zip(new, rows.tolist(), strict=True))
         other._ids = np.append(self._ids, np.array(new, object))
         other._titles = np.append(self._titles, np.full(len(new), None))
-        other._columns = self._columns | {"item_id": self._columns["item_id"].overlaid(rows, pa.array(new))}
+        id_column = self._columns["item_id"].with_posts(rows, dict(zip(rows.tolist(), new, strict=True)))
+        other._columns = self._columns | {"item_id": id_column}
         other.described = np.pad(self.described, (0, len(new)))
         # Where someone keeps a list of the items, an id that is not on it is probably a mistake.
-        other.available = np.append(
-            self.available, np.full(len(new), not (self._has_item_table or self.updates))
-        )
+        is_listed = self._has_item_table or bool(self.updates)
+        other.available = np.append(self.available, np.full(len(new), not is_listed))
         return other
 
     def check(self, changes: Iterable[Change]) -> None:
@@ -187,48 +177,27 @@ class Catalogue:
             return self
         other = copy(self.with_ids(list(merged)))
         other.updates, rows = self.updates | merged, other.rows(list(merged))
-        stock = self._stock[np.minimum(rows, self.unknown)]
-        items = [
-            unless_outdated(*each, self._modified)
-            for each in zip(merged.values(), ~np.isnan(stock), strict=True)
-        ]
+        columns = self._encoder.with_posts(other._columns, rows, merged.values(), self._modified)
+        other._columns = columns
         other.described = other.described.copy()
         other.described[rows] = True
         other.available = other.available & other.described
-        other.available[rows] = [
-            item.get("available", held != 0) for item, held in zip(items, stock, strict=True)
-        ]
-
-        # Each item is read again from all its merged fields, so the order of changes leaves no trace.
-        posted = self._encoder.read(items, rows)
-        other._columns = {
-            key: c if key == "item_id" else c.without(rows) for key, c in other._columns.items()
-        }
-        for key, new in posted.items():
-            if key in other._columns:
-                other._columns[key] = other._columns[key].overlaid(new.posted_rows, new.posted.values)
-            elif new.field.kind != "vector" and key not in self._encoder.fields:
-                other._columns[key] = new
-        other._columns = {
-            key: c for key, c in other._columns.items() if c.field.kind != "posted" or len(c.posted_rows)
-        }
-        if "title" in posted:
+        other.available[rows] = np.asarray(columns.get(STOCK.name, Column.of(STOCK)).take(rows)) != 0
+        if columns.get("title") is not self._columns.get("title"):
             other._titles = other._titles.copy()
-            other._titles[posted["title"].posted_rows] = posted["title"].posted.values.to_pylist()
-        other._matrices = {}
-        for name, column in self._matrices.items():
-            centre = self._centre if name == "features" else 0
-            before = as_matrix(Column.of(column.field, column.stored.values).take(rows), 0) + centre
-            after = self._encoder.revised(before, rows, posted, vectors=name == "vectors") - centre
-            other._matrices[name] = column.overlaid(
-                rows, pa.FixedSizeListArray.from_arrays(after.ravel(), after.shape[1])
-            )
+            other._titles[rows] = columns["title"].take(rows).to_pylist()
         return other
 
-    def _matrix(self, name: str, rows: Rows) -> Matrix:
+    def _matrix(self, name: str, rows: Rows, centre: Matrix | int) -> Matrix:
         if name not in self._matrices:
             return np.zeros((len(rows), 0), np.float32)
-        return as_matrix(self._matrices[name].take(rows), 0)
+        stored = as_matrix(taken(self._matrices[name], rows), 0)
+        return self._encoder.revised(stored, rows, self._columns, name, centre) if self.updates else stored
+
+    def _is_whole(self, key: str) -> bool:
+        """Whether a column can be filtered. Where the run did not keep its cells, it has only posts."""
+        is_lost = key in self._encoder.fields and not len(self._columns[key].stored.values)
+        return key != STOCK.name and not is_lost
 
     def _tags_key(self) -> str | None:
         return next((key for key in (self._encoder.tags, *TAGS) if key in self._columns), None)
@@ -237,7 +206,7 @@ class Catalogue:
         key = self._encoder.key(name)
         if key == "tags" and key not in self._columns:
             key = self._tags_key() or key
-        if key in self._columns:
+        if key in self._columns and self._is_whole(key):
             return self._columns[key]
         if key in self._encoder.fields:
             raise RecsysError(
@@ -248,3 +217,9 @@ class Catalogue:
         raise RecsysError(
             f"the items have no field {name!r}{hint} Some are: {', '.join(names[:_NAMED_IN_ERRORS])}"
         )
+
+
+def _saved_fields(encoder: Encoder) -> dict[str, Field]:
+    """By their names in the saved table."""
+    own = {_OWN + name: field for name, field in encoder.kept.items() if name != encoder.tags}
+    return own | {"item_id": ITEM_ID, "title": TITLE, "tags": encoder.tags_field, "available": STOCK}

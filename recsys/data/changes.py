@@ -50,15 +50,13 @@ def changed_items(items: Mapping[str, Change], changes: Iterable[Change]) -> dic
     return changed
 
 
-def unless_outdated(item: Change, stated: bool, modified: float) -> Change:
-    """The item without its word on stock, if the table has `stated` a newer one."""
-    if not stated or item.get("available_at", modified) >= modified:
-        return item
+def without_stock(item: Change) -> Change:
     features = {name: cell for name, cell in item.get("features", {}).items() if not is_stock(name)}
     return {name: value for name, value in item.items() if name != "available"} | {"features": features}
 
 
-def check_changes(changes: Iterable[Change], fields: Collection[str]) -> None:
+def check_changes(changes: Iterable[Change], fields: Collection[str] = ()) -> None:
+    """Refuses a malformed change, and a feature whose name is nearly one of `fields`."""
     names: dict[Any, None] = {}
     for change in changes:
         if not isinstance(change, Mapping) or "item_id" not in change or set(change) - {"item_id", *_TYPES}:

@@ -1,7 +1,7 @@
 """A typed column of the item table, with the cells that were posted since laid over it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -34,7 +34,8 @@ class Cells:
 
     @cached_property
     def numbers(self) -> NDArray[np.float64]:
-        return np.asarray(self.values.field("number") if self.field.kind == "posted" else self.values)
+        is_posted = self.field.kind == "posted"
+        return np.asarray(pc.struct_field(self.values, "number") if is_posted else self.values)
 
     @cached_property
     def index(self) -> Index:
@@ -61,32 +62,23 @@ class Column:
     posted_rows: Rows  # in order
 
     @classmethod
-    def of(cls, field: Field, values: pa.Array) -> "Column":
-        return cls(Cells(field, values), Cells(field, values[:0]), np.zeros(0, np.int64))
-
-    @classmethod
-    def of_posted(cls, field: Field, cells: Mapping[int, Any]) -> "Column":
-        rows = sorted(cells)
-        values = field.read([cells[row] for row in rows])
-        return cls(Cells(field, values[:0]), Cells(field, values), np.array(rows, np.int64))
+    def of(cls, field: Field, values: pa.Array | None = None) -> "Column":
+        stored = field.read([]) if values is None else values
+        return cls(Cells(field, stored), Cells(field, stored[:0]), np.zeros(0, np.int64))
 
     @property
     def field(self) -> Field:
         return self.stored.field
 
-    def without(self, rows: Rows) -> "Column":
-        """The column as if nothing had been posted for these rows."""
-        if (kept := ~np.isin(self.posted_rows, rows)).all():
+    def with_posts(self, rows: Rows, cells: Mapping[int, Any]) -> "Column":
+        """The column with `cells`, by row, in place of all that was posted for `rows` before."""
+        if (kept := ~np.isin(self.posted_rows, rows)).all() and not cells:
             return self
-        return Column(self.stored, Cells(self.field, self.posted.values.filter(kept)), self.posted_rows[kept])
-
-    def overlaid(self, rows: Rows, values: pa.Array) -> "Column":
-        joined = np.concatenate([self.posted_rows, rows])
-        distinct, from_end = np.unique(joined[::-1], return_index=True)
-        values = pa.concat_arrays([self.posted.values, values.cast(self.posted.values.type)])
-        return replace(
-            self, posted=Cells(self.field, values.take(len(joined) - 1 - from_end)), posted_rows=distinct
-        )
+        new = self.field.read(list(cells.values())).cast(self.posted.values.type)
+        values = pa.concat_arrays([self.posted.values.filter(kept), new])
+        posted_rows = np.append(self.posted_rows[kept], np.fromiter(cells, np.int64))
+        order = posted_rows.argsort(kind="stable")
+        return Column(self.stored, Cells(self.field, values.take(order)), posted_rows[order])
 
     def take(self, rows: Rows) -> pa.Array:
         """These rows' values. A row without one is null."""
@@ -113,13 +105,18 @@ class Column:
         return pa.LargeListArray.from_arrays(posted.codes.offsets, codes[np.asarray(posted.codes.values)])
 
     def _gather(self, rows: Rows, stored: pa.Array, posted: pa.Array) -> pa.Array:
-        values = stored.take(pa.array(rows, pa.int64(), mask=rows >= len(stored)))
+        values = taken(stored, rows)
         places = np.searchsorted(self.posted_rows, rows)
         is_posted = places < np.searchsorted(self.posted_rows, rows, "right")
         if not is_posted.any():
             return values
         both = pa.concat_arrays([values, posted.take(places[is_posted])])
         return both.take(np.where(is_posted, len(rows) + np.cumsum(is_posted) - 1, np.arange(len(rows))))
+
+
+def taken(values: pa.Array, rows: Rows) -> pa.Array:
+    """A row beyond the end is null."""
+    return values.take(pa.array(rows, pa.int64(), mask=rows >= len(values)))
 
 
 def comparable(field: Field, values: pa.Array) -> pa.Array:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,9 +11,9 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, model_validator
 
 from recsys.data.attributes import as_labels
-from recsys.data.columns import Column, as_matrix
+from recsys.data.columns import Rows, as_matrix
 from recsys.data.fields import Field
-from recsys.data.schema import Schema
+from recsys.data.schema import Columns, Schema
 
 MOST_FEATURES = 64  # compressed columns come on top, so that they push nothing out
 MOST_NUMBERS = 40  # more would crowd out the labels, so they are compressed too
@@ -23,7 +24,7 @@ MOST_VECTOR_COLUMNS = 256  # lists can use more of a vector than ratings can
 _ROWS_FOR_DIRECTIONS = 20_000
 
 Matrix = NDArray[np.float32]
-Columns = Mapping[str, pa.Array]
+Arrays = Mapping[str, pa.Array]
 
 
 class Numbers(BaseModel, frozen=True):
@@ -62,7 +63,7 @@ class Numbers(BaseModel, frozen=True):
             return self.columns
         return [f"{self.source}#{n}" for n in range(len(self.directions[0]))]
 
-    def encode(self, count: int, columns: Columns) -> Matrix:
+    def encode(self, count: int, columns: Arrays) -> Matrix:
         absent = np.full((count, len(self.mean) // len(self.columns)), np.nan)
         parts = [as_matrix(columns[name], np.nan) if name in columns else absent for name in self.columns]
         return self.scaled(np.hstack(parts))
@@ -103,7 +104,7 @@ class Labels(BaseModel, frozen=True):
     def names(self) -> list[str]:
         return [f"{self.source}={label}" for label in self.labels]
 
-    def encode(self, count: int, columns: Columns) -> Matrix:
+    def encode(self, count: int, columns: Arrays) -> Matrix:
         matrix = np.zeros((count, len(self.labels) + 1), np.float32)
         if self.source in columns:
             rows, labels = _labels(columns[self.source])
@@ -130,7 +131,7 @@ class Encoder(Schema, frozen=True):
         return self
 
     @classmethod
-    def fit(cls, schema: Schema, columns: Columns) -> tuple["Encoder", dict[str, str]]:
+    def fit(cls, schema: Schema, columns: Arrays) -> tuple["Encoder", dict[str, str]]:
         """The encoder, and why each column that gives no feature does not."""
         numeric = [name for name in columns if schema.fields[name].kind in ("number", "date", "vector")]
         numbers = {name: as_matrix(columns[name], np.nan) for name in numeric}
@@ -175,22 +176,28 @@ class Encoder(Schema, frozen=True):
     def sources(self) -> list[str]:
         return [group.source for group in self.groups]
 
-    def transform(self, count: int, columns: Columns, *, vectors: bool = False) -> Matrix:
-        """The features [count, width], or the vectors."""
-        parts = (group.encode(count, columns) for group in (self.vectors if vectors else self.groups))
+    @property
+    def kept(self) -> dict[str, Field]:
+        """The fields whose cells are kept, for filters. Vectors would take too much room."""
+        parts = {name for group in self.vectors for name in group.columns}
+        return {name: f for name, f in self.fields.items() if f.kind != "vector" and name not in parts}
+
+    def transform(self, count: int, columns: Arrays, name: str) -> Matrix:
+        """The "features" or the "vectors" [count, width]."""
+        groups = self.vectors if name == "vectors" else self.groups
+        parts = (group.encode(count, columns) for group in groups)
         return np.hstack([np.zeros((count, 0), np.float32), *parts])
 
-    def revised(
-        self, before: Matrix, rows: NDArray[np.int64], posted: Mapping[str, Column], *, vectors: bool = False
-    ) -> Matrix:
-        """These rows' features, or vectors, after a post. Those that it says nothing about stay."""
-        after, start = before.copy(), 0
-        for group in self.vectors if vectors else self.groups:
-            given = {name: posted[name] for name in group.columns if name in posted}
-            named = np.isin(rows, [row for column in given.values() for row in column.posted_rows])
-            encoded = group.encode(named.sum(), {name: c.take(rows[named]) for name, c in given.items()})
-            after[named, start : start + encoded.shape[1]] = encoded
-            start += encoded.shape[1]
+    def revised(self, before: Matrix, rows: Rows, columns: Columns, name: str, centre: Any = 0) -> Matrix:
+        """These rows' "features" or "vectors". Those that have had a post are made anew, less `centre`."""
+        after, start, centre = before.copy(), 0, np.broadcast_to(centre, before.shape[1])
+        for group in self.vectors if name == "vectors" else self.groups:
+            given = {key: columns[key] for key in group.columns if key in columns}
+            posted = np.isin(rows, np.concatenate([rows[:0], *(c.posted_rows for c in given.values())]))
+            encoded = group.encode(posted.sum(), {key: c.take(rows[posted]) for key, c in given.items()})
+            end = start + encoded.shape[1]
+            after[posted, start:end] = encoded - centre[start:end]
+            start = end
         return after
 
 

@@ -19,7 +19,7 @@ from recsys.data.reader.names import normal
 from recsys.data.times import YEAR_1980, readable_seconds, seconds
 from recsys.errors import RecsysError
 
-# "posted" is a field that training never saw: each cell is labels, and also a number if it reads as one.
+# "posted" is a field that the item table lacks: each cell is labels, and also a number if it reads as one.
 # "year" is a number in a run before format 5, where a date stood for its year.
 Kind = Literal["number", "date", "labels", "text", "vector", "id", "posted", "year"]
 LIST = (list, tuple, np.ndarray)
@@ -58,12 +58,15 @@ class Field:
 
     @property
     def is_description(self) -> bool:
-        return self.kind == "text" or bool(re.search(_DESCRIPTION, normal(self.name)))
+        is_named_so = bool(re.search(_DESCRIPTION, normal(self.name)))
+        return self.kind == "text" or (self.kind in ("labels", "posted") and is_named_so)
 
     def read(self, cells: Sequence[Any]) -> pa.Array:
         """Posted cells in this type. One that does not fit is missing."""
         if self.kind in ("number", "year", "date"):
             return pa.array(map(self._number, cells), pa.float64())
+        if self.kind == "id":
+            return pa.array(cells, pa.string())
         if self.kind == "vector":
             return pa.array(map(self._vector, cells), pa.list_(pa.float64(), self.width))
         if self.kind == "text":

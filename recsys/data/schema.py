@@ -1,18 +1,20 @@
 """The fields of a side table, and the names that they go by."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from recsys.data.columns import Column
+from recsys.data.changes import Change, without_stock
+from recsys.data.columns import Column, Rows, taken
 from recsys.data.fields import Field, years_in
 from recsys.data.reader.names import normal
 
 ITEM_ID, TITLE = Field("item_id", "id"), Field("title", "text")
+STOCK = Field("?", "number")  # whether an item can be had, under a name that no other column can have
+Columns = dict[str, Column]
 
 
 class Schema(BaseModel, frozen=True):
@@ -26,8 +28,12 @@ class Schema(BaseModel, frozen=True):
     def tags(self) -> str:
         return self.tags_column or "tags"
 
+    @property
+    def tags_field(self) -> Field:
+        return self.fields.get(self.tags, Field(self.tags, "labels"))
+
     def key(self, name: str) -> str:
-        """The one name of a field. That of a field that training never saw is its normal form."""
+        """The one name of a field. That of a field that the table lacks is its normal form."""
         return name if name in self.fields else self._keys.get(normal(name), normal(name))
 
     @cached_property
@@ -37,19 +43,34 @@ class Schema(BaseModel, frozen=True):
         tags = dict.fromkeys(("tags", normal(self.tags)), self.tags)
         return titles | ids | tags | {normal(name): name for name in self.fields}
 
-    def read(self, items: Sequence[Mapping[str, Any]], rows: NDArray[np.int64]) -> dict[str, Column]:
-        """What was posted for the items at these rows, as typed columns by key."""
-        fields = {self.tags: Field(self.tags, "labels"), **self.fields, "title": TITLE}
-        cells: dict[str, dict[int, Any]] = {}
-        for row, item in zip(rows.tolist(), items, strict=True):
-            for name, cell in item.get("features", {}).items():
-                if (key := self.key(name)) != "item_id":
-                    fields.setdefault(key, Field(name, "posted"))
-                    cells.setdefault(key, {})[row] = cell
-            for name, key in (("title", "title"), ("tags", self.tags)):
-                if name in item:
-                    cells.setdefault(key, {})[row] = item[name]
+    def with_posts(self, columns: Columns, rows: Rows, items: Iterable[Change], modified: float) -> Columns:
+        """The columns, by key, after posts for these rows. Their table was written at the time `modified`.
+
+        Each item has all the fields that it was ever given, so the order of posts leaves no trace.
+        """
+        fields = self.fields | {field.name: field for field in (self.tags_field, TITLE, STOCK)}
+        stated = taken(columns.get(STOCK.name, Column.of(STOCK)).stored.values, rows).is_valid().to_pylist()
+        cells: dict[str, dict[int, Any]] = defaultdict(dict)
+        for row, item, is_stated in zip(rows.tolist(), items, stated, strict=True):
+            is_outdated = is_stated and item.get("available_at", modified) < modified
+            for key, name, cell in self._cells(without_stock(item) if is_outdated else item):
+                if key not in fields:
+                    fields[key] = Field(name, "posted")
+                cells[key][row] = cell
         if self.year_from_title and "year" in fields and (titles := cells.get("title")):
             years = zip(titles, years_in(TITLE.read(list(titles.values()))).to_pylist(), strict=True)
-            cells["year"] = {row: year for row, year in years if year} | cells.get("year", {})
-        return {key: Column.of_posted(fields[key], by_row) for key, by_row in cells.items()}
+            cells["year"] = {row: year for row, year in years if year} | cells["year"]
+        columns = columns | {key: Column.of(fields[key]) for key in cells if key not in columns}
+        # The ids are posted only once, when their rows are added.
+        return {
+            key: c if c.field == ITEM_ID else c.with_posts(rows, cells[key]) for key, c in columns.items()
+        }
+
+    def _cells(self, item: Change) -> Iterator[tuple[str, str, Any]]:
+        """The key, the given name and the value of each of an item's fields."""
+        for name, cell in item.get("features", {}).items():
+            if (key := self.key(name)) != ITEM_ID.name:
+                yield key, name, cell
+        for key, name in ((TITLE.name, "title"), (self.tags, "tags"), (STOCK.name, "available")):
+            if name in item:
+                yield key, name, item[name]

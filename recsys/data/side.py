@@ -1,6 +1,5 @@
 """What is known of items or users besides their events."""
 
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -9,55 +8,55 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from recsys.data.attributes import as_labels, as_text, is_list
-from recsys.data.changes import Change, unless_outdated
-from recsys.data.changes import changed_items as changed_items
+from recsys.data.attributes import as_text, is_list
+from recsys.data.changes import Change, changed_items
 from recsys.data.columns import Column
 from recsys.data.features import Encoder, Matrix
 from recsys.data.fields import Field, untyped, years_in
 from recsys.data.ids import Vocabulary, contiguous
 from recsys.data.reader.names import INDEX, TAGS, TITLES, normal
-from recsys.data.schema import Schema
-from recsys.data.stock import in_stock, is_stock
+from recsys.data.schema import STOCK, TITLE, Columns, Schema
+from recsys.data.stock import stock_of
 
 
 @dataclass(frozen=True, eq=False)
 class SideTable:
-    """Row `n` of each array belongs to row `n` of `ids`. A missing title is null; missing tags are []."""
+    """Row `n` of each column and matrix belongs to row `n` of `ids`."""
 
     ids: Vocabulary
-    titles: pa.Array | None
-    tags: pa.Array | None
-    features: Matrix
     encoder: Encoder
-    stock: pa.Array | None = None
-    """Whether each item can be had. Null where the table does not say."""
-    id_column: str = ""
+    columns: Columns
+    features: Matrix
+    vectors: Matrix
     unused: dict[str, str] = field(default_factory=dict)
     """Each column that gives no feature, and why."""
-    columns: dict[str, pa.Array] = field(default_factory=dict)
-    """The typed columns other than titles, tags and vectors."""
-    vectors: Matrix | None = None
-    modified: float = field(default_factory=time.time)
+    modified: float = 0
+    """When it was written. What it says of stock overrides any post from before then."""
 
     def __len__(self) -> int:
         return len(self.ids)
 
     @property
+    def titles(self) -> pa.Array | None:
+        return self._cells(TITLE.name)
+
+    @property
+    def tags(self) -> pa.Array | None:
+        return self._cells(self.encoder.tags)
+
+    @property
     def available(self) -> NDArray[np.bool_] | None:
-        return None if self.stock is None else np.asarray(self.stock.fill_null(True))
+        return None if (stock := self._cells(STOCK.name)) is None else np.asarray(stock) != 0
 
     def take(self, keep: NDArray[np.bool_]) -> "SideTable":
+        ids, rows = Vocabulary(self.ids.ids.filter(keep)), np.flatnonzero(keep)
+        columns = {key: Column.of(column.field, column.take(rows)) for key, column in self.columns.items()}
         return replace(
-            self,
-            ids=Vocabulary(self.ids.ids.filter(keep)),
-            titles=None if self.titles is None else self.titles.filter(keep),
-            tags=None if self.tags is None else self.tags.filter(keep),
-            features=self.features[keep],
-            stock=None if self.stock is None else self.stock.filter(keep),
-            columns={name: column.filter(keep) for name, column in self.columns.items()},
-            vectors=None if self.vectors is None else self.vectors[keep],
+            self, ids=ids, columns=columns, features=self.features[keep], vectors=self.vectors[keep]
         )
+
+    def _cells(self, key: str) -> pa.Array | None:
+        return self.columns[key].take(np.arange(len(self))) if key in self.columns else None
 
 
 def describe(
@@ -68,8 +67,7 @@ def describe(
     unused = {name or "(no name)": "row numbers, or unnamed" for name in cells.keys() - columns.keys()}
     title = _first_named(columns, TITLES) if named else _unnamed_titles(columns)
     titles = as_text(columns.pop(title)) if title else None
-    stocks = {name: found for name in columns if (found := _stock(name, columns[name])) is not None}
-    stock = pc.min_element_wise(*stocks.values()).cast(pa.bool_()) if stocks else None  # one "no" is enough
+    stocks = {name: found for name in columns if (found := stock_of(name, columns[name])) is not None}
     listed = (name for name, column in columns.items() if name not in stocks and is_list(name, column))
     tags = _first_named(columns, TAGS) or next(listed, None)
 
@@ -88,91 +86,33 @@ def describe(
 
     encoder, reasons = Encoder.fit(schema, {name: typed[name] for name in typed if name not in stocks})
     unused |= {name: why for name, why in reasons.items() if name != tags}
-    features = encoder.transform(len(ids), typed)
-    vectors = encoder.transform(len(ids), typed, vectors=True) if encoder.vectors else None
-    labels = typed[tags] if tags else None
-    apart = {tags, *(name for group in encoder.vectors for name in group.columns)}
-    others = {name: typed[name] for name in typed if name not in apart and fields[name].kind != "vector"}
-    return SideTable(ids, titles, labels, features, encoder, stock, id_column, unused, others, vectors)
+    kept = {name: Column.of(field, typed[name]) for name, field in encoder.kept.items()}
+    if titles is not None:
+        kept[TITLE.name] = Column.of(TITLE, titles)
+    if stocks:  # one "no" is enough
+        kept[STOCK.name] = Column.of(STOCK, pc.min_element_wise(*stocks.values()).cast(pa.bool_()))
+    features, vectors = (encoder.transform(len(ids), typed, name) for name in ("features", "vectors"))
+    return SideTable(ids, encoder, kept, features, vectors, unused)
 
 
 def with_changes(table: SideTable | None, changes: Sequence[Change]) -> SideTable:
     """The table after changes of `item_id` and any of `title`, `tags`, `features` and `available`.
 
-    New ids come last.
+    New ids come last. Without a table, the changes alone decide the types and the features.
     """
     merged = changed_items({}, changes)
-    changed, items = Vocabulary(pa.array(list(merged), pa.string())), list[Change](merged.values())
+    changed, items = Vocabulary(pa.array(list(merged), pa.string())), merged.values()
     if table is None:
-        flat = [
-            item.get("features", {}) | {n: item[n] for n in ("title", "tags") if n in item} for item in items
-        ]
+        flat = [i.get("features", {}) | {n: i[n] for n in ("title", "tags") if n in i} for i in items]
         names = dict.fromkeys(name for item in flat for name, value in item.items() if value is not None)
         table = describe(changed, {name: untyped([item.get(name) for item in flat]) for name in names})
-        table = replace(table, modified=0)  # it says nothing that is newer than a change
 
-    ids = table.ids.extended(changed)
-    rows, every = ids.rows(changed.ids), np.arange(len(ids))
-    flags = Column.of(
-        Field("available", "number"), pa.array([], pa.bool_()) if table.stock is None else table.stock
-    )
-    stated = flags.take(rows).is_valid().to_pylist()
-    items = [unless_outdated(*each, table.modified) for each in zip(items, stated, strict=True)]
-    said = pa.array([item.get("available") for item in items], pa.bool_())
-    stock = flags.overlaid(rows[np.asarray(said.is_valid())], said.drop_null()).take(every)
-
-    encoder = _with_new_fields(table.encoder, items)
-    posted = encoder.read(items, rows)
-    stored = {**table.columns, "title": table.titles, encoder.tags: table.tags}
-    columns = {name: posted[name].take(every) for name in posted.keys() - table.encoder.fields.keys()}
-    for name, values in stored.items():
-        if values is not None:
-            column = Column.of(encoder.fields.get(name, Field(name, "labels")), values)
-            if name in posted:
-                column = column.overlaid(posted[name].posted_rows, posted[name].posted.values)
-            columns[name] = column.take(every)
-    titles, tags = columns.pop("title", None), columns.pop(encoder.tags, None)
-
-    def revised(before: Matrix, *, vectors: bool) -> Matrix:
-        after = np.pad(before, ((0, len(ids) - len(before)), (0, 0)))
-        after[rows] = encoder.revised(after[rows], rows, posted, vectors=vectors)
-        return after
-
-    return replace(
-        table,
-        ids=ids,
-        titles=titles,
-        tags=None if tags is None else as_labels("tags", tags),
-        features=revised(table.features, vectors=False),
-        encoder=encoder,
-        stock=stock if stock.null_count < len(stock) else None,
-        columns={name: columns[name] for name in sorted(columns) if encoder.fields[name].kind != "vector"},
-        vectors=None if table.vectors is None else revised(table.vectors, vectors=True),
-    )
-
-
-def _with_new_fields(encoder: Encoder, items: Sequence[Change]) -> Encoder:
-    """Training gives a type to each field that only posts have named. They give no features."""
-    cells: dict[str, list[object]] = {}
-    names: dict[str, str] = {}
-    known = {*encoder.fields, "item_id", "title", encoder.tags}
-    for item in items:
-        for name, cell in item.get("features", {}).items():
-            if (key := encoder.key(name)) not in known:
-                cells.setdefault(names.setdefault(key, name), []).append(cell)
-    new = {name: Field.fit(name, untyped(cells[name]))[0] for name in cells}
-    return Encoder(**{**dict(encoder), "fields": encoder.fields | new})
-
-
-def _stock(name: str, column: pa.Array) -> pa.Array | None:
-    """1, 0 or null for each item. None unless the column is named for stock, and most cells are about it."""
-    if not is_stock(name):
-        return None
-    text = as_text(column).dictionary_encode()
-    flags = pa.array([in_stock(name, cell) for cell in text.dictionary.to_pylist()], pa.bool_()).take(
-        text.indices
-    )
-    return flags.cast(pa.int8()) if flags.null_count - text.null_count < len(column) / 2 else None
+    ids, encoder = table.ids.extended(changed), table.encoder
+    columns = encoder.with_posts(table.columns, ids.rows(changed.ids), items, table.modified)
+    every, new_rows = np.arange(len(ids)), ((0, len(ids) - len(table)), (0, 0))
+    features = encoder.revised(np.pad(table.features, new_rows), every, columns, "features")
+    vectors = encoder.revised(np.pad(table.vectors, new_rows), every, columns, "vectors")
+    return replace(table, ids=ids, columns=columns, features=features, vectors=vectors)
 
 
 def _first_named(columns: Mapping[str, pa.Array], names: Sequence[str]) -> str | None:

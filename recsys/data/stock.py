@@ -5,6 +5,9 @@ import re
 from contextlib import suppress
 from typing import Any
 
+import pyarrow as pa
+
+from recsys.data.attributes import as_text
 from recsys.data.reader.names import normal
 
 _STOCK = (
@@ -30,3 +33,13 @@ def in_stock(name: str, cell: Any) -> bool | None:
         if not math.isnan(count := float(_ANSWERS.get(words, str(cell).replace(",", "")))):
             return (count > 0) != bool(re.fullmatch(_NO_STOCK, normal(name)))
     return None
+
+
+def stock_of(name: str, column: pa.Array) -> pa.Array | None:
+    """1, 0 or null for each item. None unless the column is named for stock, and most cells are about it."""
+    if not is_stock(name):
+        return None
+    text = as_text(column).dictionary_encode()
+    said = pa.array([in_stock(name, cell) for cell in text.dictionary.to_pylist()], pa.bool_())
+    flags = said.take(text.indices)
+    return flags.cast(pa.int8()) if flags.null_count - text.null_count < len(column) / 2 else None

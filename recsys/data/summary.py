@@ -87,13 +87,8 @@ class Dataset:
         groups: dict[str, list[str]] = {"goal kinds": [], "other kinds": [], "negative kinds": []}
         counts = pd.Series(self.events.kinds).value_counts()
         for kind, count in counts[counts > 0].iloc[:_MOST_NAMED].items():
-            group = (
-                "goal"
-                if kinds.is_goal(name := str(kind))
-                else "negative"
-                if kinds.is_negative(name)
-                else "other"
-            )
+            otherwise = "negative" if kinds.is_negative(str(kind)) else "other"
+            group = "goal" if kinds.is_goal(str(kind)) else otherwise
             groups[f"{group} kinds"].append(f"{kind or '(none)'} {count:,}")
         return {group: ", ".join(counted_kinds) for group, counted_kinds in groups.items()}
 
@@ -105,7 +100,7 @@ def _describe(heading: str, table: SideTable | None, rated: Vocabulary) -> dict[
     matched = np.sum(table.ids.rows(rated.ids) < len(table))
     facts = [
         f"{counted(len(table), 'row')}, {matched:,} of them with events",
-        table.id_column and f"ids in {_label(table.id_column)}",
+        table.encoder.id_column and f"ids in {_label(table.encoder.id_column)}",
         titles and f"titles like {titles[0].as_py()[:40]!r}",
         counted(table.features.shape[1], "feature")
         + (f" from {', '.join(sorted(sources))}" if sources else ""),

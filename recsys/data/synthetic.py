@@ -9,9 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from recsys.data.columns import Column
 from recsys.data.events import Events
 from recsys.data.features import Encoder, Labels
 from recsys.data.ids import Vocabulary
+from recsys.data.schema import TITLE
 from recsys.data.side import SideTable
 from recsys.data.summary import Dataset
 from recsys.errors import RecsysError
@@ -162,10 +164,9 @@ def _catalogue(items: int, groups: int) -> SideTable:
     genre_rows = planted_groups(ids, groups)
     genres = pa.array(GENRES).take(genre_rows)
     labels = Labels(source="genres", labels=[genre.lower() for genre in GENRES[:groups]])
-    return SideTable(
-        ids,
-        titles=pc.binary_join_element_wise(genres, "film", ids.ids, " "),
-        tags=pa.ListArray.from_arrays(np.arange(items + 1, dtype=np.int32), genres),
-        features=np.eye(groups, dtype=np.float32)[genre_rows],
-        encoder=Encoder(groups=[labels], tags_column="genres"),
-    )
+    encoder = Encoder(groups=[labels], tags_column="genres")
+    titles = pc.binary_join_element_wise(genres, "film", ids.ids, " ")
+    tags = pa.ListArray.from_arrays(np.arange(items + 1, dtype=np.int32), genres)
+    columns = {"title": Column.of(TITLE, titles), "genres": Column.of(encoder.fields["genres"], tags)}
+    features = np.eye(groups, dtype=np.float32)[genre_rows]
+    return SideTable(ids, encoder, columns, features, vectors=features[:, :0])

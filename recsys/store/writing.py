@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pandas.util import hash_array
-from pydantic import BaseModel, Field, JsonValue, ValidationError
 
+from recsys.data.changes import changed_items, check_changes
 from recsys.data.events import NO_SESSION, Events, as_typed, id_hashes
 from recsys.data.kinds import as_kinds
-from recsys.data.side import changed_items
 from recsys.errors import RecsysError
 from recsys.store.connection import INTEGER
 from recsys.store.erasures import digests
@@ -187,18 +186,10 @@ def microseconds(seconds: Any) -> pa.Array:
 
 def checked_items(items: Iterable[Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
     """Each item's given fields. A model will be given these, so nothing else may get in."""
+    check_changes(changes := list(items))
+    merged = changed_items({}, changes)
     try:
-        return changed_items({}, (_Item.model_validate(item).model_dump() for item in items))
-    except ValidationError as error:
-        fault = error.errors()[0]
-        field = ".".join(map(str, fault["loc"][:2]))
-        raise RecsysError(f"An item's {field} is refused: {fault['msg']}.") from None
-
-
-class _Item(BaseModel, extra="forbid", allow_inf_nan=False):
-    item_id: Any
-    title: str | None = None
-    tags: list[str] | None = None
-    features: dict[str, JsonValue] | None = None
-    available: bool | None = None
-    available_at: float | None = Field(None, exclude=True)  # so that an item that was read can be put
+        json.dumps(merged, allow_nan=False)
+    except (TypeError, ValueError) as error:
+        raise RecsysError(f"An item's fields must be JSON values: {error}.") from None
+    return merged

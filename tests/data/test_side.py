@@ -29,7 +29,7 @@ def items(table, **options):
 def encoded(encoder, posted):
     rows = np.arange(len(posted))
     before = np.zeros((len(posted), len(encoder.names)), np.float32)
-    return encoder.revised(before, rows, encoder.read(posted, rows))
+    return encoder.revised(before, rows, encoder.with_posts({}, rows, posted, 0), "features")
 
 
 def features(table):
@@ -219,7 +219,7 @@ def test_a_table_that_goes_by_another_column_of_the_ratings_is_refused():
     with pytest.raises(RecsysError, match=r"goes by 'parent_asin'.*'asin'.*item_column"):
         load_dataset(ratings, items=table)
     assert (
-        load_dataset(ratings, ReadOptions(item_column="parent_asin"), items=table).items.id_column
+        load_dataset(ratings, ReadOptions(item_column="parent_asin"), items=table).items.encoder.id_column
         == "parent_asin"
     )
 

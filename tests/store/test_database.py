@@ -71,7 +71,7 @@ def test_an_item_tells_when_its_availability_was_last_stated(store, clock):
 
 
 @pytest.mark.parametrize(
-    "fields", [{"titel": "x"}, {"tags": "drama"}, {"features": {"year": math.inf}}, {"item_id": None}]
+    "fields", [{"titel": "x"}, {"tags": 5}, {"features": {"year": math.inf}}, {"item_id": None}]
 )
 def test_a_malformed_item_is_refused_with_the_rest(store, fields):
     with pytest.raises(RecsysError):
