@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from recsys.data.options import DateOrder
 from recsys.data.reader.cells import to_numbers
 from recsys.data.reader.names import TAGS, is_code, normal
+from recsys.data.reader.nested import is_list
 from recsys.data.reader.table import HEAD_ROWS, is_text
 from recsys.data.times import readable_seconds
 
@@ -70,9 +71,9 @@ def as_dates(name: str, text: pa.Array) -> tuple[NDArray[np.float64], DateOrder]
 
 def as_labels(name: str, column: pa.Array, *, posted: bool = False) -> pa.Array:
     """Each cell as a list of labels. `NA` is one among codes such as `EU`, and in a post, which has null."""
-    lists = column if _is_typed_list(column) else _split(name, as_text(column))
+    lists = column if is_list(column) else _split(name, as_text(column))
     rows, labels = pc.list_parent_indices(lists), lists.flatten()
-    while _is_typed_list(labels):  # paths in a tree of categories
+    while is_list(labels):  # paths in a tree of categories
         rows, labels = rows.take(pc.list_parent_indices(labels)), labels.flatten()
     if pa.types.is_struct(labels.type) and "name" in labels.type.names:
         labels = pc.struct_field(labels, "name")
@@ -83,9 +84,9 @@ def as_labels(name: str, column: pa.Array, *, posted: bool = False) -> pa.Array:
     return pa.ListArray.from_arrays(offsets.astype(np.int32), labels.drop_null())
 
 
-def is_list(name: str, column: pa.Array) -> bool:
+def could_be_tags(name: str, column: pa.Array) -> bool:
     """Whether a column lists short labels, and so could be the tags although it has another name."""
-    if not (_is_typed_list(column) or (is_text(column) and share(column, rf"\||{BRACKETED}"))):
+    if not (is_list(column) or (is_text(column) and share(column, rf"\||{BRACKETED}"))):
         return False
     labels = as_labels(name, column).flatten() if _vectors(column) is None else pa.array([], pa.string())
     return len(labels) > 0 and pc.mean(pc.utf8_length(labels)).as_py() < 30
@@ -133,7 +134,7 @@ def _vectors(column: pa.Array) -> NDArray[np.float64] | None:
             return None
         spaced = pc.replace_substring_regex(pc.utf8_trim(column, "[](){}\t\r\n "), "[,;|]", " ")
         column = pc.utf8_split_whitespace(spaced)
-    if not _is_typed_list(column):
+    if not is_list(column):
         return None
     lengths = pc.list_value_length(column).fill_null(0).to_numpy()
     length = np.bincount(lengths[lengths > 1], minlength=1).argmax()
@@ -143,10 +144,6 @@ def _vectors(column: pa.Array) -> NDArray[np.float64] | None:
     vectors = np.full((len(column), length), np.nan)
     vectors[lengths == length] = numbers.reshape(-1, length)
     return vectors
-
-
-def _is_typed_list(column: pa.Array) -> bool:
-    return isinstance(column.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
 
 def share(text: pa.Array, pattern: str) -> float:

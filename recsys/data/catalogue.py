@@ -51,7 +51,7 @@ class Catalogue:
         nothing = pa.nulls(self.unknown, pa.bool_())
         self.described: Mask = np.arange(self.unknown + 1) < self.unknown
         self.available: Mask = np.append(saved.get("available", nothing).fill_null(True), False)
-        # Every answer names its items, and Arrow takes 50 times as long to fetch a few.
+        # Every answer names its items, and Arrow is slow to fetch a few.
         self._ids = np.append(self.fitted.ids, np.array([""], object))
         self._titles = np.append(saved.get("title", nothing), np.array([None]))
         self._added: dict[str, int] = {}

@@ -131,20 +131,15 @@ class Events:
         """
         hashes = id_hashes(self.users)[self.user_rows]
         kinds = as_kinds([""]) if self.kinds is None else self.kinds
+        times = np.round([np.nan] if self.times is None else self.times, 3)
         for part in (
             id_hashes(self.items)[self.item_rows],
             hash_array(np.nan_to_num(self.ratings, nan=np.inf)),
-            hash_array(
-                np.nan_to_num(np.round([np.nan] if self.times is None else self.times, 3), nan=np.inf)
-            ),
+            hash_array(np.nan_to_num(times, nan=np.inf)),
             hash_array(kinds.categories.to_numpy(object))[kinds.codes],
         ):
             hashes = hash_array(hashes) + part
-        if (repeated := pd.Series(hashes).duplicated(keep=False).to_numpy()).any():
-            hashes[repeated] += (
-                pd.Series(hashes[repeated]).groupby(hashes[repeated]).cumcount().to_numpy("u8")
-            )
-        return hashes
+        return numbered_copies(hashes)
 
     def is_in(self, other: "Events") -> NDArray[np.bool_]:
         """Which of these events `other` has too."""
@@ -198,6 +193,11 @@ def replaced_ratings(
 def id_hashes(ids: Vocabulary, key: str = "0123456789123456") -> NDArray[np.uint64]:
     """The SipHash of each id, under a key of 16 characters."""
     return hash_array(ids.ids.to_numpy(zero_copy_only=False), hash_key=key, categorize=False)
+
+
+def numbered_copies(hashes: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """The second copy of a hash becomes that hash plus 1, and so on."""
+    return hashes + pd.Series(hashes).groupby(hashes, sort=False).cumcount().to_numpy(np.uint64)
 
 
 def session_numbers(session_ids: Ids) -> NDArray[np.int64]:

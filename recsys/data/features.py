@@ -136,9 +136,8 @@ class Encoder(Schema, frozen=True):
         numeric = [name for name in columns if schema.fields[name].kind in ("number", "date", "vector")]
         numbers = {name: as_matrix(columns[name], np.nan) for name in numeric}
         last = ["year"] if schema.year_from_title else []
-        runs = _runs({name: numbers[name] for name in numeric if name not in last}) + [
-            [name] for name in last
-        ]
+        runs = _runs({name: numbers[name] for name in numeric if name not in last})
+        runs += [last] if last else []
         groups: list[Numbers | Labels] = []
         brought = []
         reasons = dict.fromkeys(columns, f"rarer than the {MOST_FEATURES} features that are kept")

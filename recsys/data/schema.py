@@ -1,4 +1,4 @@
-"""The fields of a side table, and the names that they go by."""
+"""The fields of a side table, the names that they go by, and where each part of a post goes."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -61,10 +61,9 @@ class Schema(BaseModel, frozen=True):
             years = zip(titles, years_in(TITLE.read(list(titles.values()))).to_pylist(), strict=True)
             cells["year"] = {row: year for row, year in years if year} | cells["year"]
         columns = columns | {key: Column.of(fields[key]) for key in cells if key not in columns}
-        # The ids are posted only once, when their rows are added.
-        return {
-            key: c if c.field == ITEM_ID else c.with_posts(rows, cells[key]) for key, c in columns.items()
-        }
+        for key in columns.keys() - {ITEM_ID.name}:
+            columns[key] = columns[key].with_posts(rows, cells[key])
+        return columns
 
     def _cells(self, item: Change) -> Iterator[tuple[str, str, Any]]:
         """The key, the given name and the value of each of an item's fields."""

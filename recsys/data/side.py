@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from recsys.data.attributes import as_text, is_list
+from recsys.data.attributes import as_text, could_be_tags
 from recsys.data.changes import Change, changed_items
 from recsys.data.columns import Column
 from recsys.data.features import Encoder, Matrix
@@ -68,7 +68,7 @@ def describe(
     title = _first_named(columns, TITLES) if named else _unnamed_titles(columns)
     titles = as_text(columns.pop(title)) if title else None
     stocks = {name: found for name in columns if (found := stock_of(name, columns[name])) is not None}
-    listed = (name for name, column in columns.items() if name not in stocks and is_list(name, column))
+    listed = (name for name, column in columns.items() if name not in stocks and could_be_tags(name, column))
     tags = _first_named(columns, TAGS) or next(listed, None)
 
     fields, typed = {}, {}
@@ -122,8 +122,7 @@ def _first_named(columns: Mapping[str, pa.Array], names: Sequence[str]) -> str |
 
 def _unnamed_titles(columns: Mapping[str, pa.Array]) -> str | None:
     """Without a header, titles are the first column of words, if it seldom repeats."""
-    name = next(
-        (name for name in columns if Field.fit(name, columns[name])[0].kind in ("labels", "text")), None
-    )
-    distinct = pc.count_distinct(as_text(columns[name])).as_py() if name else 0
-    return name if name and distinct > 0.8 * len(columns[name]) else None
+    for name, column in columns.items():
+        if Field.fit(name, column)[0].kind in ("labels", "text"):
+            return name if pc.count_distinct(as_text(column)).as_py() > 0.8 * len(column) else None
+    return None

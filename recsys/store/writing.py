@@ -10,7 +10,7 @@ import pyarrow as pa
 from pandas.util import hash_array
 
 from recsys.data.changes import changed_items, check_changes
-from recsys.data.events import NO_SESSION, Events, as_typed, id_hashes
+from recsys.data.events import NO_SESSION, Events, as_typed, id_hashes, numbered_copies
 from recsys.data.kinds import as_kinds
 from recsys.errors import RecsysError
 from recsys.store.connection import INTEGER
@@ -156,7 +156,6 @@ def event_rows(events: Events) -> pa.Table:
     numbers = (np.nan_to_num(values, nan=np.inf) for values in (np.asarray(times, float), events.ratings))
     for part in kinds, sessions, weights, *numbers:
         fingerprints = hash_array(fingerprints) + hash_array(part)
-    copy_numbers = pd.Series(fingerprints).groupby(fingerprints).cumcount().to_numpy(np.uint64)
     last_rating = events.rated
     last_rating[events.rated] = ~pd.Series(pairs[events.rated]).duplicated(keep="last")
     columns = {
@@ -168,7 +167,7 @@ def event_rows(events: Events) -> pa.Table:
         "weight": as_typed(weights),
         "kind": pa.array(kinds).dictionary_decode(),
         "session": sessions,
-        "fingerprint": (fingerprints + copy_numbers).view(np.int64),
+        "fingerprint": numbered_copies(fingerprints).view(np.int64),
         "last_rating": last_rating,
     }
     return pa.table(columns)

@@ -144,7 +144,8 @@ def test_the_state_depends_only_on_each_items_merged_fields(shop, seed):
         state(running) == state(shop.updated(changes)) == state(shop.updated(merged[:3]).updated(merged[3:]))
     )
     trained = saved(with_changes(side(), changes))
-    assert found(trained, {"price": {"$gt": 2}}) == found(running, {"price": {"$gt": 2}})
+    for name, test in (("price", {"$gt": 2}), ("colour", {"$gte": 0}), ("colour", "red"), ("colour", None)):
+        assert found(trained, {name: test}) == found(running, {name: test})
     ids = list(running.updates)
     assert trained.available[trained.rows(ids)].tolist() == running.available[running.rows(ids)].tolist()
 
@@ -245,6 +246,15 @@ def test_vectors_are_centred_and_keep_their_width(shop):
     vectors = put(shop, "5", embedding=[2, 2, 2]).vectors(np.array([0, 2, 4, 5]))
     assert vectors.dtype == np.float32
     assert vectors.tolist() == [[-0.5, -1, -1], [0, 0, 0], [0, 0, 0], [1, 0, 1]]
+
+
+def test_a_posted_vector_is_kept_by_training_and_is_no_field(shop):
+    changes = [{"item_id": "5", "features": {"embedding": [2, 2, 2]}}]
+    for catalogue in (shop.updated(changes), saved(with_changes(side(), changes))):
+        assert catalogue.vectors(catalogue.rows(["5"])).tolist() == [[1, 0, 1]]
+        assert catalogue.fields == shop.fields
+        with pytest.raises(RecsysError, match="it is a vector"):
+            catalogue.matching({"embedding": 2})
 
 
 def test_long_vectors_are_compressed_to_256_columns():

@@ -17,8 +17,8 @@ from recsys.errors import RecsysError
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _PLAIN_SPELLINGS = (("−", "-"), ("^true$", "1"), ("^false$", "0"), (r"\b[ '](\d{3})\b", r"\1"))
 _YES_AND_NO = (
-    ("^((thumbs?.?)?up|yes|y|t|liked?|👍|in.?stock|available)$", "1"),
-    ("^((thumbs?.?)?down|no|n|f|disliked?|👎|out.?of.?stock|sold.?out|unavailable)$", "0"),
+    ("^((thumbs?.?)?up|yes|y|t|liked?|👍)$", "1"),
+    ("^((thumbs?.?)?down|no|n|f|disliked?|👎)$", "0"),
 )
 _EXPONENT = r"^-?\d(?:\.(\d+))?[eE]\+(\d+)$"
 
@@ -72,7 +72,8 @@ def to_ids(
     with suppress(pa.ArrowInvalid):  # integers are encoded without hashing, but 007 is not the id 7
         if is_text(column) and not column.null_count:
             numbers = cast(column, pa.int64())
-            column = numbers if _is_plain(column) else column
+            has_sign_or_zero = pc.not_equal(column.filter(pc.less(column, "1")), "0")
+            column = column if pc.any(has_sign_or_zero).as_py() else numbers
     if pa.types.is_integer(column.type) and not column.null_count and not missing:
         return column, [BadRows(np.broadcast_to(False, len(column)), "the id is missing")]
     if pa.types.is_floating(column.type):
@@ -92,16 +93,6 @@ def to_ids(
     if rounded.any():
         bad.append(table.bad_cells(rounded[codes], position, "the id has lost digits; save ids as text"))
     return pa.DictionaryArray.from_arrays(codes, ids.fill_null("")), bad
-
-
-def _is_plain(integers: pa.ChunkedArray) -> bool:
-    """Whether no cell has a sign or a leading zero. Reading the bytes is 4 times as fast as `pc.less`."""
-    for chunk in filter(len, integers.cast(pa.string()).chunks):
-        offsets = np.frombuffer(chunk.buffers()[1], np.int32, len(chunk) + 1, 4 * chunk.offset)
-        suspect = np.flatnonzero(np.frombuffer(chunk.buffers()[2], np.uint8).take(offsets[:-1]) < ord("1"))
-        if (offsets[suspect + 1] - offsets[suspect] > 1).any():
-            return False
-    return True
 
 
 def _without_exponent(id: str) -> str | None:

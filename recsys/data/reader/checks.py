@@ -44,9 +44,8 @@ def rivals_of(head: Table, at: Roles, options: ReadOptions) -> dict[int, Role]:
 
 def _holds_titles(table: Table, position: int) -> bool:
     name, cells = (table.names or [])[position], table.columns[position][:HEAD_ROWS].to_pylist()
-    return normal(name) in TITLES or (
-        not is_code(name) and 2 * sum(" " in str(c) for c in cells) > len(cells)
-    )
+    has_words = sum(" " in str(cell) for cell in cells) > len(cells) / 2
+    return normal(name) in TITLES or (has_words and not is_code(name))
 
 
 def refuse_a_wrong_id(table: Table, at: Roles, rival: int, role: Role) -> None:

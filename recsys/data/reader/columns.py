@@ -41,9 +41,8 @@ def find_columns(table: Table, options: ReadOptions, roles: list[Role]) -> Roles
     if "user" not in found and "session" in found:
         found["user"] = found["session"]
     if missing := [role for role in ("user", "item") if role not in found]:
-        wide = len(table.columns) > 2 and 2 * sum(map(values.are_numbers, table.columns[:20])) > len(
-            table.columns[:20]
-        )
+        some = table.columns[:20]
+        wide = len(some) > 2 and sum(map(values.are_numbers, some)) > len(some) / 2
         flags = ", ".join(f"--{role}-column" for role in missing)
         raise RecsysError(
             f"{table.origin} has no {' or '.join(missing)} column; {_what_it_has(table)}. "
@@ -120,9 +119,7 @@ def _fits(table: Table, role: Role, position: int, found: Roles) -> bool:
     if role == "kind":
         if not values.are_few(cells) or (name in VAGUE_KINDS and "rating" in found):
             return False
-        if values.are_numbers(cells) and not name.endswith(
-            ("type", "kind")
-        ):  # such as 1 and 0, or up and down
+        if values.are_numbers(cells) and not name.endswith(("type", "kind")):  # 1 and 0, or up and down
             return any(map(Kinds().is_negative, as_kinds(cells).categories))
     if role == "visitor" and "session" in found:  # an order is in only some of a guest's rows
         return "session" not in table.label(found["session"]).lower()
@@ -141,9 +138,8 @@ def _by_order(table: Table, role: Role, free: list[int], found: Roles) -> int | 
             if str(column[0])[:1].isdigit() and not values.like_ratings(column):
                 return after
         return next((n for n in dates + others if values.like_times(table.columns[n])), None)
-    if role == "rating" and (
-        "weight" in found or (len(free) == 1 and values.like_times(table.columns[free[0]]))
-    ):
+    only_times_left = len(free) == 1 and values.like_times(table.columns[free[0]])
+    if role == "rating" and ("weight" in found or only_times_left):
         return None
     return others[0] if others else None
 

@@ -43,20 +43,17 @@ def read_query(source: str, encoding: str | None) -> Table:
             url = url.set(database=path if path.startswith("file:") else f"file:{quote(path)}")
             url = url.update_query_dict({"uri": "true", "mode": "ro"})
         elif url.get_backend_name() == "postgresql":  # a SQL_ASCII database has no encoding of its own
-            url = url.update_query_dict(
-                {"client_encoding": (encoding or "utf8").replace("cp", "win"), **url.query}
-            )
+            charset = (encoding or "utf8").replace("cp", "win")
+            url = url.update_query_dict({"client_encoding": charset, **url.query})
         with sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool).connect() as connection:
             if table := _TABLE.fullmatch(query):
                 schema, name = (part and part.strip('"') for part in table.groups())
                 if sqlalchemy.inspect(connection).has_table(name, schema):  # with its capitals
-                    query = connection.dialect.identifier_preparer.format_table(
-                        sqlalchemy.table(name, schema=schema)
-                    )
+                    quoting = connection.dialect.identifier_preparer
+                    query = quoting.format_table(sqlalchemy.table(name, schema=schema))
                 query = f"SELECT * FROM {query}"
-            rows = connection.execution_options(no_parameters=True, stream_results=True).exec_driver_sql(
-                query
-            )
+            streaming = connection.execution_options(no_parameters=True, stream_results=True)
+            rows = streaming.exec_driver_sql(query)
             names = list(rows.keys())
             batches = [list(map(_column, zip(*batch, strict=True))) for batch in rows.partitions(_BATCH)]
     except (sqlalchemy.exc.DBAPIError, ImportError, OSError) as error:
@@ -65,9 +62,8 @@ def read_query(source: str, encoding: str | None) -> Table:
     except (sqlalchemy.exc.SQLAlchemyError, ValueError):  # these may quote the URL
         raise RecsysError(f"cannot run {origin}: check the URL, and that the query gives rows") from None
     columns = [joined(pieces) for pieces in zip(*batches, strict=True)]
-    return Table(
-        origin, names, [cells[:HEAD_ROWS] for cells in columns], lambda _: (dict(enumerate(columns)), [])
-    )
+    head = [cells[:HEAD_ROWS] for cells in columns]
+    return Table(origin, names, head, lambda _: (dict(enumerate(columns)), []))
 
 
 def _column(cells: Sequence[Any]) -> pa.ChunkedArray:

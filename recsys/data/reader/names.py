@@ -75,15 +75,8 @@ _NAMES: dict[Role, list[str]] = {
 TIERS = {role: [tier.split() for tier in tiers] for role, tiers in _NAMES.items()}
 # The other roles' names are everyday words, which mean little until the cells have been seen.
 ROLE_OF = {name: role for role in list(TIERS)[:4] for tier in TIERS[role] for name in tier}
-TITLES: tuple[str, ...] = (
-    "title",
-    "name",
-    *_suffixed(f"item prod {_THINGS}", "title", "name").split(),
-    "movie",
-    "film",
-)
-TITLES += ("displayname", "productdisplayname", "headline")
-AVAILABLE = ("available", "instock", "isavailable", "isinstock")
+TITLES = f"title name {_suffixed(f'item prod {_THINGS}', 'title', 'name')} movie film".split()
+TITLES += ["displayname", "productdisplayname", "headline"]
 INDEX = ("", "unnamed0", "index")  # as pandas saves its row numbers
 TAGS = ("genres", "genre", "tags", "tag", "categories", "category", "keywords")
 

@@ -64,19 +64,13 @@ def one_table(parts: Iterable[Table], skip_bad_rows: bool) -> Table:
     first, *others = whole = [part.whole() for part in parts]
     if not others:
         return first
-    kept, kept_rows = [], []
-    for part in whole:
-        columns = _columns_like(first, part)
-        good, _ = part.good_rows([], skip_bad_rows)
-        kept.append([column.filter(good) for column in columns])
-        kept_rows.append(np.flatnonzero(good))
+    good = [np.flatnonzero(part.good_rows([], skip_bad_rows)[0]) for part in whole]
+    alike = (_columns_like(first, part) for part in whole)
+    kept = [[column.take(rows) for column in part] for part, rows in zip(alike, good, strict=True)]
+    owners, places = np.repeat(range(len(whole)), list(map(len, good))), np.concatenate(good)
 
     def in_parts(row: int) -> str:
-        for part, rows in zip(whole, kept_rows, strict=True):
-            if row < len(rows):
-                return part.where(int(rows[row]))
-            row -= len(rows)
-        raise IndexError(row)
+        return whole[int(owners[row])].where(int(places[row]))
 
     columns = [joined(pieces) for pieces in zip(*kept, strict=True)]
     origin, newest = f"{first.origin} and {len(others):,} more", max(part.modified for part in whole)

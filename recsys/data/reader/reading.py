@@ -87,6 +87,7 @@ def to_events(tables: Iterable[Table], options: ReadOptions, name: str, keep: Ke
 
     latest = events.with_latest_ratings()
     names = head.names or [str(n + 1) for n in range(len(head.columns))]
+    unused = [other for n, other in enumerate(names) if n not in at.values() and normal(other) not in INDEX]
     return Dataset(
         latest,
         name=name,
@@ -97,9 +98,7 @@ def to_events(tables: Iterable[Table], options: ReadOptions, name: str, keep: Ke
         unread_times=unread,
         future=future,
         columns={role: names[n] or str(n + 1) for role, n in at.items()},
-        unused=[
-            other for n, other in enumerate(names) if n not in at.values() and normal(other) not in INDEX
-        ],
+        unused=unused,
         order_assumed=head.names is None and not (options.user_column or options.item_column),
     )
 
