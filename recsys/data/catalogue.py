@@ -10,16 +10,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from recsys.data import filters
-from recsys.data.changes import Change, changed_items, check_changes
-from recsys.data.columns import Column, Rows, as_lists, as_matrix, taken
-from recsys.data.features import Encoder, Matrix
-from recsys.data.fields import Field
 from recsys.data.ids import Id, Ids, Vocabulary, canonical_id, canonical_ids, contiguous
 from recsys.data.reader.names import TAGS
 from recsys.data.reader.table import Mask
-from recsys.data.schema import ITEM_ID, STOCK, TITLE
-from recsys.data.side import SideTable
+from recsys.data.side import filters
+from recsys.data.side.changes import Change, changed_items, check_changes
+from recsys.data.side.columns import Column, Rows, as_lists, as_matrix, taken
+from recsys.data.side.features import Encoder, Matrix
+from recsys.data.side.fields import Field
+from recsys.data.side.schema import ITEM_ID, STOCK, TITLE
+from recsys.data.side.table import SideTable
 from recsys.errors import RecsysError
 from recsys.keywords import suggestion
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from recsys.data.joining import join
 from recsys.data.options import ReadOptions
 from recsys.data.reader.parts import Part, one_table, tables
 from recsys.data.reader.reading import Keep, to_events, to_lists, to_pairs
 from recsys.data.reader.sources import Source, locate, name_of
-from recsys.data.side import SideTable
+from recsys.data.side.joining import join
+from recsys.data.side.table import SideTable
 from recsys.data.summary import Dataset
 from recsys.data.synthetic import from_name
 from recsys.data.times import Seconds

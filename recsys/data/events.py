@@ -197,7 +197,8 @@ def id_hashes(ids: Vocabulary, key: str = "0123456789123456") -> NDArray[np.uint
 
 def numbered_copies(hashes: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """The second copy of a hash becomes that hash plus 1, and so on."""
-    return hashes + pd.Series(hashes).groupby(hashes, sort=False).cumcount().to_numpy(np.uint64)
+    earlier = pd.Series(hashes).groupby(hashes, sort=False).cumcount()
+    return np.asarray(hashes + earlier.to_numpy(np.uint64), np.uint64)
 
 
 def session_numbers(session_ids: Ids) -> NDArray[np.int64]:

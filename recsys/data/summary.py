@@ -12,7 +12,7 @@ from recsys.data.kinds import Kinds
 from recsys.data.odd_ratings import tally
 from recsys.data.options import ReadOptions
 from recsys.data.reader.table import counted
-from recsys.data.side import SideTable
+from recsys.data.side.table import SideTable
 from recsys.errors import spelled
 
 _MOST_NAMED = 40

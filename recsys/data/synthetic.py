@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from recsys.data.columns import Column
 from recsys.data.events import Events
-from recsys.data.features import Encoder, Labels
 from recsys.data.ids import Vocabulary
-from recsys.data.schema import TITLE
-from recsys.data.side import SideTable
+from recsys.data.side.columns import Column
+from recsys.data.side.features import Encoder, Labels
+from recsys.data.side.schema import TITLE
+from recsys.data.side.table import SideTable
 from recsys.data.summary import Dataset
 from recsys.errors import RecsysError
 

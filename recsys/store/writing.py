@@ -9,9 +9,9 @@ import pandas as pd
 import pyarrow as pa
 from pandas.util import hash_array
 
-from recsys.data.changes import changed_items, check_changes
 from recsys.data.events import NO_SESSION, Events, as_typed, id_hashes, numbered_copies
 from recsys.data.kinds import as_kinds
+from recsys.data.side.changes import changed_items, check_changes
 from recsys.errors import RecsysError
 from recsys.store.connection import INTEGER
 from recsys.store.erasures import digests

@@ -15,10 +15,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from recsys.data.catalogue import Catalogue
-from recsys.data.changes import changed_items
 from recsys.data.dataset import load_dataset
 from recsys.data.ids import Vocabulary
 from recsys.data.side import with_changes
+from recsys.data.side.changes import changed_items
 from recsys.errors import RecsysError
 
 RATINGS = pd.DataFrame({"user": [1, 2], "item": [1, 2], "rating": [3, 4]})

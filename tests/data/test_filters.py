@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from recsys.data import filters
 from recsys.data.catalogue import Catalogue
 from recsys.data.dataset import load_dataset
+from recsys.data.side import filters
 from recsys.errors import RecsysError
 
 HOURS = [1_714_521_600 + 3600 * hour for hour in range(4)]

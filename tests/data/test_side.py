@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 
 from recsys.data.dataset import load_dataset
-from recsys.data.features import DIRECTIONS, Encoder
 from recsys.data.options import ReadOptions
 from recsys.data.side import with_changes
+from recsys.data.side.features import DIRECTIONS, Encoder
 from recsys.errors import RecsysError
 
 RATINGS = pd.DataFrame({"user": [1, 2], "item": [1, 2], "rating": [3, 4]})

@@ -8,15 +8,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from recsys.data.attributes import as_text, could_be_tags
-from recsys.data.changes import Change, changed_items
-from recsys.data.columns import Column
-from recsys.data.features import Encoder, Matrix
-from recsys.data.fields import Field, untyped, years_in
 from recsys.data.ids import Vocabulary, contiguous
 from recsys.data.reader.names import INDEX, TAGS, TITLES, normal
-from recsys.data.schema import STOCK, TITLE, Columns, Schema
-from recsys.data.stock import stock_of
+from recsys.data.side.attributes import as_text, could_be_tags
+from recsys.data.side.changes import Change, changed_items
+from recsys.data.side.columns import Column
+from recsys.data.side.features import Encoder, Matrix
+from recsys.data.side.fields import Field, untyped, years_in
+from recsys.data.side.schema import STOCK, TITLE, Columns, Schema
+from recsys.data.side.stock import stock_of
 
 
 @dataclass(frozen=True, eq=False)

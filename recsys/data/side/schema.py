@@ -7,10 +7,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from recsys.data.changes import Change, without_stock
-from recsys.data.columns import Column, Rows, taken
-from recsys.data.fields import Field, years_in
 from recsys.data.reader.names import normal
+from recsys.data.side.changes import Change, without_stock
+from recsys.data.side.columns import Column, Rows, taken
+from recsys.data.side.fields import Field, years_in
 
 ITEM_ID, TITLE = Field("item_id", "id"), Field("title", "text")
 STOCK = Field("?", "number")  # whether an item can be had, under a name that no other column can have

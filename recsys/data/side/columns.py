@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from recsys.data.fields import Field
 from recsys.data.reader.table import Mask
+from recsys.data.side.fields import Field
 
 Rows = NDArray[np.int64]
 

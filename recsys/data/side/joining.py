@@ -12,7 +12,7 @@ from recsys.data.reader.cells import to_ids
 from recsys.data.reader.columns import position_of
 from recsys.data.reader.names import INDEX, ROLE_OF, TITLES, is_code, normal
 from recsys.data.reader.table import Table, counted
-from recsys.data.side import SideTable, describe
+from recsys.data.side.table import SideTable, describe
 from recsys.data.summary import Dataset
 from recsys.errors import RecsysError
 

@@ -12,10 +12,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys.data import attributes
-from recsys.data.attributes import as_dates, as_labels, as_numbers, as_text, present, share
 from recsys.data.options import DateOrder
 from recsys.data.reader.names import normal
+from recsys.data.side import attributes
+from recsys.data.side.attributes import as_dates, as_labels, as_numbers, as_text, present, share
 from recsys.data.times import YEAR_1980, readable_seconds, seconds
 from recsys.errors import RecsysError
 

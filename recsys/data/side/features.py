@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pydantic import BaseModel, model_validator
 
-from recsys.data.attributes import as_labels
-from recsys.data.columns import Rows, as_matrix
-from recsys.data.fields import Field
-from recsys.data.schema import Columns, Schema
+from recsys.data.side.attributes import as_labels
+from recsys.data.side.columns import Rows, as_matrix
+from recsys.data.side.fields import Field
+from recsys.data.side.schema import Columns, Schema
 
 MOST_FEATURES = 64  # compressed columns come on top, so that they push nothing out
 MOST_NUMBERS = 40  # more would crowd out the labels, so they are compressed too

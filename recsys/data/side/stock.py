@@ -7,8 +7,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from recsys.data.attributes import as_text
 from recsys.data.reader.names import normal
+from recsys.data.side.attributes import as_text
 
 _STOCK = (
     r"(is)?(available|instock)|availability(status)?|(stock|inventory)(quantity|qty|level|count|status)?"

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from rapidfuzz.distance import OSA
 
-from recsys.data.fields import LIST
 from recsys.data.ids import canonical_id
 from recsys.data.reader.names import normal
-from recsys.data.stock import in_stock, is_stock
+from recsys.data.side.fields import LIST
+from recsys.data.side.stock import in_stock, is_stock
 from recsys.errors import RecsysError
 
 Change = Mapping[str, Any]

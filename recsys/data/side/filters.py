@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from recsys.data.columns import Cells, Column, comparable
-from recsys.data.fields import Field
 from recsys.data.ids import canonical_id
 from recsys.data.reader.table import Mask
+from recsys.data.side.columns import Cells, Column, comparable
+from recsys.data.side.fields import Field
 from recsys.data.times import seconds
 from recsys.errors import RecsysError
 from recsys.keywords import suggestion
