@@ -50,7 +50,8 @@ class Catalogue:
 
         nothing = pa.nulls(self.unknown, pa.bool_())
         self.described: Mask = np.arange(self.unknown + 1) < self.unknown
-        self.available: Mask = np.append(saved.get("available", nothing).fill_null(True), False)
+        in_stock = saved.get("available", nothing).cast(pa.bool_()).fill_null(True)
+        self.available: Mask = np.append(in_stock, False)
         # Every answer names its items, and Arrow is slow to fetch a few.
         self._ids = np.append(self.fitted.ids, np.array([""], object))
         self._titles = np.append(saved.get("title", nothing), np.array([None]))

@@ -224,10 +224,15 @@ def test_an_export_overrides_only_what_was_posted_before_it_was_written(write, f
 
 
 def test_na_is_a_label_among_codes_and_missing_among_names():
-    columns = {"id": [1, 2, 3], "region": ["NA", "EU", "n/a"], "brand": ["NA", "Acme", "Zed"]}
+    columns = {"id": [1, 2, 3], "region": ["NA", "EU|Global", "n/a"], "brand": ["NA", "Acme", "Zed"]}
     catalogue = put(saved(side(pd.DataFrame(columns))), "4", region="NA", brand="Zed")
     assert found(catalogue, {"region": "NA"}) == ["1", "4"]
     assert (found(catalogue, {"region": None}), found(catalogue, {"brand": None})) == (["3"], ["1"])
+
+
+def test_stock_that_only_posts_state_is_saved_as_a_mask():
+    table = with_changes(side(SHOP.drop(columns="stock")), [{"item_id": 2, "available": False}])
+    assert np.arange(5)[saved(table).available].tolist() == [0, 2, 3]
 
 
 def test_texts_hold_titles_and_descriptions(shop):

@@ -78,7 +78,7 @@ def as_labels(name: str, column: pa.Array, *, posted: bool = False) -> pa.Array:
     if pa.types.is_struct(labels.type) and "name" in labels.type.names:
         labels = pc.struct_field(labels, "name")
     labels = present(text := as_text(labels))
-    if posted or share(labels, "^[A-Z]{2,5}$") > 0.9:
+    if posted or share(labels, "^[A-Z]{2,5}$") >= 0.5:
         labels = pc.if_else(pc.equal(text, "NA"), text, labels)
     offsets = np.searchsorted(rows.filter(labels.is_valid()), np.arange(len(column) + 1))
     return pa.ListArray.from_arrays(offsets.astype(np.int32), labels.drop_null())
