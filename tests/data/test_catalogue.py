@@ -1,8 +1,10 @@
 import copy
 import io
 import json
+import os
 import pickle
 import random
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +17,8 @@ import pytest
 from recsys.data.catalogue import Catalogue
 from recsys.data.dataset import load_dataset
 from recsys.data.ids import Vocabulary
-from recsys.data.side import changed_items, with_changes
+from recsys.data.side import with_changes
+from recsys.data.side.changes import changed_items
 from recsys.errors import RecsysError
 
 RATINGS = pd.DataFrame({"user": [1, 2], "item": [1, 2], "rating": [3, 4]})
@@ -141,7 +144,8 @@ def test_the_state_depends_only_on_each_items_merged_fields(shop, seed):
         state(running) == state(shop.updated(changes)) == state(shop.updated(merged[:3]).updated(merged[3:]))
     )
     trained = saved(with_changes(side(), changes))
-    assert found(trained, {"price": {"$gt": 2}}) == found(running, {"price": {"$gt": 2}})
+    for name, test in (("price", {"$gt": 2}), ("colour", {"$gte": 0}), ("colour", "red"), ("colour", None)):
+        assert found(trained, {name: test}) == found(running, {name: test})
     ids = list(running.updates)
     assert trained.available[trained.rows(ids)].tolist() == running.available[running.rows(ids)].tolist()
 
@@ -206,6 +210,31 @@ def test_the_newer_word_on_stock_wins(shop, at, expected):
     assert with_changes(side(), changes).available[:3].tolist() == expected
 
 
+@pytest.mark.parametrize("form", ["file", "folder", "zip"])
+@pytest.mark.parametrize(("exported", "available"), [(NOON - 1, False), (NOON + 1, True)])
+def test_an_export_overrides_only_what_was_posted_before_it_was_written(write, form, exported, available):
+    older, file = write("id,stock\n2,5\n", "items/1.csv"), write("id,stock\n1,5\n", "items/2.csv")
+    archive = shutil.make_archive(file.parent, "zip", file.parent)
+    for path, time in ((older, 0), (file, exported), (archive, exported)):
+        os.utime(path, (time, time))
+    table = load_dataset(RATINGS, items={"file": file, "folder": file.parent, "zip": archive}[form]).items
+    changes = [{"item_id": 1, "available": False, "available_at": NOON}]
+    assert saved(table).updated(changes).available[0] == available
+    assert saved(with_changes(table, changes)).available[0] == available
+
+
+def test_na_is_a_label_among_codes_and_missing_among_names():
+    columns = {"id": [1, 2, 3], "region": ["NA", "EU|Global", "n/a"], "brand": ["NA", "Acme", "Zed"]}
+    catalogue = put(saved(side(pd.DataFrame(columns))), "4", region="NA", brand="Zed")
+    assert found(catalogue, {"region": "NA"}) == ["1", "4"]
+    assert (found(catalogue, {"region": None}), found(catalogue, {"brand": None})) == (["3"], ["1"])
+
+
+def test_stock_that_only_posts_state_is_saved_as_a_mask():
+    table = with_changes(side(SHOP.drop(columns="stock")), [{"item_id": 2, "available": False}])
+    assert np.arange(5)[saved(table).available].tolist() == [0, 2, 3]
+
+
 def test_texts_hold_titles_and_descriptions(shop):
     changed = put(put(shop, "5", description="New and good", colour="red"), "2", blurb="Round")
     assert changed.texts(np.arange(6)).to_pylist() == [
@@ -222,6 +251,15 @@ def test_vectors_are_centred_and_keep_their_width(shop):
     vectors = put(shop, "5", embedding=[2, 2, 2]).vectors(np.array([0, 2, 4, 5]))
     assert vectors.dtype == np.float32
     assert vectors.tolist() == [[-0.5, -1, -1], [0, 0, 0], [0, 0, 0], [1, 0, 1]]
+
+
+def test_a_posted_vector_is_kept_by_training_and_is_no_field(shop):
+    changes = [{"item_id": "5", "features": {"embedding": [2, 2, 2]}}]
+    for catalogue in (shop.updated(changes), saved(with_changes(side(), changes))):
+        assert catalogue.vectors(catalogue.rows(["5"])).tolist() == [[1, 0, 1]]
+        assert catalogue.fields == shop.fields
+        with pytest.raises(RecsysError, match="it is a vector"):
+            catalogue.matching({"embedding": 2})
 
 
 def test_long_vectors_are_compressed_to_256_columns():
