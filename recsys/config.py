@@ -170,6 +170,8 @@ class Config(BaseModel):
             reasons["batch_size"] = "gd uses every row in each step"
         if not self.early_stopping:
             reasons["patience"] = "early stopping is off"
+        if self.split == "last" and self.test_fraction:
+            reasons["test_fraction"] = "the split takes each user's last event"
         if self.epochs == 0:
             reasons |= dict.fromkeys(GRADIENT_OPTIONS, "with 0 epochs the MLP is not trained")
         return reasons

@@ -105,32 +105,21 @@ class Hits(NamedTuple):
         scored, target_owners = np.unique(target_owners, return_inverse=True)
         kept = np.isin(owners, scored)
         owners, items = scored.searchsorted(owners[kept]), items[kept]
-        keys = [
-            lists.astype(np.int64) * 2**32 + each
-            for lists, each in ((owners, items), (target_owners, targets))
-        ]
+        is_hit = np.isin(owners * 2**32 + items, target_owners * 2**32 + targets)
         places = np.arange(len(owners)) - owners.searchsorted(owners)
-        return cls(owners, places, items, np.isin(keys[0], keys[1]), np.bincount(target_owners))
+        return cls(owners, places, items, is_hit, np.bincount(target_owners))
 
     def by_list(self, users: Integers | None = None) -> RowScores:
         """Each list's nDCG@10. By default, each is another user's."""
-        return RowScores(
-            "ndcg_at_10", np.arange(len(self.relevant)) if users is None else users, self._ndcg(10)
-        )
+        users = np.arange(len(self.relevant)) if users is None else users
+        return RowScores("ndcg_at_10", users, self._ndcg(10))
 
     def at(self, k: int) -> AtLength:
         owners, places = self._within(k)
-        found, first = (
-            np.bincount(owners, minlength=len(self.relevant)),
-            np.unique(owners, return_index=True)[1],
-        )
-        mrr = (1 / (1 + places[first])).sum() / len(found)
-        return AtLength(
-            ndcg=self._ndcg(k).mean(),
-            recall=(found / self.relevant).mean(),
-            hit_rate=(found > 0).mean(),
-            mrr=mrr,
-        )
+        found = np.bincount(owners, minlength=len(self.relevant))
+        _, first_hits = np.unique(owners, return_index=True)
+        recall, mrr = (found / self.relevant).mean(), (1 / (1 + places[first_hits])).sum() / len(found)
+        return AtLength(ndcg=self._ndcg(k).mean(), recall=recall, hit_rate=(found > 0).mean(), mrr=mrr)
 
     def scores(self, catalogue: int, lengths: Sequence[int] = ()) -> ListScores:
         ten, coverage = self.at(10), len(np.unique(self.items[self.places < 10])) / catalogue
@@ -152,8 +141,10 @@ class RankingEvaluation(ListScores):
 
     ranked_users: int
     test_users: int | None = None
-    """All who have a test row. The others did not like theirs, or it was of no goal kind, or they were not sampled."""
+    """All who have a test row. The others have no target among theirs, or were not sampled."""
     popularity: ListScores
+    all_test_users: ListScores | None = None
+    """If some have no target: the scores with every test event as one, liked or not, as papers have it."""
     scattered: bool = False
     """Whether the test events lay all over their users' past, so that only each user's last was a target."""
 
@@ -168,14 +159,16 @@ class RankingEvaluation(ListScores):
     def users_covered(self) -> str:
         if self.test_users is None:
             return f"These are means over {self.ranked_users:,} lists."
-        share = (
-            f"{self.ranked_users:,} of the {self.test_users:,} test users"
-            if self.ranked_users < self.test_users
-            else f"all {self.test_users:,} test users"
-        )
-        return f"These are means over {share}, each with a liked or chosen test item" + (
-            ". Its last is the target, and the history before it is given." if self.scattered else "."
-        )
+        some = f"{self.ranked_users:,} of" if self.ranked_users < self.test_users else "all"
+        text = f"These are means over {some} the {self.test_users:,} test users, "
+        text += "each with a liked or chosen test item."
+        if self.scattered:
+            text += " Their last is the target, and the history before it is given."
+        if everyone := self.all_test_users:
+            text += (
+                f" Over all of them, with any test item as a target, nDCG@10 is {everyone.ndcg_at_10:.4f}."
+            )
+        return text
 
 
 class OtherLists(ListScores):

@@ -46,23 +46,19 @@ if TYPE_CHECKING:
 @reading_options
 @json_option
 def evaluate(
-    run: Path, file: str | None, max_mse: float | None, min_ndcg: float | None, ranking: bool, k: str | None, lists: str | None, replay: bool,
-    version: str | None, against: str | None, drop_seen: bool | None, reading: ReadOptions, as_json: bool,
+    run: Path, file: str | None, k: str | None, version: str | None, against: str | None,
+    drop_seen: bool | None, reading: ReadOptions, as_json: bool, **options: Any,
 ) -> None:  # fmt: skip
     """Score the events in FILE, or the run's own test rows."""
     from recsys.recommender import Recommender
     from recsys.runs import files as run_files
 
     model = Recommender(run_files.read(run, version))
-    other = (
-        None
-        if against is None
-        else Recommender(run_files.read(run, None if against == "current" else against))
-    )
-    found = model.evaluate(
-        file, drop_seen=bool(drop_seen), ranking=ranking, k=_lengths(k), lists=lists, replay=replay, against=other,
-        max_mse=max_mse, min_ndcg=min_ndcg, **reading.model_dump(exclude_unset=True),
-    )  # fmt: skip
+    other = None
+    if against is not None:
+        other = Recommender(run_files.read(run, None if against == "current" else against))
+    options |= reading.model_dump(exclude_unset=True)
+    found = model.evaluate(file, drop_seen=bool(drop_seen), k=_lengths(k), against=other, **options)
     result: dict[str, Any] = {"model": model.version}
     lines = []
     if scores := found.scores:
@@ -95,15 +91,9 @@ def evaluate(
 @reading_options
 @json_option
 def predict(
-    run: Path,
-    pairs: str,
-    out: Path,
-    distribution: bool,
-    rate: tuple[str, ...],
-    store: str | None,
-    reading: ReadOptions,
-    as_json: bool,
-) -> None:
+    run: Path, pairs: str, out: Path, distribution: bool, rate: tuple[str, ...], store: str | None,
+    reading: ReadOptions, as_json: bool,
+) -> None:  # fmt: skip
     """Predict a rating for each row of PAIRS, in the same order: at the row's time, or else now."""
     from recsys.data.dataset import read_pairs
 
@@ -116,37 +106,31 @@ def predict(
 
 
 def ranking_table(ranked: "RankingEvaluation", theirs: "OtherLists | None" = None) -> str:
-    systems = {"model": ranked, "popularity": ranked.popularity} | ({"--lists": theirs} if theirs else {})
-    tables = [
-        [
-            {"top 10": name, "nDCG": s.ndcg_at_10, "recall": s.recall_at_10, "coverage": s.coverage}
-            for name, s in systems.items()
-        ],
-        [
-            {
-                "lists": name,
-                "k": int(k),
-                "nDCG": at.ndcg,
-                "recall": at.recall,
-                "hit rate": at.hit_rate,
-                "MRR": at.mrr,
-            }
-            for k in ranked.at
-            for name, at in ((name, scores.at[k]) for name, scores in systems.items())
-        ],
+    named = {"model": ranked, "popularity": ranked.popularity, "--lists": theirs}
+    named["model, all test users"] = ranked.all_test_users
+    systems = {name: scores for name, scores in named.items() if scores}
+    top_ten = [
+        {"top 10": name, "nDCG": s.ndcg_at_10, "recall": s.recall_at_10, "coverage": s.coverage}
+        for name, s in systems.items()
     ]
-    lines = [*map(table, filter(None, tables)), ranked.users_covered]
+    by_length = [
+        {"lists": name, "k": int(k), "nDCG": s.at[k].ndcg, "recall": s.at[k].recall}
+        | {"hit rate": s.at[k].hit_rate, "MRR": s.at[k].mrr}
+        for k in ranked.at
+        for name, s in systems.items()
+    ]
+    lines = [table(top_ten), table(by_length), ranked.users_covered]
     if theirs:
-        lines.append(
-            f"Against --lists, which has {theirs.listed_users:,} of them: {theirs.against}. Verdict: {theirs.against.verdict}"
-        )
-    return "\n".join(lines)
+        found = f"{theirs.against}. Verdict: {theirs.against.verdict}"
+        lines.append(f"Against --lists, which has {theirs.listed_users:,} of these users: {found}")
+    return "\n".join(filter(None, lines))
 
 
 def _lengths(text: str | None) -> list[int]:
-    if not all(part.strip().isdecimal() for part in (text or "1").split(",")):
-        raise RecsysError(f"--k takes lengths, as in 5,10,20, not {text!r}")
-    return [int(part) for part in text.split(",")] if text else []
+    try:
+        return [] if text is None else [int(part) for part in text.split(",")]
+    except ValueError:
+        raise RecsysError(f"--k takes lengths, as in 5,10,20, not {text!r}") from None
 
 
 def _replay_table(replayed: "Replay") -> str:

@@ -92,7 +92,7 @@ def tune(data: str, out: Path, as_json: bool, **options: Any) -> None:
 def ablate(data: str, out: Path, as_json: bool, **options: Any) -> None:
     """Compare no regulariser, each alone, and all.
 
-    Here embeddings are learned unless you say otherwise, and models are not refitted.
+    With ratings, embeddings are learned here unless you say otherwise. Models are not refitted.
     """
     from recsys.reports.ablation import ablation_outcome, ablation_report, ablation_table
     from recsys.reports.folder import ReportFolder

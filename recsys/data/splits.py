@@ -128,9 +128,8 @@ def _latest_of_each_user(
 ) -> Mask:  # fmt: skip
     """Each user keeps an event. Shares round by chance, so that light users are held out at the same rate."""
     counts = np.bincount(users, minlength=len(hashes))
-    quota = np.minimum(
-        1 if fraction is None else (fraction * counts + _draws(hashes)).astype(np.int64), counts - 1
-    )
+    wanted = 1 if fraction is None else (fraction * counts + _draws(hashes)).astype(np.int64)
+    quota = np.minimum(wanted, counts - 1)
     # Files are often sorted by rating or by item, so ties in time must not fall in file order.
     order = np.lexsort((ties, times, users))
     held = np.empty(len(users), bool)
@@ -149,6 +148,5 @@ def _whole_baskets(events: Events, held: Mask, times: NDArray[np.float64], by_se
     first, first_held = np.full((2, len(events.users)), np.inf)
     np.minimum.at(first, events.user_rows, times)
     np.minimum.at(first_held, events.user_rows[held], times[held])
-    return np.where(
-        in_basket, (times >= first_held[events.user_rows]) & (times > first[events.user_rows]), held
-    )
+    with_basket = (times >= first_held[events.user_rows]) & (times > first[events.user_rows])
+    return np.where(in_basket, with_basket, held)

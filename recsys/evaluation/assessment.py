@@ -12,7 +12,7 @@ from recsys.data.progress import progress_bar
 from recsys.errors import RecsysError
 from recsys.evaluation.comparison import compare
 from recsys.evaluation.held_out import as_tested, evaluate, unseen
-from recsys.evaluation.ranking import ListTest
+from recsys.evaluation.ranking import ListTest, targets
 from recsys.evaluation.replay import Replay, replay
 from recsys.metrics import Evaluation, OtherLists, RankingEvaluation
 from recsys.rating.scale import Scale
@@ -48,25 +48,19 @@ class Assessment:
 
 
 def assess(
-    served: Snapshot, with_lists: Callable[[Snapshot], Snapshot], data: Source | None, reading: ReadOptions, *,
-    drop_seen: bool, ranking: bool, k: Sequence[int], lists: Source | None, replaying: bool, against: Model | None,
-    max_mse: float | None, min_ndcg: float | None,
+    served: Snapshot, with_lists: Callable[[Snapshot], Snapshot], data: Source | None, reading: ReadOptions,
+    *, drop_seen: bool, ranking: bool, k: Sequence[int], lists: Source | None, replaying: bool,
+    against: Model | None, max_mse: float | None, min_ndcg: float | None,
 ) -> Assessment:  # fmt: skip
     """Scores `data` by the served snapshot, or else the test rows by the model as it was tested."""
     model, found = served.model, Assessment()
     check_max_mse(max_mse, model.record.scale)
-    if not all(1 <= length <= MOST_K for length in k):
+    if not all(isinstance(length, int) and 1 <= length <= MOST_K for length in k):
         raise RecsysError(f"--k takes lengths from 1 to {MOST_K:,}, as in 5,10,20")
     events = _events(served, data, reading, drop_seen, replaying)
     tested = Snapshot.of(as_tested(model)) if data is None or against else served
     snapshot = tested if data is None else served
-    ranking = (
-        ranking
-        or bool(k)
-        or lists is not None
-        or model.rater is None
-        or (min_ndcg is not None and not replaying)
-    )
+    ranking = ranking or bool(k) or lists is not None or (min_ndcg is not None and not replaying)
     if events is None:
         if k or lists is not None or replaying:
             raise RecsysError(
@@ -74,20 +68,20 @@ def assess(
             )
         log.info("This version has fitted its test rows. These are its scores from before it did.")
         found.scores = model.record.test
-        found.ranking = model.record.lists.test if ranking and model.record.lists else None
+        if model.record.lists and (ranking or not found.scores):
+            found.ranking = model.record.lists.test
     else:
         found.scores = evaluate(snapshot, events) if model.rater and events.rated.any() else None
         if ranking or replaying or not found.scores:
             snapshot = with_lists(snapshot)
         if ranking or not found.scores:
-            found.ranking, found.lists = _score_lists(ListTest.of(snapshot, events), k, lists)
+            found.ranking, found.lists = _score_lists(snapshot, events, k, lists)
         if replaying:
             with progress_bar("Replaying", len(events), "event") as bar:
                 found.replay = replay(snapshot, events, bar.update)
     if against is not None:
-        both = [tested, Snapshot.of(as_tested(against))]
-        both = both if model.rater or against.rater else [with_lists(each) for each in both]
-        found.against = compare(both[0], both[1], None if data is None else events)
+        other = Snapshot.of(as_tested(against))
+        found.against = compare(tested, other, with_lists, None if data is None else events)
     if found.replay:
         mse, ndcg = found.replay.rmse and found.replay.rmse**2, found.replay.ndcg_at_10
     else:
@@ -139,9 +133,14 @@ def _events(
 
 
 def _score_lists(
-    test: ListTest, k: Sequence[int], lists: Source | None
+    snapshot: Snapshot, events: Events, k: Sequence[int], lists: Source | None
 ) -> tuple[RankingEvaluation, OtherLists | None]:
+    test = ListTest.of(snapshot, events)
     ranking, ours = test.evaluate(k)
+    items = len(snapshot.catalogue) - 1
+    if len(events.take(targets(snapshot, events)).compact().users) < test.test_users:
+        everyone = ListTest.of(snapshot, events, any_event=True)
+        ranking.all_test_users = everyone.ours(max([10, *k])).scores(items, k)
     if lists is None:
         return ranking, None
     if test.scattered:
@@ -151,7 +150,5 @@ def _score_lists(
     theirs = test.theirs(*read_lists(lists))
     if not (covered := len(set(theirs.owners.tolist()))):
         raise RecsysError("--lists has no list for any user of the test rows")
-    scores = theirs.scores(len(test.snapshot.catalogue) - 1, k).model_dump()
-    return ranking, OtherLists(
-        **scores, listed_users=covered, against=paired(ours.by_list(), theirs.by_list())
-    )
+    against = paired(ours.by_list(), theirs.by_list())
+    return ranking, OtherLists(**dict(theirs.scores(items, k)), listed_users=covered, against=against)

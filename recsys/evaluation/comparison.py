@@ -1,5 +1,6 @@
 """Two versions of a model, scored on the same rows. docs/releases.md says which rows, and why."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -22,10 +23,14 @@ SAMPLE = 1_000_000  # of a version's events, which is plenty to judge the new on
 TOO_FEW = "the two versions share too few rows that neither was fitted on"
 
 
-def compare(ours: Snapshot, theirs: Snapshot, events: Events | None = None) -> Comparison:
-    """Scores two models as they were tested, on the `events` that neither was fitted on, or else on their test rows."""
+def compare(
+    ours: Snapshot, theirs: Snapshot, with_lists: Callable[[Snapshot], Snapshot], events: Events | None = None
+) -> Comparison:
+    """Scores two models as they were tested, on the `events` that neither was fitted on, or on test rows."""
     if (ours.model.rater is None) != (theirs.model.rater is None):
         raise RecsysError("a version with ratings cannot be compared with one without")
+    if ours.model.rater is None:
+        ours, theirs = with_lists(ours), with_lists(theirs)
     older, newer = sorted((ours, theirs), key=lambda each: (each.model.record.trained_at, each.model.version))
     if events is None:
         events = _shared_test_rows(older.model, newer.model)
@@ -74,9 +79,9 @@ def _shared_test_rows(older: Model, newer: Model) -> Events:
 
 
 def _test_rows(model: Model) -> Events:
-    return (
-        Events.from_table(model.scored) if model.scored is not None else model.test or Events.from_ids([], [])
-    )
+    if model.scored is not None:
+        return Events.from_table(model.scored)
+    return model.test or Events.from_ids([], [])
 
 
 def _all_events(model: Model) -> Events:
@@ -89,20 +94,18 @@ def _catch_up(older: Snapshot, newer: Snapshot) -> Snapshot:
     Otherwise the luck of what was trending on the day of each training decides: on ML-100K, by up to 25%.
     """
     events = newer.model.events()
-    return older.with_events(
-        events.take(~seen_in(events, older.model.events(), older.model.feedback.repeats))
-    )
+    return older.with_events(events.take(_unfitted(events, older.model)))
+
+
+def _unfitted(events: Events, model: Model) -> NDArray[np.bool_]:
+    return ~seen_in(events, model.events(), model.feedback.repeats)
 
 
 def _compare_lists(ours: Snapshot, theirs: Snapshot, events: Events) -> Comparison:
     for each in (ours, theirs):
-        rows, model = each.catalogue.rows(events.items.ids), each.model
-        withdrawn = (
-            each.catalogue.described[rows] & ~each.catalogue.available[rows]
-        )  # no version is at fault for that
-        events = events.take(
-            ~withdrawn[events.item_rows] & ~seen_in(events, model.events(), model.feedback.repeats)
-        )
+        rows = each.catalogue.rows(events.items.ids)
+        withdrawn = each.catalogue.described[rows] & ~each.catalogue.available[rows]  # no fault of a version
+        events = events.take(~withdrawn[events.item_rows] & _unfitted(events, each.model))
     if len(events.compact().users) < 2:
         raise RecsysError(TOO_FEW)
     test = ListTest.of(ours, events)
@@ -114,7 +117,7 @@ def _fair_predictions(snapshot: Snapshot, events: Events) -> Floats:
     model, predictions = snapshot.model, np.full(len(events), np.nan)
     if model.scored is not None:
         predictions = _looked_up(events, _test_rows(model), model.scored["answer"].to_numpy())
-    if (unseen := ~seen_in(events, model.events(), model.feedback.repeats)).any():
+    if (unseen := _unfitted(events, model)).any():
         predictions[unseen] = _predictions(snapshot, events.take(unseen).compact())
     return predictions
 

@@ -41,30 +41,27 @@ class ListTest:
     moments: Array
     """For each of their users, when the list is asked for. NaN is now."""
     scattered: bool
-    """Whether the events lie all over their users' past. Each user's last is then the target, of the history before it."""
+    """Whether the events lie all over their users' past. Only each user's last is then a target."""
     test_users: int
 
     @classmethod
-    def of(cls, snapshot: Snapshot, events: Events, most_users: int | None = None) -> "ListTest":
+    def of(
+        cls, snapshot: Snapshot, events: Events, most_users: int | None = None, *, any_event: bool = False
+    ) -> "ListTest":
         test_users, model = len(events.compact().users), snapshot.model
-        events = events.take(targets(snapshot, events))
+        events = events if any_event else events.take(targets(snapshot, events))
         if not len(events):
             raise RecsysError("no test event is liked and of a goal kind, so there are no lists to score")
         timed = model.feedback.ordered and events.times is not None and bool(np.isfinite(events.times).any())
         scattered = timed and not _follow_histories(snapshot, events)
         if scattered:
             events = _last_of_each_user(snapshot, events)
-        events = events.take(
-            ~pd.Series(pair_keys(events.user_rows, events.item_rows)).duplicated().to_numpy()
-        ).compact()
+        events = events.take(_firsts(events.user_rows, events.item_rows)).compact()
         if most_users is not None and len(events.users) > most_users:
             sampled = np.random.default_rng(0).permutation(len(events.users)) < most_users
             events = events.take(sampled[events.user_rows]).compact()
-        moments = (
-            _first_times(events)
-            if scattered or (timed and model.feedback.has_clock)
-            else np.full(len(events.users), np.nan)
-        )
+        at_their_time = scattered or (timed and model.feedback.has_clock)
+        moments = _first_times(events) if at_their_time else np.full(len(events.users), np.nan)
         return cls(snapshot, events, moments, scattered, test_users).of_another(snapshot)
 
     def of_another(self, snapshot: Snapshot) -> "ListTest":
@@ -95,13 +92,10 @@ class ListTest:
         """Of somebody else's lists, best first. A user who has none there scores 0."""
         owners = self.targets.users.rows(list(user_ids))
         items, names = pd.factorize(pd.Series(item_ids, dtype="str"))
-        entries = np.flatnonzero(
-            (owners < len(self.targets.users)) & ~pd.Series(pair_keys(owners, items)).duplicated()
-        )
+        entries = np.flatnonzero((owners < len(self.targets.users)) & _firsts(owners, items))
         entries = entries[owners[entries].argsort(kind="stable")]
-        return Hits.of(
-            owners[entries], items[entries], self.targets.user_rows, names.get_indexer(self._target_ids)
-        )
+        wanted = names.get_indexer(pd.Index(self._target_ids))
+        return Hits.of(owners[entries], items[entries], self.targets.user_rows, wanted)
 
     def hits(self, owners: Array, items: Array) -> Hits:
         return Hits.of(owners, items, self.targets.user_rows, self.snapshot.catalogue.rows(self._target_ids))
@@ -124,6 +118,11 @@ class ListTest:
         return list(map(ListRequest, users, options))
 
 
+def _firsts(users: Array, items: Array) -> Array:
+    """A mask of each pair's first occurrence."""
+    return ~pd.Series(pair_keys(users, items)).duplicated().to_numpy()
+
+
 def _first_times(events: Events) -> Array:
     moments = np.full(len(events.users), np.nan)
     np.fmin.at(moments, events.user_rows, np.nan if events.times is None else events.times)
@@ -134,13 +133,12 @@ def _follow_histories(snapshot: Snapshot, events: Events) -> bool:
     histories, rows = snapshot.model.histories, snapshot.model.users.rows(events.users.ids)
     starts, moments = histories.starts.numpy(), _first_times(events)
     known = (starts[rows + 1] > starts[rows]) & np.isfinite(moments)
-    return bool(
-        (~(moments < histories.times.numpy()[starts[rows + 1] - 1]))[known].sum() >= FOLLOWING * known.sum()
-    )
+    too_early = known & (moments < histories.times.numpy()[starts[rows + 1] - 1])
+    return bool(too_early.sum() <= (1 - FOLLOWING) * known.sum())
 
 
 def _last_of_each_user(snapshot: Snapshot, events: Events) -> Events:
-    """Each user's events of their latest time. With a clock, only where the trends of that time are still held."""
+    """Each user's events of their latest time, where the trends of that time are still held."""
     assert events.times is not None
     latest = np.full(len(events.users), -np.inf)
     np.fmax.at(latest, events.user_rows, events.times)

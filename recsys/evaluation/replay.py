@@ -59,43 +59,35 @@ def replay(snapshot: Snapshot, events: Events, progress: Callable[[int], Any] | 
 def walk(
     snapshot: Snapshot, events: Events, progress: Callable[[int], Any] | None = None
 ) -> tuple[Estimates | None, Array]:
-    """Just before each event: the prediction of a rating, and a target's nDCG [targets, 2] in our list and the trending one.
+    """Just before each event: its predicted rating, and its nDCG [targets, 2] in our list and in the trends.
 
-    A request holds its user as they were, and names its moment, so it can wait for a pass and know nothing later.
+    A request holds its user as they were and names its moment, so it can wait for a pass, and learn nothing.
     """
     user_ids = events.users.labels(events.user_rows).to_pylist()
     item_ids = events.items.labels(events.item_rows).to_pylist()
     predicted, options = events.rated & (snapshot.model.rater is not None), ListOptions()
     listed = np.zeros(len(events), bool)
-    listed[np.random.default_rng(0).permutation(np.flatnonzero(targets(snapshot, events)))[:MOST_LISTS]] = (
-        True
-    )
+    sampled = np.random.default_rng(0).permutation(np.flatnonzero(targets(snapshot, events)))[:MOST_LISTS]
+    listed[sampled] = True
     pairs, requests, answers, gains = [], {}, [], [np.zeros((0, 2))]
     for moment, step in _steps(events):
         if rows := step[predicted[step]].tolist():
             pairs.append(Pairs.of(snapshot, [user_ids[n] for n in rows], [item_ids[n] for n in rows], moment))
         for n in step[listed[step]].tolist():
-            requests[n] = ListRequest(
-                snapshot.log.user(user_ids[n]), options.model_copy(update={"time": moment})
-            )
+            then = options.model_copy(update={"time": moment})
+            requests[n] = ListRequest(snapshot.log.user(user_ids[n]), then)
         snapshot, is_last = snapshot.with_events(events.take(step)), step[-1] == len(events) - 1
         if pairs and (len(pairs) == PER_PASS or is_last):
             answers.append(estimate(snapshot, Pairs.joined(pairs)))
             pairs = []
         if requests and (len(requests) >= PER_PASS or is_last):
-            gains.append(
-                _gains(
-                    snapshot,
-                    list(requests.values()),
-                    snapshot.catalogue.rows([item_ids[n] for n in requests]),
-                )
-            )
+            right = snapshot.catalogue.rows([item_ids[n] for n in requests])
+            gains.append(_gains(snapshot, list(requests.values()), right))
             requests = {}
         if progress:
             progress(len(step))
-    return Estimates(*map(np.concatenate, zip(*answers, strict=True))) if answers else None, np.concatenate(
-        gains
-    )
+    estimates = Estimates(*map(np.concatenate, zip(*answers, strict=True))) if answers else None
+    return estimates, np.concatenate(gains)
 
 
 def _gains(snapshot: Snapshot, requests: list[ListRequest], right: Array) -> Array:
@@ -103,13 +95,11 @@ def _gains(snapshot: Snapshot, requests: list[ListRequest], right: Array) -> Arr
     hits = np.flatnonzero(found.items == right[found.owners])
     gains[found.owners[hits], 0] = 1 / np.log2(2 + hits - found.owners.searchsorted(found.owners[hits]))
     for then, some in snapshot.lists.popularity.at(np.array([request.options.time for request in requests])):
-        _, excluded = queries_of(
-            snapshot, [requests[at] for at in some.tolist()], then, np.zeros(len(some)), True, False
-        )
-        trending, trends = Candidates(excluded, 10), then.trends
-        trending.add_best(
-            trends.items[None].astype(np.int32), trends.newcomers[None, 1:, 1].copy(), 10, snapshot.eligible
-        )
+        asked = [requests[at] for at in some.tolist()]
+        _, excluded = queries_of(snapshot, asked, then, np.zeros(len(some)), True, False)
+        items, scores = then.trends.items[None].astype(np.int32), then.trends.newcomers[None, 1:, 1].copy()
+        trending = Candidates(excluded, 10)
+        trending.add_best(items, scores, 10, snapshot.eligible)
         trending.fill(snapshot.eligible, 10)
         owners, places = np.nonzero(trending.items == right[some, None])
         gains[some[owners], 1] = 1 / np.log2(2 + places)

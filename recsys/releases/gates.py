@@ -18,7 +18,7 @@ from recsys.significance import Comparison
 from recsys.state.snapshot import Snapshot
 
 LEAST_KEPT = 0.5  # of the current version's users, and of its events
-LEAST_SHARED = 0.1  # of the items. A news site replaces many in a day, but ids that have changed leave none
+LEAST_SHARED = 0.1  # of the events are of known items. A news site replaces many, but changed ids leave none
 SCALE_SLACK = 0.05  # of the scale's span: the ends of a continuous scale creep outwards as the data grows
 # The share of a score that the luck of a training can cost. The interval counts only the luck of the users.
 NOISE = {"mse": 0.01, "ndcg_at_10": 0.1}
@@ -32,13 +32,13 @@ def large_changes(model: Model, current: Path) -> Iterator[str]:
     kept = int((model.users.rows(users.ids) < len(model.users)).sum())
     if kept < LEAST_KEPT * len(users):
         yield f"it has only {kept:,} of the current version's {len(users):,} users"
-    items, used = model.catalogue.fitted, model.item_counts.numpy() > 0
-    before_items = run_files.read_catalogue(current).fitted
-    if (shared := int(used[items.rows(before_items.ids)].sum())) < LEAST_SHARED * min(
-        used.sum(), len(before_items)
-    ):
-        yield f"only {shared:,} of its {used.sum():,} items with events are the current version's"
     events, before = events_of(model.record), events_of(record)
+    # By events, or a few stored ones of each old item would pass for a shared catalogue.
+    shared = int(
+        model.item_counts.numpy()[model.catalogue.rows(run_files.read_catalogue(current).fitted.ids)].sum()
+    )
+    if shared < LEAST_SHARED * min(events, before):
+        yield f"only {shared:,} of its {events:,} events are of the current version's items"
     if events < LEAST_KEPT * before:
         yield f"it has only {events:,} events, and the current version has {before:,}"
     if not _alike(model.record.scale, record.scale):
@@ -50,8 +50,7 @@ def not_better(model: Model, current: Model) -> tuple[Comparison | None, list[st
     new = new_events(model, since=current)
     objections = list(_contradictions(current, new))
     try:
-        both = [Snapshot.of(as_tested(each)) for each in (model, current)]
-        found = compare(*(both if model.rater or current.rater else map(with_lists, both)))
+        found = compare(Snapshot.of(as_tested(model)), Snapshot.of(as_tested(current)), with_lists)
     except RecsysError as error:
         return None, [*objections, str(error)]
     erased = model.record.counts.erasures > current.record.counts.erasures

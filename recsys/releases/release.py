@@ -109,9 +109,8 @@ def _restore_erasures(store: str, run: RunPath) -> None:
     """A store that was restored from a backup may lack erasures that the current version knows of."""
     from recsys.store import Erasures, RatingStore  # SQLAlchemy is slow to import
 
-    if (current := _current(run, Rules())) is not None and (
-        record := run_files.read_record(current)
-    ).erasures:
+    current = _current(run, Rules())
+    if current is not None and (record := run_files.read_record(current)).erasures:
         with closing(RatingStore(store)) as opened:
             opened.restore_erasures(Erasures(record.erasure_key, record.erasures))
 
@@ -123,13 +122,10 @@ def _drop_the_newly_erased(model: Recommender, store: str) -> None:
     erasures = Stored.read(store, only_erasures=True).erasures
     assert erasures is not None
     trained, erased = model.snapshot.model, without_erased(model.snapshot, erasures).log.erased
-    record = trained.record
-    record.erasure_key, record.erasures, record.counts.erasures = (
-        erasures.key,
-        erasures.by_digest,
-        len(erasures),
-    )
-    model.snapshot = Snapshot.of(trained.without_users(erased)) if erased else model.snapshot
+    trained.record.erasure_key, trained.record.erasures = erasures.key, erasures.by_digest
+    trained.record.counts.erasures = len(erasures)
+    if erased:
+        model.snapshot = Snapshot.of(trained.without_users(erased))
 
 
 def _current(run: RunPath, rules: Rules) -> Path | None:

@@ -21,13 +21,14 @@ OUT_OF_FOLD = (
 def training_report(record: Record) -> dict[str, str]:
     """The text of report.html and report.json."""
     found, counts = assess(record), record.counts
-    options = as_flags(chosen_options(record, tuple(Config.model_fields)))
+    options = as_flags(chosen_options(record, tuple(Config.model_fields.keys() - {"split"})))
     page = Page(
         command="train",
         headline=f"Verdict: {found.label}",
         summary=[
             found.reason,
-            f"The data is {record.source}, with {counts.users:,} users and {counts.items:,} items. "
+            f"The data is {record.source}, with {counts.users:,} users and {counts.items:,} items, "
+            f"under --split {record.options['split']}. "
             + (f"Options other than the defaults: {options}" if options else "All options are the defaults."),
         ],
         tone=TONES.get(found.label, "bad"),
@@ -43,7 +44,9 @@ def verdict(record: Record) -> str:
 
 
 def training_figures(record: Record) -> dict[str, Any]:
-    return {"verdict": assess(record).model_dump()} | record.model_dump(mode="json")
+    """A report is made to be passed on, so it has nothing that could tell who was erased."""
+    figures = record.model_dump(mode="json", exclude={"erasure_key", "erasures"})
+    return {"verdict": assess(record).model_dump()} | figures
 
 
 def training_tiles(record: Record) -> dict[str, Cell]:

@@ -100,12 +100,8 @@ def assess(record: Record) -> Verdict:
 
 def judge(measured: Measured) -> Label:
     """The first rule that applies decides. docs/selection.md has them as a table."""
-    score, reference, train, epochs = (
-        measured.score,
-        measured.reference,
-        measured.train,
-        measured.curves.epochs,
-    )
+    score, reference = measured.score, measured.reference
+    train, epochs = measured.train, measured.curves.epochs
     falls_short = measured.trails(reference, FAR_BEHIND if measured.tied else MATTERS)
     learned_little = measured.trails(measured.baseline, -MATTERS / 2)
     memorised = train is not None and train < MEMORISED * score

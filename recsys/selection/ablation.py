@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from recsys.config import Config, validated
@@ -22,8 +23,6 @@ log = logging.getLogger(__name__)
 
 Options = dict[str, Any]
 
-# Without a refit, a row's three errors are those of one network.
-DEFAULTS: Options = {"embeddings": "learned", "refit": False}
 OFF: Options = {
     "early_stopping": False,
     "weight_decay": 0,
@@ -45,8 +44,11 @@ SHARES = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1)
 
 def ablate(data: Source, **options: Any) -> Ablation:
     """Options are those of `train`. A strength that is given is used in its rows, in place of a choice."""
-    options = DEFAULTS | given_options(options.pop("config", None), options)
+    # Without a refit, a row's three errors are those of one network.
+    options = {"refit": False} | given_options(options.pop("config", None), options)
     job = prepare(data, **options)
+    if job.scale is not None and "embeddings" not in options:  # beside solved ones, little is left to overfit
+        job = replace(job, config=job.config.replace(embeddings="learned"))
     config = job.config
     if config.fit_test:
         raise RecsysError("--fit-test does not apply: ablate saves no model")
@@ -98,7 +100,7 @@ def climb(rungs: int, error: Callable[[int], float]) -> int:
 
 
 def _smaller_models(config: Config, dim: int | None) -> list[Options]:
-    """Without ratings there are no embeddings, and so no `dim`."""
+    """Without ratings there is no `dim`, and only the MLP shrinks."""
     return [
         ({"dim": max(dim // by, 2)} if dim else {})
         | {"hidden": [max(width // by, 1) for width in config.hidden]}

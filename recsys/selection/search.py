@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
@@ -56,7 +56,11 @@ class Searcher:
         self._refuse_a_pointless_search()
         self._scorers = [self.experiment]
         if folds is not None:
-            self._scorers = [Experiment(job.with_rows(job.known, *rows)) for rows in random_folds(job, folds)]
+            # Lists draw their own validation queries, so with one seed all folds would be the same.
+            self._scorers = [
+                Experiment(replace(job.with_rows(job.known, *rows), config=job.config.replace(seed=seed)))
+                for seed, rows in enumerate(random_folds(job, folds), start=job.config.seed)
+            ]
         if job.scale:
             warn_of_an_unused_mlp(job.config, len(self._scorers[0].job.validation))
         self._started = time.monotonic()

@@ -66,10 +66,10 @@ def warn_of_an_unused_mlp(config: Config, validation_rows: int) -> None:
 def search_space(config: Config, examples: int, dim: int | None) -> dict[str, Range]:
     """The range of each option that applies and was left open, around the defaults for this data.
 
-    Without a `dim` there are no embeddings, and the options are those of the ranker of lists.
+    Without a `dim` there are no ratings, and the options are those of the networks of the lists.
     """
     learned = config.embeddings == "learned"
-    penalty = RANKER_DECAY if dim is None else default_weight_decay(examples)
+    penalty = RANKER_DECAY if dim is None and not learned else default_weight_decay(examples)
     space = {
         "learning_rate": Range(2e-3, 5e-2, "log") if config.optimizer == "adam" else Range(1e-2, 1, "log"),
         "weight_decay": Range(penalty / 10, penalty * 10, "log"),

@@ -25,16 +25,11 @@ def study_name(job: Job, strategy: Strategy, folds: int | None) -> str:
     """Equal for two searches only if their scores are comparable: the same non-test rows and options."""
     options = {name: value for name, value in job.config.options().items() if name != "device"}
     settings = [FORMAT, strategy, folds, options, sorted(given(job.config) - {"device"}), job.reading.scale]
-    digest = hashlib.sha256(json.dumps(settings).encode())
-    known = job.known
-    for array in (
-        known.user_rows,
-        known.item_rows,
-        known.ratings,
-        known.times,
-        known.weights,
-        job.validation,
-    ):
+    known, kinds = job.known, job.kinds.model_dump()
+    digest = hashlib.sha256(json.dumps([*settings, kinds]).encode())
+    codes = None if known.kinds is None else known.kinds.codes
+    columns = known.user_rows, known.item_rows, known.ratings, known.times, known.weights, known.sessions
+    for array in (*columns, codes, job.validation):
         digest.update(b"" if array is None else array.tobytes())
     for side in (job.dataset.users, job.dataset.items):
         if side is not None:

@@ -15,7 +15,6 @@ from recsys.compute.histories import Histories
 from recsys.config import GRADIENT_OPTIONS, Config
 from recsys.data.catalogue import Catalogue
 from recsys.data.events import Events
-from recsys.errors import RecsysError
 from recsys.lists.feedback import Feedback
 from recsys.metrics import Curves, Scores
 from recsys.rating.baseline import Baseline
@@ -109,19 +108,8 @@ class Experiment:
         if self.job.scale is None:
             lists = self._fit_ranker(config, on_epoch)
             error = None if lists.validation is None else 1 - lists.validation.ndcg_at_10
-            seconds = time.perf_counter() - began
-            return Trial(
-                config,
-                sizes,
-                lists.pipeline.ranker,
-                lists.curves,
-                None,
-                None,
-                error,
-                lists.by_row,
-                seconds,
-                lists,
-            )
+            ranker, seconds = lists.pipeline.ranker, time.perf_counter() - began
+            return Trial(config, sizes, ranker, lists.curves, None, None, error, lists.by_row, seconds, lists)
         with seeded(config.seed):
             planned = config.replace(epochs=self.epochs(config))
             network, curves, task = self._embeddings(config).fit(planned, on_epoch)
@@ -166,10 +154,11 @@ class Experiment:
             trained_at=time.time(),
             libraries=_library_versions(),
         )
-        counts = (count.cpu() for count in self._counts(fitted_events))
+        user_counts, item_counts = self._counts(fitted_events)
         model = Model(
-            record, job.known.users, self._catalogue, self._histories, *counts, None, None, job.test
-        )
+            record, job.known.users, self._catalogue, self._histories, user_counts.cpu(), item_counts.cpu(),
+            rater=None, pipeline=None, test=job.test,
+        )  # fmt: skip
         if job.scale is not None:
             head = head_of(trial.network)
             model = replace(model, rater=on_cpu(self._rater(trial, fitted_events)))
@@ -215,11 +204,7 @@ class Experiment:
 
     def _fit_ranker(self, config: Config, on_epoch: EpochCallback | None) -> ListTrial:
         """The first process trains it alone, and tells the others only how it went."""
-        feedback = self._feedback  # every process takes part in gathering the histories
-        if self.job.scale is None and config.embeddings == "learned" and not feedback.ordered:
-            raise RecsysError(
-                "--embeddings learned does not apply: without ratings it trains a sequence network, which needs times"
-            )
+        _ = self._feedback  # every process takes part in gathering the histories
         mine: list[ListTrial] = []
 
         def work() -> ListTrial:

@@ -33,12 +33,6 @@ from recsys.training.stored import Stored
 log = logging.getLogger(__name__)
 
 MOST_EVENTS = 2**31 - 1  # positions among them are 32-bit
-_REPEATS = {
-    (True, True): "people come back to items, so lists may hold what the user has had",
-    (False, True): "people seldom come back to an item, so lists hold nothing that the user has had",
-    (True, False): "lists may hold what the user has had",
-    (False, False): "lists hold nothing that the user has had",
-}
 
 
 @dataclass(frozen=True)
@@ -96,11 +90,12 @@ def prepare(
     kinds = cluster.decided(
         events.kinds, lambda each: Kinds.of(_joined(each), reading.goal, reading.negative)
     )
-    repeats = _come_back(events, kinds) if config.repeats is None else config.repeats
-    config = config.replace(split=config.split or _usual_split(events, config))
-    options = replace(options, config=config)
-    log.info("  repeats: %s", _REPEATS[repeats, config.repeats is None])
-    make_job = partial(_job, options, dataset, counts, kinds, repeats, replace(stored, events=None, items=[]))
+    repeats, ordered = _lists_repeat(events, kinds, config), _is_ordered(events, config)
+    # Lists from ordered events are of what comes next, so they are tested on that.
+    usual_split = "user" if ordered and not cluster.count(int(events.rated.sum())) else "random"
+    config = config.replace(split=config.split or usual_split)
+    options, stored = replace(options, config=config), replace(stored, events=None, items=[])
+    make_job = partial(_job, options, dataset, counts, kinds, repeats, stored)
 
     parts = _split(events, config, config.test_fraction, repeats)
     if options.test is None:
@@ -114,6 +109,8 @@ def prepare(
         test = shares.own(unfitted)
 
     job = make_job(events, ~parts.test, parts.validation)
+    if job.scale is None:
+        _check_without_ratings(config, ordered)
     if not cluster.count(len(test)):
         return job
     if job.scale is None and counts.ratings and not config.fit_test:
@@ -137,19 +134,26 @@ def _stored(store: str | Stored | None) -> Stored:
 
 
 def _joined(kinds: "list[pd.Categorical | None]") -> "pd.Categorical | None":
-    return (
-        pd.api.types.union_categoricals(given)
-        if (given := [each for each in kinds if each is not None])
-        else None
+    given = [each for each in kinds if each is not None]
+    return pd.api.types.union_categoricals(given) if given else None
+
+
+def _lists_repeat(events: Events, kinds: Kinds, config: Config) -> bool:
+    """Whether lists may hold what the user has had. The summary says what was chosen."""
+    repeats, reason = config.repeats, ""
+    if repeats is None:
+        repeats = _come_back(events, kinds)
+        reason = "people come back to items, so " if repeats else "people seldom come back to an item, so "
+    log.info(
+        "  repeats: %slists %s the user has had", reason, "may hold what" if repeats else "hold nothing that"
     )
+    return repeats
 
 
 def _come_back(events: Events, kinds: Kinds) -> bool:
-    """Whether people meet the same items again. To rate one again is not that, nor is a second line of one order."""
-    again = events.take(events.repeated())
-    met = Feedback(kinds=kinds).encounters(
-        Histories.whole(Feedback(kinds=kinds).columns(again, again.item_rows))
-    )
+    """To rate an item again is not coming back, nor is a second line of one order."""
+    again, feedback = events.take(events.repeated()), Feedback(kinds=kinds)
+    met = feedback.encounters(Histories.whole(feedback.columns(again, again.item_rows)))
     again = again.take(met & ~again.rated)
     occasions = np.arange(len(again)) if again.sessions is None else again.sessions
     if again.times is not None:
@@ -159,29 +163,36 @@ def _come_back(events: Events, kinds: Kinds) -> bool:
     return cluster.count(returns) > LEAST_SHARE * cluster.count(len(events))
 
 
-def _usual_split(events: Events, config: Config) -> str:
-    """Lists from ordered events are of what comes next, so they are tested on that."""
-    times = (
-        np.zeros(0) if events.times is None or not config.time else events.times[np.isfinite(events.times)]
-    )
-    varied = len(times) if len(times) and times.min() < times.max() else 0
-    ordered = cluster.count(varied) > cluster.count(len(events)) / 2
-    return "user" if ordered and not cluster.count(int(events.rated.sum())) else "random"
+def _is_ordered(events: Events, config: Config) -> bool:
+    """Whether most events have a time that the model may use, and not all the same one."""
+    if events.times is None or not config.time:
+        dated = 0
+    else:
+        times = events.times[np.isfinite(events.times)]
+        dated = len(times) if len(times) and times.min() < times.max() else 0
+    return cluster.count(dated) > cluster.count(len(events)) / 2
+
+
+def _check_without_ratings(config: Config, ordered: bool) -> None:
+    if not config.lists:
+        raise RecsysError("with no ratings and no lists, there is nothing to train")
+    if config.embeddings == "learned" and not ordered:
+        raise RecsysError(
+            "--embeddings learned does not apply: without ratings it trains a sequence network, "
+            "which needs the events' times"
+        )
+    # By value, since a run's config file names every option.
+    for name in ("liked_from", "sweeps", "loss", *(["dim"] if config.embeddings == "solved" else [])):
+        if getattr(config, name) != Config.model_fields[name].default:
+            raise RecsysError(f"--{name.replace('_', '-')} does not apply: there are no ratings")
 
 
 def _split(events: Events, config: Config, test_fraction: float, repeats: bool) -> Split:
     def boundary(times: Seconds, fraction: float) -> float:
         return cluster.decided(times, lambda each: time_boundary(np.concatenate(each), fraction))
 
-    return split(
-        events,
-        config.split or "random",
-        config.validation_fraction,
-        test_fraction,
-        config.split_seed,
-        boundary,
-        repeats,
-    )
+    kind, seed = config.split or "random", config.split_seed
+    return split(events, kind, config.validation_fraction, test_fraction, seed, boundary, repeats)
 
 
 def _job(
@@ -205,9 +216,10 @@ def _job(
     order = order[keep[order]]
     known, own_users = shares.numbered(events.take(order).compact(), dataset.users, dataset.items)
     scale = cluster.decided(known.ratings, lambda each: _scale(np.concatenate(each), options))
+    train, validation = np.flatnonzero(~validating[order]), np.flatnonzero(validating[order])
     return Job(
         options.config, options.reading, options.paths(), replace(dataset, events=known), counts, scale,
-        known, np.flatnonzero(~validating[order]), np.flatnonzero(validating[order]), own_users, kinds, repeats, stored,
+        known, train, validation, own_users, kinds, repeats, stored,
     )  # fmt: skip
 
 
@@ -223,10 +235,6 @@ def _counts(dataset: Dataset, stored: Stored) -> Counts:
 
 
 def _scale(ratings: NDArray[np.float32], options: Options) -> Scale | None:
-    if not np.isnan(ratings).all():
-        return Scale.of(ratings, options.reading.scale, options.config.liked_from)
-    if options.config.liked_from is not None:
-        raise RecsysError("liked_from does not apply: there are no ratings")
-    if not options.config.lists:
-        raise RecsysError("with no ratings and no lists, there is nothing to train")
-    return None
+    if np.isnan(ratings).all():
+        return None
+    return Scale.of(ratings, options.reading.scale, options.config.liked_from)

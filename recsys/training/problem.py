@@ -26,9 +26,9 @@ class Problem:
     """Every tensor with one value for each event follows the order of `histories`: by user, oldest first.
 
     There is a history for each row of the user table that this process holds, and `users` count from the
-    first of those. `targets` are standardised ratings, and NaN where `rated` is false. `distinct` masks one event of each pair. `training` is a mask,
-    and `validation` lists the other events. `size` and `rating_count` count over all processes.
-    `free_memory` is what the device had before any fit.
+    first of those. `targets` are standardised ratings, and NaN where `rated` is false. `distinct` masks one
+    event of each pair. `training` is a mask, and `validation` lists the other events. `size` and
+    `rating_count` count over all processes. `free_memory` is what the device had before any fit.
     """
 
     def __init__(self, job: Job) -> None:
@@ -38,11 +38,8 @@ class Problem:
         self.free_memory = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else free_memory()
         on_cpu = _histories(job)
         self.histories = Histories(*(column.to(device) for column in (on_cpu.starts, *on_cpu.columns)))
-        distinct = (
-            on_cpu.one_for_each_pair(Feedback(kinds=job.kinds).encounters(on_cpu))
-            if job.scale
-            else np.zeros(0, bool)
-        )
+        met = Feedback(kinds=job.kinds).encounters
+        distinct = on_cpu.one_for_each_pair(met(on_cpu)) if job.scale else np.zeros(0, bool)
         self.distinct = torch.from_numpy(distinct).to(device)
         self.users, self.items = self.histories.owners(), self.histories.items
         ratings = self.histories.ratings

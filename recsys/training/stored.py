@@ -67,14 +67,9 @@ class Stored:
             return ""
         counts = {"event": self.events, "changed item": self.items, "erased user": self.erasures}
         line = "\n  store: " + ", ".join(counted(len(found or ()), noun) for noun, found in counts.items())
-        undated = (
-            0 if self.events is None or self.events.times is None else int(np.isnan(self.events.times).sum())
-        )
-        return (
-            f"{line}; {undated:,} without a time, or dated in the future and so taken as the oldest"
-            if undated
-            else line
-        )
+        if self.events and self.events.times is not None and (undated := np.isnan(self.events.times).sum()):
+            line += f"; {undated:,} without a time, or dated in the future and so taken as the oldest"
+        return line
 
     def applied_to(self, dataset: Dataset) -> Dataset:
         """The data without what was erased, and with the stored events and changes to the catalogue."""
