@@ -1,7 +1,9 @@
 """Every training option, declared once. The flags, the TOML keys and the reference page derive from it."""
 
-from collections.abc import Mapping
+import sys
+from collections.abc import Callable, Mapping
 from enum import Enum
+from pkgutil import resolve_name
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -10,6 +12,8 @@ from recsys.errors import RecsysError
 from recsys.keywords import suggestion
 
 Model = TypeVar("Model", bound=BaseModel)
+Network = Callable[[int, int], Any]
+"""From the widths of the input and the output to an `nn.Module`."""
 
 
 class Heading(Enum):
@@ -32,6 +36,20 @@ def _as_sequence(value: object) -> object:
     return [value] if isinstance(value, int) else value
 
 
+def imported(network: Network | str | None) -> Network | None:
+    """The function that `MODULE:NAME` names. The module may be in the working folder."""
+    if isinstance(network, str):
+        if "" not in sys.path:
+            sys.path.append("")
+        try:
+            network = resolve_name(network)
+        except (ImportError, AttributeError, ValueError) as error:
+            raise RecsysError(f"cannot import the network {network!r}: {error}") from None
+    if not (network is None or callable(network)):
+        raise RecsysError("the network must be a function of two widths, or its name, as in my_module:make")
+    return network
+
+
 def _by_mode(*, solved: object, learned: object, description: str, **bounds: Any) -> Any:
     """A field whose default depends on where the embeddings come from."""
     defaults: dict[str, Any] = {"solved": solved, "learned": learned}
@@ -47,8 +65,8 @@ Widths = Annotated[tuple[Annotated[int, Field(ge=1, le=8192)], ...], BeforeValid
 Beta = Annotated[float, Field(ge=0, lt=1)]
 
 GRADIENT_OPTIONS = (
-    *("hidden", "activation", "weight_decay", "l1", "dropout", "noise", "early_stopping", "patience"),
-    *("batch_size", "optimizer", "betas", "learning_rate", "schedule", "loss", "averaging"),
+    *("hidden", "activation", "network", "weight_decay", "l1", "dropout", "noise", "early_stopping"),
+    *("patience", "batch_size", "optimizer", "betas", "learning_rate", "schedule", "loss", "averaging"),
 )
 
 
@@ -74,6 +92,9 @@ class Config(BaseModel):
     )
     activation: Literal["relu", "gelu", "tanh", "sigmoid"] = Field(
         default="relu", description="Activation of the hidden layers."
+    )
+    network: Annotated[Network | None, BeforeValidator(imported)] = Field(
+        default=None, description="MODULE:NAME of your own function from two widths to an MLP's replacement."
     )
 
     weight_decay: Annotated[float | None, Heading.REGULARISERS] = Field(
@@ -164,6 +185,8 @@ class Config(BaseModel):
         reasons: dict[str, str] = {}
         if self.embeddings == "learned":
             reasons["sweeps"] = "learned embeddings are not solved by sweeps"
+        if self.network is not None:
+            reasons |= dict.fromkeys(("hidden", "activation"), "the network is your own")
         if self.optimizer != "adam":
             reasons["betas"] = "the optimizer is not adam"
         if self.optimizer == "gd":
@@ -186,8 +209,8 @@ class Config(BaseModel):
         return self
 
     def options(self) -> dict[str, Any]:
-        """Every option that applies, as JSON or TOML values. They rebuild this config."""
-        return self.model_dump(mode="json", exclude=set(self.inapplicable()), exclude_none=True)
+        """Every option that applies, as JSON or TOML values. With `network`, they rebuild this config."""
+        return self.model_dump(mode="json", exclude={"network", *self.inapplicable()}, exclude_none=True)
 
     def with_defaults(self, defaults: Mapping[str, Any]) -> "Config":
         """With these values for the options that were left to the data."""

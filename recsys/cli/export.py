@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from recsys.cli.options import json_option, run_argument, served_model, store_option
+from recsys.cli.options import json_option, network_option, run_argument, served_model, store_option
 from recsys.cli.output import emit
 from recsys.errors import RecsysError
 
@@ -16,8 +16,9 @@ from recsys.errors import RecsysError
     help="The folder for users.parquet and items.parquet.",
 )  # fmt: skip
 @store_option
+@network_option
 @json_option
-def export(run: Path, out: Path, store: str | None, as_json: bool) -> None:
+def export(run: Path, out: Path, store: str | None, network: str | None, as_json: bool) -> None:
     """Write the users' and the items' vectors, each with its id."""
     import pandas as pd
 
@@ -25,7 +26,7 @@ def export(run: Path, out: Path, store: str | None, as_json: bool) -> None:
 
     if out.resolve().is_relative_to(run.resolve() / "versions"):
         raise RecsysError(f"{out} holds the model's own files; choose another --out")
-    model = served_model(run, store)
+    model = served_model(run, store, network)
     result: dict[str, object] = {"model": model.version, "out": str(out)}
     lines = []
     for side, embeddings in ("users", model.user_embeddings), ("items", model.item_embeddings):

@@ -57,6 +57,9 @@ store_option = click.option(
     show_envvar=True,
     help="The service's store: a SQLite file or a PostgreSQL URL. By default RUN.ratings.db, beside RUN.",
 )
+network_option = click.option(
+    "--network", metavar="MODULE:NAME", help="The network of your own that the run was trained with."
+)
 drop_seen_option = grouped_option(
     "--drop-seen",
     heading=Heading.SPLIT,
@@ -66,12 +69,12 @@ drop_seen_option = grouped_option(
 )
 
 
-def served_model(run: Path, store: str | None) -> "Recommender":
+def served_model(run: Path, store: str | None, network: str | None) -> "Recommender":
     """The run as a server sees it: with all that its store holds."""
     from recsys import load
 
     beside = default_store(run)
-    return load(run, store=store or (str(beside) if beside.exists() else None))
+    return load(run, store=store or (str(beside) if beside.exists() else None), network=network)
 
 
 def flag(name: str) -> str:

@@ -13,6 +13,7 @@ from recsys.cli.options import (
     decorated,
     distribution_option,
     json_option,
+    network_option,
     run_argument,
     served_model,
     store_option,
@@ -40,6 +41,7 @@ class Json(click.ParamType):
 
 PAGE_OPTIONS = (
     store_option,
+    network_option,
     click.option("-n", type=click.IntRange(min=1), default=10, show_default=True, help="How many to list."),
     click.option("--offset", type=click.IntRange(min=0), default=0, help="Skip this many, for a later page."),
 )
@@ -119,7 +121,7 @@ def recommend(
         raise RecsysError(
             "say whom to recommend for: --user ID, --rate ITEM=RATING, --event ITEM, or --all --out FILE"
         )
-    model = served_model(run, options.pop("store"))
+    model = served_model(run, options.pop("store"), options.pop("network"))
     _check_filters(model, options)
     options["boost"] = [
         rule for given in options["boost"] for rule in (given if isinstance(given, list) else [given])
@@ -147,7 +149,7 @@ def recommend(
 @json_option
 def similar(run: Path, item: str, as_json: bool, **options: Any) -> None:
     """List the items nearest to one."""
-    model = served_model(run, options.pop("store"))
+    model = served_model(run, options.pop("store"), options.pop("network"))
     _check_filters(model, options)
     _emit_items(model.similar_items(item, **options), {"model": model.version}, as_json)
 
@@ -159,11 +161,9 @@ def similar(run: Path, item: str, as_json: bool, **options: Any) -> None:
 @click.option("--out", type=click.Path(path_type=Path), metavar="FILE", help="Write them as CSV or Parquet.")
 @page_options
 @json_option
-def audience(
-    run: Path, item: str, out: Path | None, store: str | None, as_json: bool, **options: Any
-) -> None:
+def audience(run: Path, item: str, out: Path | None, as_json: bool, **options: Any) -> None:
     """List the users who are likeliest to choose an item."""
-    model = served_model(run, store)
+    model = served_model(run, options.pop("store"), options.pop("network"))
     answer = model.audience(item, **options)
     if out is not None:
         return write(out, [answer], as_json)

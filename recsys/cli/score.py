@@ -9,6 +9,7 @@ from recsys.cli.options import (
     distribution_option,
     drop_seen_option,
     json_option,
+    network_option,
     reading_options,
     run_argument,
     served_model,
@@ -43,20 +44,21 @@ if TYPE_CHECKING:
     "--against", metavar="V", help="Compare with this version, or with `current`, on the same rows."
 )
 @drop_seen_option
+@network_option
 @reading_options
 @json_option
 def evaluate(
-    run: Path, file: str | None, k: str | None, version: str | None, against: str | None,
+    run: Path, file: str | None, k: str | None, version: str | None, against: str | None, network: str | None,
     drop_seen: bool | None, reading: ReadOptions, as_json: bool, **options: Any,
 ) -> None:  # fmt: skip
     """Score the events in FILE, or the run's own test rows."""
     from recsys.recommender import Recommender
     from recsys.runs import files as run_files
 
-    model = Recommender(run_files.read(run, version))
+    model = Recommender(run_files.read(run, version, network))
     other = None
     if against is not None:
-        other = Recommender(run_files.read(run, None if against == "current" else against))
+        other = Recommender(run_files.read(run, None if against == "current" else against, network))
     options |= reading.model_dump(exclude_unset=True)
     found = model.evaluate(file, drop_seen=bool(drop_seen), k=_lengths(k), against=other, **options)
     result: dict[str, Any] = {"model": model.version}
@@ -88,17 +90,18 @@ def evaluate(
 @distribution_option
 @ratings_option
 @store_option
+@network_option
 @reading_options
 @json_option
 def predict(
     run: Path, pairs: str, out: Path, distribution: bool, rate: tuple[str, ...], store: str | None,
-    reading: ReadOptions, as_json: bool,
+    network: str | None, reading: ReadOptions, as_json: bool,
 ) -> None:  # fmt: skip
     """Predict a rating for each row of PAIRS, in the same order: at the row's time, or else now."""
     from recsys.data.dataset import read_pairs
 
     users, items, times = read_pairs(pairs, reading)
-    answer = served_model(run, store).predict(
+    answer = served_model(run, store, network).predict(
         users, items, times=times, ratings=given_ratings(rate), distribution=distribution
     )
     warn_of_unknown_items(answer)

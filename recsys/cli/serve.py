@@ -17,7 +17,7 @@ from typing import Any
 
 import click
 
-from recsys.cli.options import run_argument, store_option
+from recsys.cli.options import network_option, run_argument, store_option
 from recsys.errors import RecsysError
 from recsys.limits import usable_cores
 
@@ -36,6 +36,7 @@ KEEP_ALIVE_SECONDS = 620
 )
 @click.option("--workers", type=click.IntRange(min=1), default=1, show_default=True, help="Processes.")
 @store_option
+@network_option
 @click.option("--open", "is_open", is_flag=True, help="Listen beyond loopback without an API key.")
 @click.option(
     "--allow-host",
@@ -59,6 +60,7 @@ def serve(
     port: int,
     workers: int,
     store: str | None,
+    network: str | None,
     is_open: bool,
     allowed_hosts: tuple[str, ...],
     keep_alive: int,
@@ -88,7 +90,7 @@ def serve(
 
     from recsys.store import RatingStore, default_store
 
-    example = _example_request(run)
+    example = _example_request(run, network)
     store = store or str(default_store(run))
     with closing(RatingStore(store)) as ratings:
         ratings.create()
@@ -99,7 +101,7 @@ def serve(
     with tempfile.TemporaryDirectory(prefix="recsys-serve-") as scratch:
         settings = {"run": str(run), "store": store, "api_key": api_key, "allowed_hosts": allowed_hosts}
         os.environ["RECSYS_SERVE_SETTINGS"] = json.dumps(
-            settings | {"scratch": scratch if workers > 1 else None}
+            settings | {"network": network, "scratch": scratch if workers > 1 else None}
         )
         config = uvicorn.Config(
             "recsys_service.process:worker_app",
@@ -156,11 +158,11 @@ def _bind(host: str, port: int) -> socket.socket:
     return listener
 
 
-def _example_request(run: Path) -> tuple[str, dict[str, str]]:
+def _example_request(run: Path, network: str | None) -> tuple[str, dict[str, str]]:
     """Loading the run here also makes a damaged one a single message, not a traceback from each worker."""
     from recsys.runs import files as run_files
 
-    model = run_files.read(run)
+    model = run_files.read(run, None, network)
     user = {"user_id": model.users.labels([0])[0].as_py()}
     if model.rater is None:
         return "/v1/recommend", user

@@ -6,8 +6,10 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
-from recsys.config import Config
+from recsys.config import Config, Network
+from recsys.errors import RecsysError
 
 ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "relu": partial(nn.ReLU, inplace=True),
@@ -41,6 +43,9 @@ class Dropout(nn.Dropout):
 
 def mlp(inputs: int, outputs: int, config: Config) -> nn.Sequential:
     """Linear layers of the configured widths, with the activation and dropout between them."""
+    if config.network is not None:
+        own = _own(config.network, inputs, outputs, config.dropout)
+        return nn.Sequential(own, nn.Linear(outputs, outputs))  # our last layer lets it start from zero
     widths = (inputs, *config.hidden)
     layers: list[nn.Module] = []
     for narrow, wide in pairwise(widths):
@@ -54,3 +59,22 @@ def mlp_from_zero(inputs: int, outputs: int, config: Config) -> nn.Sequential:
     for parameter in layers[-1].parameters():
         nn.init.zeros_(parameter)
     return layers
+
+
+def _own(make: Network, inputs: int, outputs: int, dropout: float) -> nn.Module:
+    """The user's network. Dropout acts before each linear layer but the first, or else on the inputs."""
+    network = make(inputs, outputs)
+    if not isinstance(network, nn.Module):
+        raise RecsysError(f"--network must return an nn.Module, not a {type(network).__name__}")
+    with torch.no_grad():
+        shape = list(network.eval()(torch.zeros(2, inputs)).shape)
+    if shape != [2, outputs]:
+        raise RecsysError(f"--network must map a batch [2, {inputs}] to [2, {outputs}], and gives {shape}")
+    linears: list[nn.Module] = [layer for layer in network.modules() if isinstance(layer, nn.Linear)]
+    for layer in linears[1:] or [network]:
+        layer.register_forward_pre_hook(partial(_drop_inputs, dropout))
+    return network
+
+
+def _drop_inputs(share: float, layer: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+    return F.dropout(inputs[0], share, layer.training)

@@ -69,6 +69,8 @@ def prepare_release(data: Source, run: RunPath, rules: Rules, **options: Any) ->
         raise RecsysError("--min-ndcg does not apply: no lists are trained")
     if rules.if_better and job.test is None and cluster.rank() == 0:
         raise RecsysError("--if-better needs test rows. To fit every event all the same, use --fit-test")
+    if rules.if_better and (current := _current(run, rules)) and run_files.read_record(current).own_network:
+        run_files.read(run, current.name, job.config.network)  # the comparison will need to load it
     return job
 
 
@@ -83,7 +85,8 @@ def release(model: Recommender, job: Job, run: RunPath, rules: Rules, files: Map
     comparison, objections = None, list[str]()
     if (current := _current(run, rules)) is not None:
         if rules.if_better:
-            comparison, objections = gates.not_better(model.snapshot.model, run_files.read(run, current.name))
+            served = run_files.read(run, current.name, job.config.network)
+            comparison, objections = gates.not_better(model.snapshot.model, served)
         changes = [] if rules.replace else list(gates.large_changes(model.snapshot.model, current))
         if changes and rules.stage:
             log.warning("Before you promote this version, note that %s", "; ".join(changes))
@@ -142,4 +145,5 @@ def _current(run: RunPath, rules: Rules) -> Path | None:
 def _config_file(model: Recommender, job: Job) -> str:
     """With it, `recsys train` on the same data gives the same model."""
     reading = job.reading.model_dump(mode="json", exclude_defaults=True)
-    return tomli_w.dumps(model.record.options | reading | job.files)
+    note = "# This model has a network of its own: give --network again.\n" if job.config.network else ""
+    return note + tomli_w.dumps(model.record.options | reading | job.files)

@@ -18,7 +18,7 @@ class Setup(BaseModel):
 
     name: str
     data: str | None
-    """None is a DataFrame or a list of files, here and below."""
+    """None is an object of Python's, such as a DataFrame, here and below."""
     fixed: dict[str, Any]
     """The options that were given, as keywords of `train`."""
 
@@ -30,8 +30,10 @@ class Setup(BaseModel):
             fixed["store"] = "URL" if "://" in str(store) else str(store)  # a URL may hold a password
         if keywords.get("drop_seen"):
             fixed["drop_seen"] = True
-        for options in (job.reading, job.config):
-            fixed |= options.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+        for given in (job.reading, job.config):
+            fixed |= given.model_dump(mode="json", exclude={"network"}, exclude_unset=True, exclude_none=True)
+        if job.config.network is not None:
+            fixed["network"] = named if isinstance(named := keywords.get("network"), str) else None
         path = name_of(data) if isinstance(data, str | os.PathLike) else None
         return cls(name=job.dataset.name, data=path, fixed=fixed)
 
@@ -46,7 +48,7 @@ class Setup(BaseModel):
         return f"recsys.train({', '.join(['data' if self.data is None else repr(self.data), *keywords])})"
 
     def __str__(self) -> str:
-        fixed = {name: "DataFrame" if value is None else value for name, value in self.fixed.items()}
+        fixed = {name: "(from Python)" if value is None else value for name, value in self.fixed.items()}
         return f"The data is {self.name}. Held fixed: {as_flags(fixed) or 'nothing.'}"
 
 

@@ -123,6 +123,8 @@ def chosen_options(record: Record, names: tuple[str, ...] = MODEL_OPTIONS) -> di
     mode = record.options["embeddings"]
     defaults = Config(embeddings=mode).options()
     chosen = {name: v for name, v in record.options.items() if name in names and v != defaults.get(name)}
+    if record.own_network:
+        chosen["network"] = "MODULE:NAME"
     return chosen if mode == "solved" else {"embeddings": mode} | chosen
 
 

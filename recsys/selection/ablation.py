@@ -73,12 +73,12 @@ def ablate(data: Source, **options: Any) -> Ablation:
         ladders[name] = [
             {option: s} for s in ([getattr(config, option)] if option in given(config) else strengths)
         ]
-    rows = {name: _row(name, experiment, measure, setup, OFF, ladder) for name, ladder in ladders.items()}
+    rows = {name: _row(name, experiment, measure, setup, OFF, each) for name, each in ladders.items() if each}
 
     chosen = {option: rows[name].options[option] for name, (option, _) in STRENGTHS.items()}
     free = [option for option in chosen if option not in given(config)]
     together = [
-        stopping | sizes[0] | chosen | {option: chosen[option] * share for option in free}
+        stopping | (sizes[0] if sizes else {}) | chosen | {option: chosen[option] * share for option in free}
         for share in (SHARES if free else [1])
     ]
     rows["all"] = _row("all", experiment, measure, setup, OFF, together)
@@ -100,12 +100,12 @@ def climb(rungs: int, error: Callable[[int], float]) -> int:
 
 
 def _smaller_models(config: Config, dim: int | None) -> list[Options]:
-    """Without ratings there is no `dim`, and only the MLP shrinks."""
-    return [
-        ({"dim": max(dim // by, 2)} if dim else {})
-        | {"hidden": [max(width // by, 1) for width in config.hidden]}
-        for by in SHRINKINGS
-    ]
+    """Without ratings there is no `dim`, and a network of the user's own has no widths to shrink."""
+    models: list[Options] = [{"dim": max(dim // by, 2)} if dim else {} for by in SHRINKINGS]
+    if config.network is None:
+        for model, by in zip(models, SHRINKINGS, strict=True):
+            model["hidden"] = [max(width // by, 1) for width in config.hidden]
+    return [model for model in models if model]
 
 
 def _row(
@@ -115,6 +115,7 @@ def _row(
     trials: dict[int, Trial] = {}
     candidates: dict[int, Candidate] = {}
     fixed = {name: value for name, value in setup.fixed.items() if name in Config.model_fields}
+    fixed["network"] = experiment.job.config.network
 
     def validation_error(rung: int) -> float:
         config = validated(Config, fixed | base | ladder[rung] | {"lists": measure is Measure.NDCG})

@@ -191,9 +191,9 @@ class Searcher:
 
     def _refuse_a_pointless_search(self) -> None:
         config = self.job.config
-        if self.strategy == "ramp" and "hidden" in given(config):
+        if self.strategy == "ramp" and (fixed := given(config) & {"hidden", "network"}):
             raise RecsysError(
-                "the ramp chooses the hidden widths: leave out --hidden, or use --strategy random"
+                f"the ramp chooses the hidden widths: leave out --{fixed.pop()}, or use --strategy random"
             )
         if self.strategy == "ramp" and config.epochs == 0:
             raise RecsysError("with 0 epochs the MLP is not trained, so its capacity cannot be ramped")

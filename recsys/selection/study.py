@@ -13,10 +13,12 @@ from filelock import FileLock
 from optuna.storages import BaseStorage, InMemoryStorage, RDBStorage
 from optuna.trial import TrialState
 
+from recsys.compute.mlp import mlp
 from recsys.errors import RecsysError
 from recsys.reports.findings import Attempt, Strategy
 from recsys.selection.space import given
 from recsys.training.job import Job
+from recsys.training.loop import seeded
 
 FORMAT = 2
 
@@ -25,6 +27,9 @@ def study_name(job: Job, strategy: Strategy, folds: int | None) -> str:
     """Equal for two searches only if their scores are comparable: the same non-test rows and options."""
     options = {name: value for name, value in job.config.options().items() if name != "device"}
     settings = [FORMAT, strategy, folds, options, sorted(given(job.config) - {"device"}), job.reading.scale]
+    if job.config.network is not None:
+        with seeded(0):  # its layers tell it apart even after an edit, as its name would not
+            settings.append(repr(mlp(32, 1, job.config)))
     known, kinds = job.known, job.kinds.model_dump()
     digest = hashlib.sha256(json.dumps([*settings, kinds]).encode())
     codes = None if known.kinds is None else known.kinds.codes

@@ -144,6 +144,8 @@ class Experiment:
             options=config.options(),
             dim=trial.sizes.dim,
             hidden=config.hidden,
+            own_network=config.network is not None,
+            network=config.network,
             sweeps=0,
             history=trial.history,
             blend=1.0,

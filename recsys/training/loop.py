@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Protocol, TypeVar
 
@@ -84,7 +84,7 @@ def fit(
     frozen = {id(p): p for p in network.parameters() if not p.requires_grad}
     averaged = copy.deepcopy(network, frozen).eval()
     optimizer, average = Optimizer(network, config), flatten(averaged)
-    curves, kept, best_error = Curves(), average.clone(), math.inf
+    curves, kept, best_error = Curves(), [part.clone() for part in (average, *averaged.buffers())], math.inf
 
     network.train()
     for epoch in range(epochs if stop_after is None else stop_after):
@@ -95,6 +95,7 @@ def fit(
             # A short memory at first, or the average would be mostly the random start.
             average.lerp_(optimizer.weights, 1 - min(config.averaging, step / (step + 4)))
 
+        _copy(network.buffers(), averaged.buffers())  # such as BatchNorm's, which are averages already
         with torch.no_grad():
             train, validation = task.errors(averaged)
         if not (math.isfinite(train + (validation or 0)) and average.isfinite().all()):
@@ -104,14 +105,20 @@ def fit(
             on_epoch(curves.epochs[-1])
 
         if validation is None or not config.early_stopping or validation < best_error:
-            kept, curves.kept_epoch = average.clone(), epoch + 1
+            _copy([average, *averaged.buffers()], kept)
+            curves.kept_epoch = epoch + 1
             best_error = math.inf if validation is None else validation
         elif epoch + 1 - curves.kept_epoch >= config.patience:
             break
 
-    optimizer.weights.copy_(kept)
+    _copy(kept, [optimizer.weights, *network.buffers()])
     network.eval()
     return curves
+
+
+def _copy(sources: Iterable[Tensor], targets: Iterable[Tensor]) -> None:
+    for source, target in zip(sources, targets, strict=True):
+        target.copy_(source)
 
 
 def _gradient(network: Network, task: Task[Network], batch: Tensor, optimizer: Optimizer) -> Tensor:
