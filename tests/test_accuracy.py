@@ -7,7 +7,6 @@ import pytest
 
 import recsys
 from recsys.data.dataset import load_dataset
-from recsys.evaluation.replay import replay
 from recsys.rating import mood
 from recsys.rating.solver import neighbourhood
 from recsys.rating.solver.prior import Prior
@@ -66,9 +65,10 @@ def test_a_broken_step_goes_over_the_ceiling(mse, step, monkeypatch):
     assert mse(*case) > CEILINGS[case]
 
 
-def test_the_replay_is_under_its_ceiling_and_knows_its_own_error(frame):
+def test_the_replay_is_under_its_ceiling_and_knows_its_own_error(frame, monkeypatch):
+    monkeypatch.setattr("recsys.evaluation.replay.MOST_LISTS", 0)
     model = recsys.train(frame, split="time", lists=False)
-    found = replay(model, model.test_events)
+    found = model.evaluate(replay=True).replay
     assert found.rmse**2 <= REPLAY_CEILING, found
     assert found.std == pytest.approx(found.rmse, rel=0.05)
     large = [group for group in found.groups if group.count >= 500]

@@ -13,6 +13,11 @@ from recsys.config import validated
         ({"early_stopping": False, "patience": 2}, "patience does not apply"),
         ({"epochs": 0, "dropout": 0.1}, "dropout does not apply"),
         ({"epochs": 0, "embeddings": "learned"}, "at least 1 epoch"),
+        ({"split": "last", "test_fraction": 0.2}, "test_fraction does not apply"),
+        ({"network": "torch.nn:Linear", "hidden": 8}, "hidden does not apply"),
+        ({"network": "torch.nn:Linear", "epochs": 0}, "network does not apply"),
+        ({"network": "torch.nn:Nothing"}, "cannot import the network 'torch.nn:Nothing'"),
+        ({"network": "torch.nn"}, "must be a function"),
         ({"dropout": 1}, "dropout = 1"),
         ({"noise": float("nan")}, "noise = nan"),
         ({"hidden": "64,x"}, "hidden"),
@@ -25,7 +30,17 @@ def test_an_option_that_is_wrong_or_idle_is_refused(options, message):
         validated(Config, options)
 
 
-@pytest.mark.parametrize("options", [{}, {"embeddings": "learned"}, {"epochs": 0}, {"optimizer": "gd"}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"embeddings": "learned"},
+        {"epochs": 0},
+        {"optimizer": "gd"},
+        {"split": "last"},
+        {"split": "last", "test_fraction": 0},
+    ],
+)
 def test_its_options_rebuild_a_config(options):
     config = Config(**options)
     assert Config(**config.options()).model_dump() == config.model_dump()

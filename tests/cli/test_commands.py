@@ -46,7 +46,7 @@ def test_train_reports_what_it_read_and_how_it_scored(ratings):
     result = run("train", "ratings.csv", "--out", "new", "--epochs", 2, "--json")
     report = json.loads(result.stdout)
     assert (report["ratings"], report["users"], report["items"]) == (6000, 150, 120)
-    assert report["test"]["mse"] == recsys.train(ratings, epochs=2).record.test.mse
+    assert report["test"]["mse"] == recsys.train(ratings, epochs=2, lists=False).record.test.mse
     assert report["test"]["mse"] == as_json("evaluate", "new")["mse"]
     assert {"mse", "rmse", "mae"} <= report["validation"].keys()
     assert all(words in result.stderr for words in ("Read 6,000 ratings", "train MSE", "validation MSE"))
@@ -58,7 +58,7 @@ def test_flags_win_over_the_config_file():
         "hidden = [8, 4]\nweight-decay = 0.5\nepochs = 1\nl1 = 0.1\npatience = 2\ndim = 4"
     )
     flags = "--config", "c.toml", "--l1", 0.2, "--no-early-stopping"
-    options = as_json("train", "ratings.csv", "--out", "new", *flags)["options"]
+    options = as_json("train", "ratings.csv", "--out", "new", "--no-lists", *flags)["options"]
     assert (options["hidden"], options["weight_decay"], options["l1"]) == ([8, 4], 0.5, 0.2)
     assert "patience" not in options
 
@@ -66,11 +66,11 @@ def test_flags_win_over_the_config_file():
 @pytest.mark.parametrize("limit", ["0.01", "nan"])
 def test_train_leaves_the_pointer_alone_above_the_limit(limit):
     before = recsys.load("run").version
-    assert not as_json("train", "ratings.csv", "--out", "run", "--epochs", 0, "--max-mse", limit, status=1)[
-        "passed"
-    ]
+    assert not as_json(
+        "train", "ratings.csv", "--out", "run", "--epochs", 0, "--no-lists", "--max-mse", limit, status=1
+    )["passed"]
     assert recsys.load("run").version == before
-    run("train", "ratings.csv", "--out", "run", "--epochs", 0, "--max-mse", 5)
+    run("train", "ratings.csv", "--out", "run", "--epochs", 0, "--no-lists", "--max-mse", 5)
     assert recsys.load("run").version != before == as_json("rollback", "run")["model"]
 
 
@@ -96,7 +96,19 @@ def test_evaluate_says_when_no_user_is_known():
 def test_tunes_config_file_brings_the_side_table_and_the_test_file(ratings, titles):
     for name, frame in {"a.csv": ratings[:5000], "b.csv": ratings[5000:], "items.csv": titles}.items():
         frame.to_csv(name, index=False)
-    tuned = as_json("tune", "a.csv", "--test", "b.csv", "--items", "items.csv", "--out", "new", "--trials", 1)
+    tuned = as_json(
+        "tune",
+        "a.csv",
+        "--test",
+        "b.csv",
+        "--items",
+        "items.csv",
+        "--out",
+        "new",
+        "--trials",
+        1,
+        "--no-lists",
+    )
     assert as_json("train", "a.csv", "--out", "new", "--config", tuned["config"])["test"] == tuned["test"]
 
 
@@ -161,6 +173,7 @@ def test_recommend_exports_every_user(solved):
         ("train ratings.csv --out new --config ratings.csv", "not TOML"),
         ("train ratings.csv --out new --config missing.toml", "missing.toml"),
         ("train ratings.csv --out new --noise 1e39", "noise"),
+        ("train synthetic --out new --split last --test-fraction 0.2", "does not apply"),
         ("evaluate missing", "not a run folder"),
         ("evaluate run --drop-seen", "do not apply"),
         ("predict run ratings.csv --out ratings.csv", "the input too"),

@@ -32,7 +32,7 @@ def ratings():
 
 
 @given(events, fractions, fractions, st.integers(0, 9))
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [*KINDS, "last"])
 def test_parts_are_disjoint_and_complete(kind, events, validation, test, seed):
     parts = positions(build(events), kind, validation, test, seed)
     assert sorted([*parts.train, *parts.validation, *parts.test]) == list(range(len(events)))
@@ -125,3 +125,17 @@ def test_folds_hold_out_each_row_once():
     assert all(sorted([*train, *held]) == list(range(10)) for train, held in folds)
     with pytest.raises(RecsysError, match="3 rows into 4 folds"):
         k_folds(3, 4, 0)
+
+
+def test_leave_one_out_takes_the_last_event_then_the_one_before_and_keeps_the_first():
+    parts = positions(build([(1, 9), (1, 2), (1, 5), (1, 7), (2, 3), (2, 1), (3, 4)]), "last", 0.1, 0.1, 0)
+    assert (parts.test.tolist(), parts.validation.tolist()) == ([0, 4], [3])
+
+
+@pytest.mark.parametrize(
+    ("kind", "sessions", "held"), [("user", None, 3), ("last", list("abccc"), 3), ("last", None, 1)]
+)
+def test_an_order_is_held_out_whole_unless_one_event_is_to_be_left_out(kind, sessions, held):
+    clicks = Events.from_ids([1] * 5, list(range(5)), times=[1, 2, 3, 3, 3], session_ids=sessions)
+    test = positions(clicks, kind, 0, 0.2, 0).test
+    assert (len(test), test.min() >= 2) == (held, True)

@@ -2,8 +2,8 @@
 
 import pytest
 
-from recsys.diagnostics import regression, spirals, toy
 from recsys.compute.mlp import Dropout, GaussianNoise
+from recsys.diagnostics import regression, spirals, toy
 from recsys.training import optimizer
 
 

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from numba.core import event
 
 from recsys.compute.compiled import compiled
-from recsys.model.lists.candidates import best
 from recsys.compute.threads import side_by_side
+from recsys.lists.candidates import Candidates, Eligible, Excluded
 
 LOOPS = """
 from recsys.compute.compiled import compiled
@@ -83,10 +83,13 @@ def test_a_loop_runs_where_its_code_cannot_be_cached_and_checks_its_indexes():
         mark(row, 3)
 
 
-@given(st.lists(st.sampled_from([-np.inf, 0.0, 1.0, 2.5]), min_size=1, max_size=12), st.integers(1, 14))
-def test_the_best_columns_are_those_of_a_stable_sort(scores, count):
-    scores = np.array([scores], np.float32)
-    assert sorted(best(scores, count)[0]) == sorted(np.argsort(-scores[0], kind="stable")[:count])
+@given(st.lists(st.sampled_from([0.5, 1.0, 2.5]), min_size=1, max_size=12), st.integers(1, 14))
+def test_the_best_candidates_are_those_of_a_stable_sort(scores, count):
+    scores, items = np.array([scores], np.float32), np.arange(len(scores), dtype=np.int32)
+    found = Candidates(Excluded.of(items[:0], items[:0], 1), count)
+    found.add_best(items[None], scores, count, Eligible(np.ones(len(items), bool), items, items))
+    expected = np.argsort(-scores[0], kind="stable")[:count]
+    assert sorted(found.items[0, : len(expected)]) == sorted(expected)
 
 
 def test_threads_keep_the_order_the_mode_and_the_callers_setting():

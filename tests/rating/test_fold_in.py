@@ -53,7 +53,8 @@ def histories_of(*users):
     events = [(user, *event) for user, history in enumerate(users) for event in history.items()]
     owners, items, ratings = torch.tensor(events).float().view(-1, 3).T
     times = torch.arange(len(events)).double()
-    return Histories.of(owners.int(), items.int(), ratings, times, torch.ones(len(events)), len(users))
+    columns = items.int(), ratings, times, torch.ones(len(events)), 0 * items.short(), 0 * items.long()
+    return Histories.of(owners.int().numpy(), [column.numpy() for column in columns], len(users))
 
 
 def fold(sweeping, histories):

@@ -6,8 +6,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recsys.rating import mood
 from recsys.compute.histories import Histories
+from recsys.rating import mood
 from recsys.rating.scale import Scale
 
 STARS = Scale.of(np.array([1, 2, 3, 3, 4, 4, 5], np.float32))
@@ -22,7 +22,8 @@ def histories_of(events):
         torch.tensor([event[n] for event in events], dtype=torch.float64) for n in range(3)
     )
     items = torch.arange(len(events))
-    return Histories.of(users.long(), items, ratings.float(), times, torch.ones(len(events)), 3)
+    columns = items.int(), ratings.float(), times, torch.ones(len(events)), 0 * items.short(), 0 * items
+    return Histories.of(users.long().numpy(), [column.numpy() for column in columns], 3)
 
 
 @given(events, st.lists(st.tuples(st.integers(0, 2), times), min_size=1, max_size=6))

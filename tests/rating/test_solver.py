@@ -71,7 +71,10 @@ def test_bands_and_blocks_change_no_product(seed):
         by_blocks = matrix.users.by_blocks(lambda span, rows: [rows.sum(vectors[1]) * vectors[0][span]])
         return matrix, [*sums, *by_blocks, matrix.items.counts, matrix.items.sum(vectors[0])]
 
-    with mock.patch("recsys.rating.solver.matrix.BAND", 50), mock.patch("recsys.compute.rows.BLOCK_ENTRIES", 20):
+    with (
+        mock.patch("recsys.rating.solver.matrix.BAND", 50),
+        mock.patch("recsys.compute.rows.BLOCK_ENTRIES", 20),
+    ):
         matrix, banded = products()
         assert min(matrix.items.bands, len(matrix.users.blocks())) > 3
     torch.testing.assert_close(banded, products()[1], atol=1e-3, rtol=1e-4)

@@ -64,6 +64,7 @@ def _workspace(tmp_path, monkeypatch, data):
             lambda data: data.assign(user_id="u" + data["user_id"]),
             "only 0 of the current version's 400 users",
         ),
+        (lambda data: data.assign(item_id="i" + data["item_id"]), "only 0 of its 20,000 events are of"),
         (lambda data: data.assign(rating=data["rating"] * 2), "a scale of 2 to 10, and .* 1 to 5"),
     ],
 )
@@ -74,6 +75,14 @@ def test_a_broken_export_is_saved_but_not_served(data, spoil, objection):
     assert [version["current"] for version in recsys.versions("run")] == [False, True]
     assert current() == first
     assert train(spoil(data), replace=True).version == current() != first
+
+
+def test_changed_item_ids_are_not_hidden_by_the_old_item_table_or_by_stored_events(data):
+    items = data[["item_id"]].drop_duplicates().assign(title="A film")
+    train(data, items=items)
+    store = post(items.assign(user_id="1", rating=4))
+    with pytest.raises(RefusedError, match="are of the current version's items"):
+        train(data.assign(item_id="i" + data["item_id"]), items=items, store=store)
 
 
 def test_the_command_says_why_and_exits_1(data):
@@ -108,7 +117,7 @@ def test_training_mends_a_damaged_version(data):
 
 def test_a_version_of_format_1_is_guarded_and_compared_like_any_other():
     old = recsys.load(shutil.copytree(Path(__file__).parents[1] / "formats/run-1/solved", "run"))
-    events = pd.concat(part.to_table().to_pandas() for part in (old.fitted_events(), old.test_events))
+    events = pd.concat(part.to_table().to_pandas() for part in (old.snapshot.model.events(), old.test_events))
     events = events.astype({"user_id": str, "item_id": str})
     with pytest.raises(RefusedError, match=f"the current version has {len(events):,}"):
         train(events[::3])
@@ -213,7 +222,7 @@ def test_python_evaluates_as_the_command_does_whatever_was_observed(data):
     with pytest.raises(RecsysError, match="were trained on"):
         model.evaluate(test.to_table().to_pandas())
     assert model.evaluate(data[3000:3100], replay=True).passed
-    assert len(model.observed()) == len(test)
+    assert sum(len(model.stored(user)) for user in test.users.ids.to_pylist()) == len(test)
 
 
 def test_a_replay_is_gated_by_its_own_scores(data):
@@ -308,6 +317,46 @@ def test_after_a_training_and_a_prune_an_erased_id_is_in_no_file(data, flags):
     run("train", *common)
     assert len(run("prune", "run", "--keep", 1)["deleted"]) == 1
     assert files_that_hold("ann@example.org") == []
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"fit_test": True}, {"ratings": False, "lists": True, "dim": None}], ids=str
+)
+@pytest.mark.parametrize("store", [None, "run.ratings.db"])
+def test_a_training_that_began_before_an_erasure_saves_no_trace_of_the_user(data, options, store):
+    data, name = (
+        data[:3000].replace({"user_id": {data["user_id"].mode()[0]: "ann@example.org"}}),
+        "ann@example.org",
+    )
+    if store:
+        post(pd.DataFrame({"user_id": [name], "item_id": "3", "rating": 4}))
+
+    def erase(_):
+        with closing(RatingStore("run.ratings.db")) as opened:
+            opened.create()
+            opened.forget(name)
+
+    model = train(data, store=store, on_epoch=erase, epochs=1, **options)
+    assert files_that_hold(name) == []
+    for each in (model, recsys.load("run")):
+        assert each.history(name).empty
+        assert len(each.users) > 0.9 * data["user_id"].nunique()
+    assert files_that_hold(model.record.erasure_key).count("report.json") == 0
+
+
+@pytest.mark.parametrize("store", [None, "run.ratings.db"])
+def test_a_training_after_a_restore_from_backup_writes_a_known_erasure_back(data, store, caplog):
+    data = data[:3000]
+    post(pd.DataFrame({"user_id": ["5", "6"], "item_id": "3", "rating": 4}))
+    shutil.copy("run.ratings.db", "backup.db")
+    train(data, store=store)
+    recsys.forget("run", 5)
+    train(data, store=store)
+    shutil.copy("backup.db", "run.ratings.db")
+    assert "5" not in train(data, store=store).users.ids.to_pylist()
+    with closing(RatingStore("run.ratings.db")) as restored:
+        assert (len(restored.erasures()), restored.read().users.ids.to_pylist()) == (1, ["6"])
+    assert "backup" in caplog.text
 
 
 def test_forget_refuses_a_mistyped_run():

@@ -13,10 +13,10 @@ DATA = "synthetic:ratings=4000"
     ("options", "label"),
     [
         ({}, "fine"),
-        ({"embeddings": "learned", "epochs": 3, "weight_decay": 1}, "underfitting"),
-        ({"epochs": 2, "validation_fraction": 1e-6}, "unknown"),
+        ({"embeddings": "learned", "epochs": 3, "weight_decay": 1, "lists": False}, "underfitting"),
+        ({"epochs": 2, "validation_fraction": 1e-6, "lists": False}, "unknown"),
         ({"epochs": 0, "test_fraction": 0}, "fine"),
-        ({"ratings": False}, "unknown"),
+        ({"ratings": False}, "fine"),
     ],
 )
 def test_the_verdict_heads_a_self_contained_page(options, label):
@@ -38,7 +38,7 @@ def test_without_ratings_the_page_goes_by_ndcg():
 
 
 def test_the_page_shows_the_figures_and_labels_the_leaky_one():
-    record = recsys.train(DATA, epochs=3).record
+    record = recsys.train(DATA, epochs=3, lists=False).record
     page = training_report(record)["report.html"]
     for group in (*record.test.by_user_activity, *record.test.by_item_popularity):
         assert f"{group.rmse:.4f}" in page

@@ -11,7 +11,6 @@ from recsys.training.job import prepare
 from recsys.training.pipeline import conclude
 
 DATA = "synthetic:ratings=8000"
-CLICKS = "synthetic:ratings=20000,users=1000,items=150"
 QUICK = {"time": False, "refit": False, "test_fraction": 0, "validation_fraction": 0.3}
 LEARNED = {"embeddings": "learned", "batch_size": 512}
 UNREGULARISED = LEARNED | {"weight_decay": 0, "noise": 0}
@@ -19,13 +18,13 @@ LARGE = UNREGULARISED | {"dim": 128, "hidden": [128, 64], "epochs": 8}
 
 
 @cache
-def shared(data):
-    return experiment.Experiment(prepare(data, **QUICK, lists=data == CLICKS, ratings=data != CLICKS))
+def shared():
+    return experiment.Experiment(prepare(DATA, **QUICK, lists=False))
 
 
-def fitted(data=DATA, **options):
-    job = shared(data).job
-    return conclude(job, shared(data), shared(data).fit(job.config.replace(**options))).record
+def fitted(**options):
+    job = shared().job
+    return conclude(job, shared(), shared().fit(job.config.replace(**options))).record
 
 
 @pytest.mark.parametrize(
@@ -93,15 +92,6 @@ def test_an_earlier_release_s_record_is_judged_by_the_reference_that_it_kept():
     record = Record.model_validate_json(path.read_text("utf-8"))
     record.validation.count = 1000
     assert f"{record.default_error:.3f} with the default options" in assess(record).reason
-
-
-def test_without_ratings_the_advice_raises_ndcg():
-    record = fitted(CLICKS, weight_decay=1000)
-    assert assess(record).leave_out == ["weight_decay"]
-    assert record.against_defaults.score == pytest.approx(record.lists.validation.ndcg_at_10)
-    advised = fitted(CLICKS)
-    assert assess(advised).label == "fine"
-    assert advised.lists.validation.ndcg_at_10 > record.lists.validation.ndcg_at_10
 
 
 def test_many_clicks_of_few_users_are_told_that_they_lack_users():

@@ -17,7 +17,9 @@ def ablated(frame):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Experiment, "fit", lambda self, config: configs.append(config) or real(self, config))
         patch.setattr(Experiment, "against_defaults", lambda *_: None)  # its fit belongs to no row
-        rows = ablate(frame, epochs=16, batch_size=256, learning_rate=0.02, dropout=0.6, patience=2).rows
+        rows = ablate(
+            frame, epochs=16, batch_size=256, learning_rate=0.02, dropout=0.6, patience=2, lists=False
+        ).rows
     return {row.name: row for row in rows}, configs
 
 
@@ -55,8 +57,10 @@ def test_a_given_strength_is_used_as_it_is(ablated):
     assert rows["early stopping"].options["patience"] == 2
 
 
-def test_no_ranker_is_trained(ablated):
-    assert not any(config.lists for config in ablated[1])
+def test_no_ranker_is_trained(frame, monkeypatch):
+    monkeypatch.setattr(Experiment, "_fit_ranker", pytest.fail)
+    fixed = {"weight_decay": 1e-3, "l1": 1e-5, "noise": 0.1, "dropout": 0.1, "epochs": 1, "batch_size": 4096}
+    assert all(row.test.mse for row in ablate(frame[:500], **fixed).rows)
 
 
 def test_with_a_dataframe_a_row_has_a_python_call(ablated, frame):
@@ -65,10 +69,12 @@ def test_with_a_dataframe_a_row_has_a_python_call(ablated, frame):
     assert model.record.validation.mse == row.validation.mse
 
 
-def test_without_ratings_the_rows_go_by_ndcg():
-    data, given = "synthetic:ratings=6000,users=400,items=80", {"l1": 1e-4, "noise": 0.1, "dropout": 0.1}
-    found = ablate(data, ratings=False, time=False, epochs=1, **given)
+@pytest.mark.parametrize("time", [True, False])
+def test_without_ratings_the_rows_go_by_ndcg(time):
+    data, given = "synthetic:ratings=4000,users=300,items=80", {"l1": 1e-4, "noise": 0.1, "dropout": 0.1}
+    found = ablate(data, ratings=False, time=time, epochs=1, **given)
     assert [row.name for row in found.rows] == ["no regulariser", *ALONE, "all"]
+    assert {row.embeddings for row in found.rows} == {"solved"}
     page = ablation_report(found)["report.html"]
     assert "MSE" not in page
     for row in found.rows:

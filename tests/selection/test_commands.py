@@ -12,7 +12,7 @@ import recsys
 from recsys.cli import main
 from recsys.store import RatingStore
 
-QUICK = ["synthetic:ratings=2000", "--epochs", "2", "--batch-size", "256", "--no-time"]
+QUICK = ["synthetic:ratings=2000", "--epochs", "2", "--batch-size", "256", "--no-time", "--no-lists"]
 
 
 def run(*arguments):
@@ -63,7 +63,18 @@ def test_ablate_writes_a_page_whose_commands_train_its_rows(frame, tmp_path, mon
 def test_the_commands_on_tune_s_page_train_its_trials(mode, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     result = run(
-        "tune", *QUICK[:3], "--embeddings", mode, "--seed", 3, "--out", "out", "--trials", 3, "--json"
+        "tune",
+        *QUICK[:3],
+        "--embeddings",
+        mode,
+        "--no-lists",
+        "--seed",
+        3,
+        "--out",
+        "out",
+        "--trials",
+        3,
+        "--json",
     )
     commands = re.findall("<pre>(.*)</pre>", Path(result["report"]).read_text(encoding="utf-8"))
     winner, *commands = (html.unescape(re.sub("<[^>]+>", "", command)) for command in commands)
@@ -97,7 +108,7 @@ def test_tune_releases_through_the_guards(tmp_path):
 
 def test_tune_takes_the_store_and_serves_only_what_is_better(tmp_path):
     def tune(*flags):
-        arguments = ["tune", *QUICK, "--no-lists", "--out", str(folder), "--trials", "1", "--json", *flags]
+        arguments = ["tune", *QUICK, "--out", str(folder), "--trials", "1", "--json", *flags]
         result = CliRunner().invoke(main, arguments, catch_exceptions=False)
         return result.exit_code, json.loads(result.stdout)
 
@@ -118,8 +129,9 @@ def test_tune_takes_the_store_and_serves_only_what_is_better(tmp_path):
     assert f"--store {url}" in newer["command"]
 
 
-def test_without_ratings_cv_and_tune_go_by_ndcg(tmp_path):
-    clicks = ["synthetic:ratings=4000", "--no-ratings"]
+@pytest.mark.parametrize("time", ["--time", "--no-time"])
+def test_without_ratings_cv_and_tune_go_by_ndcg(tmp_path, time):
+    clicks = ["synthetic:ratings=3000", "--no-ratings", time, "--batch-size", 128]
     assert "nDCG@10" in run("cv", *clicks, "--folds", 2)
     result = run("tune", *clicks, "--out", tmp_path, "--trials", 3, "--json")
     scores = [trial["validation"] for trial in result["trials"] if trial["state"] == "complete"]
@@ -131,7 +143,9 @@ def test_without_ratings_cv_and_tune_go_by_ndcg(tmp_path):
 @pytest.mark.parametrize("command", [["ablate"], ["tune", "--trials", 2]], ids=["ablate", "tune"])
 def test_constant_ratings_still_get_a_page(frame, tmp_path, command):
     frame[:300].assign(rating=3).to_csv(tmp_path / "ratings.csv", index=False)
-    result = run(*command, tmp_path / "ratings.csv", "--epochs", 1, "--out", tmp_path / "out", "--json")
+    result = run(
+        *command, tmp_path / "ratings.csv", "--epochs", 1, "--no-lists", "--out", tmp_path / "out", "--json"
+    )
     page = Path(result["report"]).read_text(encoding="utf-8")
     assert "0.0000" in page
     assert re.search("<h1>(A tie|No trial)", page)

@@ -6,6 +6,8 @@ import torch
 
 import recsys
 from recsys.errors import DivergedError, RecsysError
+from recsys.selection.search import Budget, Searcher
+from recsys.selection.study import study_name
 from recsys.selection.tuning import tune
 from recsys.training import experiment
 from recsys.training.job import prepare
@@ -34,7 +36,13 @@ def failing_fit(monkeypatch, call, error):
 @pytest.fixture(scope="module")
 def tuned(frame, tmp_path_factory):
     return tune(
-        frame, tmp_path_factory.mktemp("run"), trials=12, epochs=6, batch_size=256, embeddings="learned"
+        frame,
+        tmp_path_factory.mktemp("run"),
+        trials=12,
+        epochs=6,
+        batch_size=256,
+        embeddings="learned",
+        lists=False,
     )
 
 
@@ -46,7 +54,7 @@ def test_the_defaults_go_first_then_a_wide_search_then_a_fine_one(tuned):
 
 
 def test_the_first_trial_is_a_plain_training(tuned, frame):
-    plain = recsys.train(frame, epochs=6, batch_size=256, embeddings="learned")
+    plain = recsys.train(frame, epochs=6, batch_size=256, embeddings="learned", lists=False)
     assert tuned.search.trials[0].validation == plain.record.validation.mse
 
 
@@ -80,6 +88,17 @@ def test_trials_share_the_solved_tables(frame, quick, monkeypatch):
     monkeypatch.setattr(experiment, "Solved", lambda *given: solves.append(given) or real(*given))
     tune(frame, trials=5, **quick)
     assert [sizes.dim for _, sizes, *_ in solves].count(quick["dim"]) == 1  # the verdict needs another
+
+
+def test_the_folds_of_a_search_over_lists_ask_different_queries():
+    job = prepare("synthetic:ratings=2000", ratings=False, epochs=1)
+    first, second = (fold.fit(job.config) for fold in Searcher(job, "random", 2, Budget(1, None))._scorers)
+    assert first.error != second.error
+
+
+def test_a_study_of_other_goals_is_not_resumed(frame):
+    log = frame.assign(kind=np.where(frame["rating"] > 3, "buy", "view")).drop(columns="rating")
+    assert len({study_name(prepare(log, goal=goal), "random", None) for goal in ("buy", "view")}) == 2
 
 
 def test_the_ramp_starts_at_half_the_input_width_and_ends_by_itself(frame, quick):

@@ -113,13 +113,16 @@ def test_learned_tables_a_store_side_tables_and_a_test_file_are_shared_too(event
     assert together.record.test.rmse == pytest.approx(alone.record.test.rmse, abs=0.015)
 
 
-def test_clicks_alone_train_the_same_lists(parts, tmp_path):
-    finished(torchrun(ONE_NODE, parts, tmp_path, "--no-ratings"))
-    alone, together = recsys.train(parts, no_ratings=True), recsys.load(tmp_path)
+def test_clicks_with_kinds_and_repeats_train_the_same_lists(shop, tmp_path):
+    shop.to_parquet(tmp_path / "shop.parquet")
+    finished(torchrun(ONE_NODE, tmp_path / "shop.parquet", tmp_path / "run", "--goal=purchase"))
+    alone, together = recsys.train(shop, goal="purchase"), recsys.load(tmp_path / "run")
     assert_same_data(together, alone)
-    assert together.record.lists.test.ndcg_at_10 == pytest.approx(
-        alone.record.lists.test.ndcg_at_10, abs=0.02
-    )
+    assert together.record.feedback == alone.record.feedback
+    assert together.record.feedback.repeats
+    ours, theirs = together.record.lists.test, alone.record.lists.test
+    assert ours.ranked_users == theirs.ranked_users
+    assert ours.ndcg_at_10 == pytest.approx(theirs.ndcg_at_10, abs=0.02)
 
 
 def test_too_few_users_are_refused(tmp_path):

@@ -38,6 +38,21 @@ def test_clicks_give_the_same_lists_on_either_device():
     assert on_gpu.recommend(1)["item_id"].tolist() == on_cpu.recommend(1)["item_id"].tolist()
 
 
+def test_the_sequence_network_trains_on_a_gpu_and_its_run_loads_on_a_cpu(shop, tmp_path):
+    on_gpu = recsys.train(shop, out=tmp_path, embeddings="learned", device="cuda").record.lists.test
+    on_cpu = recsys.train(shop, embeddings="learned").record.lists.test
+    assert on_gpu.ndcg_at_10 == pytest.approx(on_cpu.ndcg_at_10, rel=0.1)
+    assert recsys.load(tmp_path).evaluate().ndcg_at_10 == pytest.approx(on_gpu.ndcg_at_10)
+
+
+def test_a_network_of_ones_own_trains_on_a_gpu():
+    def network(inputs, outputs):
+        return torch.nn.Sequential(torch.nn.BatchNorm1d(inputs), torch.nn.Linear(inputs, outputs))
+
+    on_gpu, on_cpu = (recsys.train(DATA, network=network, device=device) for device in ("cuda", "cpu"))
+    assert on_gpu.record.test.rmse == pytest.approx(on_cpu.record.test.rmse, rel=0.02)
+
+
 def test_torchrun_trains_on_a_gpu(tmp_path):
     launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=1"]
     subprocess.run([*launch, "-m", "recsys", "train", DATA, "--device=cuda", "--out", tmp_path], check=True)

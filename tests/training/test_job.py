@@ -51,7 +51,9 @@ def test_keywords_win_over_a_config_or_its_file(ratings, tmp_path):
     (tmp_path / "c.toml").write_text("dim = 4\nseed = 1\nno-refit = true\npatience = 2")
     for config in (Config(dim=4, seed=1, refit=False, patience=2), tmp_path / "c.toml"):
         job = prepare(ratings, config, seed=2, no_time=True, no_early_stopping=True)
-        assert job.config == Config(dim=4, seed=2, refit=False, time=False, early_stopping=False)
+        assert job.config == Config(
+            dim=4, seed=2, refit=False, time=False, early_stopping=False, split="random"
+        )
     with pytest.raises(RecsysError, match="contradict"):
         prepare(ratings, time=True, no_time=True)
 

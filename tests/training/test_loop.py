@@ -67,6 +67,20 @@ def test_the_penalties_are_terms_of_the_loss_for_every_optimizer(options, refere
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
 
 
+def test_the_buffers_are_those_of_the_epoch_that_was_scored_and_kept():
+    class Shifted(Line):
+        x = Line.x + 5
+
+    with loop.seeded(0):
+        network = nn.Sequential(nn.BatchNorm1d(1), nn.Linear(1, 1))
+        history = loop.fit(network, Shifted(), Config(optimizer="gd", epochs=60, learning_rate=0.02))
+    assert 1 < history.kept_epoch == network[0].num_batches_tracked < len(history.epochs)
+    with torch.no_grad():
+        assert Shifted().errors(network)[1] == pytest.approx(
+            history.epochs[history.kept_epoch - 1].validation
+        )
+
+
 def test_a_batch_in_parts_takes_the_same_step(monkeypatch):
     whole, _ = fit(epochs=3)
     monkeypatch.setattr(loop, "LARGEST_PASS", 7)

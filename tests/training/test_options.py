@@ -33,24 +33,25 @@ CHANGES = {
     "loss": ["mse", "mae", "huber", "cross-entropy"],
     "averaging": [0],
     "refit": [False],
-    "split": ["user", "time"],
+    "split": ["user", "time", "last"],
     "test_fraction": [0],
     "seed": [1],
     "split_seed": [1],
     "fit_test": [True],
     "time": [False],
-    "lists": [False],
+    "lists": [True],
+    "network": ["torch.nn:Linear"],
 }
 MODES = ["solved", "learned"]
 
 
 @cache
 def train(**options):
-    return recsys.train("synthetic:ratings=1500,users=50,items=60", **{"epochs": 1} | options)
+    return recsys.train("synthetic:ratings=1500,users=50,items=60", **{"epochs": 1, "lists": False} | options)
 
 
 def same(first, second):
-    ours, theirs = (dict(storage.flatten(model.fitted)) for model in (first, second))
+    ours, theirs = (dict(storage.flatten(model.snapshot.model)) for model in (first, second))
     return ours.keys() == theirs.keys() and all(
         ours[n].nan_to_num().equal(theirs[n].nan_to_num()) for n in ours
     )
@@ -65,6 +66,7 @@ def test_every_option_is_covered_here():
         "device",
         "validation_fraction",
         "liked_from",
+        "repeats",
     }
 
 
@@ -104,6 +106,10 @@ def test_liked_from_decides_what_counts_as_liked():
     assert [train(**options).scale.liked_from for options in ({}, {"liked_from": 3})] == [4, 3]
 
 
+def test_repeats_decides_whether_lists_may_hold_what_was_had():
+    assert [train(**options).record.feedback.repeats for options in ({}, {"repeats": True})] == [False, True]
+
+
 def test_a_missing_gpu_is_named():
     with pytest.raises(RecsysError, match="no device cuda:99"):
         train(device="cuda:99")
@@ -111,7 +117,14 @@ def test_a_missing_gpu_is_named():
 
 @pytest.mark.parametrize("mode", MODES)
 def test_the_same_seed_gives_the_same_model_and_leaves_the_callers_seed_alone(mode):
-    options = {"embeddings": mode, "dropout": 0.2, "noise": 0.1, "l1": 1e-4, "weight_decay": 1e-3}
+    options = {
+        "embeddings": mode,
+        "lists": True,
+        "dropout": 0.2,
+        "noise": 0.1,
+        "l1": 1e-4,
+        "weight_decay": 1e-3,
+    }
     first, state = train(**options), torch.manual_seed(123).get_state()
     assert same(first, train.__wrapped__(**options))
     assert torch.get_rng_state().equal(state)
@@ -131,7 +144,7 @@ def test_the_test_rows_do_not_touch_the_model(mode, ratings):
 
 def test_a_test_fraction_of_zero_fits_every_rating():
     model = train(test_fraction=0)
-    assert (len(model.fitted_events()), model.record.test) == (1500, None)
+    assert (len(model.snapshot.model.events()), model.record.test) == (1500, None)
 
 
 @pytest.mark.parametrize("options", [{"test": "synthetic", "test_fraction": 0.2}, {"drop_seen": True}])
