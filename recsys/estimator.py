@@ -15,7 +15,7 @@ from recsys.errors import RecsysError
 from recsys.releases.train import train
 
 # scikit-learn holds out the test rows, and asks for no lists.
-_FIXED = {"test_fraction": 0, "fit_test": False, "lists": False}
+_FIXED: dict[str, Any] = {"test_fraction": 0, "fit_test": False, "lists": False}
 _OPTIONS = [name for name in (*Config.model_fields, "scale", "items", "users") if name not in _FIXED]
 _COLUMNS: dict[Role, str] = {"user": "user_id", "item": "item_id", "time": "time"}
 

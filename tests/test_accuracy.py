@@ -32,6 +32,12 @@ BREAKAGES = {
 }
 
 
+@pytest.fixture(autouse=True)
+def _no_reference_fit(monkeypatch):
+    """Only the verdict needs it, and it takes longer than the fit itself."""
+    monkeypatch.setattr("recsys.training.experiment.Experiment.against_defaults", lambda *_: None)
+
+
 @pytest.fixture(scope="module")
 def frame():
     return load_dataset("ml-small-2016").events.to_table().to_pandas()

@@ -14,6 +14,12 @@ FOLDS = KFold(2, shuffle=True, random_state=0)
 QUICK = {"sweeps": 5, "epochs": 1}
 
 
+@pytest.fixture(autouse=True)
+def _no_reference_fit(monkeypatch):
+    """Only the verdict needs it, and it takes longer than the fit itself."""
+    monkeypatch.setattr("recsys.training.experiment.Experiment.against_defaults", lambda *_: None)
+
+
 @pytest.fixture(scope="module")
 def data(ratings):
     return ratings[["user_id", "item_id"]], ratings["rating"]

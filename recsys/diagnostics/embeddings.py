@@ -54,7 +54,7 @@ class TasteMap(BaseModel):
 def map_tastes(embeddings: str) -> TasteMap:
     """Trains a recommender on ids and ratings alone, and inspects its user table."""
     frame = synthetic(RATINGS, USERS, ITEMS, groups=GROUPS).events.to_table().to_pandas()
-    plain = {"test_fraction": 0, "refit": False, "time": False, "lists": False}
+    plain: dict[str, Any] = {"test_fraction": 0, "refit": False, "time": False, "lists": False}
     model = Recommender(fit(prepare(frame, embeddings=embeddings, **plain, **MODES[embeddings])))
     network = model.module()
     factors = normalize(network.head.layout.factors(network.users.weight[:-1]))

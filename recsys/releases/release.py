@@ -103,7 +103,7 @@ def release(model: Recommender, job: Job, run: RunPath, rules: Rules, files: Map
 
 def _store_of(run: RunPath, store: str | Path | None) -> str | None:
     """A training that is given no store still must not bring back a user whom `forget` has erased."""
-    if store is None and Path(run).exists() and (beside := default_store(Path(run))).exists():
+    if store is None and (beside := default_store(Path(run))).exists():
         return str(beside)
     return None if store is None else str(store)
 

@@ -26,12 +26,20 @@ FORMAT = 2
 def study_name(job: Job, strategy: Strategy, folds: int | None) -> str:
     """Equal for two searches only if their scores are comparable: the same non-test rows and options."""
     options = {name: value for name, value in job.config.options().items() if name != "device"}
-    settings = [FORMAT, strategy, folds, options, sorted(given(job.config) - {"device"}), job.reading.scale]
+    fixed = sorted(given(job.config) - {"device"})
+    settings: list[object] = [
+        FORMAT,
+        strategy,
+        folds,
+        options,
+        fixed,
+        job.reading.scale,
+        job.kinds.model_dump(),
+    ]
     if job.config.network is not None:
         with seeded(0):  # its layers tell it apart even after an edit, as its name would not
             settings.append(repr(mlp(32, 1, job.config)))
-    known, kinds = job.known, job.kinds.model_dump()
-    digest = hashlib.sha256(json.dumps([*settings, kinds]).encode())
+    known, digest = job.known, hashlib.sha256(json.dumps(settings).encode())
     codes = None if known.kinds is None else known.kinds.codes
     columns = known.user_rows, known.item_rows, known.ratings, known.times, known.weights, known.sessions
     for array in (*columns, codes, job.validation):

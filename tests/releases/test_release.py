@@ -80,9 +80,11 @@ def test_a_broken_export_is_saved_but_not_served(data, spoil, objection):
 def test_changed_item_ids_are_not_hidden_by_the_old_item_table_or_by_stored_events(data):
     items = data[["item_id"]].drop_duplicates().assign(title="A film")
     train(data, items=items)
-    store = post(items.assign(user_id="1", rating=4))
+    store, changed = post(items.assign(user_id="1", rating=4)), data.assign(item_id="i" + data["item_id"])
+    with pytest.raises(RecsysError, match="describes none of the items"):
+        train(changed, items=items, store=store)
     with pytest.raises(RefusedError, match="are of the current version's items"):
-        train(data.assign(item_id="i" + data["item_id"]), items=items, store=store)
+        train(changed, items=pd.concat([items, changed[["item_id"]][:1]]), store=store)
 
 
 def test_the_command_says_why_and_exits_1(data):
@@ -356,7 +358,7 @@ def test_a_training_after_a_restore_from_backup_writes_a_known_erasure_back(data
     assert "5" not in train(data, store=store).users.ids.to_pylist()
     with closing(RatingStore("run.ratings.db")) as restored:
         assert (len(restored.erasures()), restored.read().users.ids.to_pylist()) == (1, ["6"])
-    assert "backup" in caplog.text
+    assert "had lost 1 of its erasures" in caplog.text
 
 
 def test_forget_refuses_a_mistyped_run():

@@ -15,6 +15,12 @@ from recsys.store import RatingStore
 QUICK = ["synthetic:ratings=2000", "--epochs", "2", "--batch-size", "256", "--no-time", "--no-lists"]
 
 
+@pytest.fixture(autouse=True)
+def _no_reference_fit(monkeypatch):
+    """Only the verdict needs it, and it takes longer than the fit itself."""
+    monkeypatch.setattr("recsys.training.experiment.Experiment.against_defaults", lambda *_: None)
+
+
 def run(*arguments):
     result = CliRunner().invoke(main, [str(argument) for argument in arguments], catch_exceptions=False)
     assert result.exit_code == 0, result.stderr

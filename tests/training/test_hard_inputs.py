@@ -7,6 +7,12 @@ import pytest
 import recsys
 
 
+@pytest.fixture(autouse=True)
+def _no_reference_fit(monkeypatch):
+    """Only the verdict needs it, and it takes longer than the fit itself."""
+    monkeypatch.setattr("recsys.training.experiment.Experiment.against_defaults", lambda *_: None)
+
+
 def planted(noise, per_user, users=1000, items=300):
     """Rank 5, with the rated items drawn at random, so that who rated what says nothing about taste."""
     random = np.random.default_rng(0)

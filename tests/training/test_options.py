@@ -45,6 +45,12 @@ CHANGES = {
 MODES = ["solved", "learned"]
 
 
+@pytest.fixture(autouse=True)
+def _no_reference_fit(monkeypatch):
+    """Only the verdict needs it, and it takes longer than the fit itself."""
+    monkeypatch.setattr("recsys.training.experiment.Experiment.against_defaults", lambda *_: None)
+
+
 @cache
 def train(**options):
     return recsys.train("synthetic:ratings=1500,users=50,items=60", **{"epochs": 1, "lists": False} | options)
