@@ -69,6 +69,8 @@ def prepare_release(data: Source, run: RunPath, rules: Rules, **options: Any) ->
         raise RecsysError("--min-ndcg does not apply: no lists are trained")
     if rules.if_better and job.test is None and cluster.rank() == 0:
         raise RecsysError("--if-better needs test rows. To fit every event all the same, use --fit-test")
+    if rules.if_better and (current := _current(run, rules)) and run_files.read_record(current).own_network:
+        run_files.read(run, current.name, job.config.network)  # the comparison will need to load it
     return job
 
 
@@ -83,7 +85,8 @@ def release(model: Recommender, job: Job, run: RunPath, rules: Rules, files: Map
     comparison, objections = None, list[str]()
     if (current := _current(run, rules)) is not None:
         if rules.if_better:
-            comparison, objections = gates.not_better(model.snapshot.model, run_files.read(run, current.name))
+            served = run_files.read(run, current.name, job.config.network)
+            comparison, objections = gates.not_better(model.snapshot.model, served)
         changes = [] if rules.replace else list(gates.large_changes(model.snapshot.model, current))
         if changes and rules.stage:
             log.warning("Before you promote this version, note that %s", "; ".join(changes))
@@ -100,7 +103,7 @@ def release(model: Recommender, job: Job, run: RunPath, rules: Rules, files: Map
 
 def _store_of(run: RunPath, store: str | Path | None) -> str | None:
     """A training that is given no store still must not bring back a user whom `forget` has erased."""
-    if store is None and Path(run).exists() and (beside := default_store(Path(run))).exists():
+    if store is None and (beside := default_store(Path(run))).exists():
         return str(beside)
     return None if store is None else str(store)
 
@@ -109,9 +112,8 @@ def _restore_erasures(store: str, run: RunPath) -> None:
     """A store that was restored from a backup may lack erasures that the current version knows of."""
     from recsys.store import Erasures, RatingStore  # SQLAlchemy is slow to import
 
-    if (current := _current(run, Rules())) is not None and (
-        record := run_files.read_record(current)
-    ).erasures:
+    current = _current(run, Rules())
+    if current is not None and (record := run_files.read_record(current)).erasures:
         with closing(RatingStore(store)) as opened:
             opened.restore_erasures(Erasures(record.erasure_key, record.erasures))
 
@@ -123,13 +125,10 @@ def _drop_the_newly_erased(model: Recommender, store: str) -> None:
     erasures = Stored.read(store, only_erasures=True).erasures
     assert erasures is not None
     trained, erased = model.snapshot.model, without_erased(model.snapshot, erasures).log.erased
-    record = trained.record
-    record.erasure_key, record.erasures, record.counts.erasures = (
-        erasures.key,
-        erasures.by_digest,
-        len(erasures),
-    )
-    model.snapshot = Snapshot.of(trained.without_users(erased)) if erased else model.snapshot
+    trained.record.erasure_key, trained.record.erasures = erasures.key, erasures.by_digest
+    trained.record.counts.erasures = len(erasures)
+    if erased:
+        model.snapshot = Snapshot.of(trained.without_users(erased))
 
 
 def _current(run: RunPath, rules: Rules) -> Path | None:
@@ -146,4 +145,5 @@ def _current(run: RunPath, rules: Rules) -> Path | None:
 def _config_file(model: Recommender, job: Job) -> str:
     """With it, `recsys train` on the same data gives the same model."""
     reading = job.reading.model_dump(mode="json", exclude_defaults=True)
-    return tomli_w.dumps(model.record.options | reading | job.files)
+    note = "# This model has a network of its own: give --network again.\n" if job.config.network else ""
+    return note + tomli_w.dumps(model.record.options | reading | job.files)

@@ -100,12 +100,8 @@ def assess(record: Record) -> Verdict:
 
 def judge(measured: Measured) -> Label:
     """The first rule that applies decides. docs/selection.md has them as a table."""
-    score, reference, train, epochs = (
-        measured.score,
-        measured.reference,
-        measured.train,
-        measured.curves.epochs,
-    )
+    score, reference = measured.score, measured.reference
+    train, epochs = measured.train, measured.curves.epochs
     falls_short = measured.trails(reference, FAR_BEHIND if measured.tied else MATTERS)
     learned_little = measured.trails(measured.baseline, -MATTERS / 2)
     memorised = train is not None and train < MEMORISED * score
@@ -127,6 +123,8 @@ def chosen_options(record: Record, names: tuple[str, ...] = MODEL_OPTIONS) -> di
     mode = record.options["embeddings"]
     defaults = Config(embeddings=mode).options()
     chosen = {name: v for name, v in record.options.items() if name in names and v != defaults.get(name)}
+    if record.own_network:
+        chosen["network"] = "MODULE:NAME"
     return chosen if mode == "solved" else {"embeddings": mode} | chosen
 
 

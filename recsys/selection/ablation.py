@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from recsys.config import Config, validated
@@ -22,8 +23,6 @@ log = logging.getLogger(__name__)
 
 Options = dict[str, Any]
 
-# Without a refit, a row's three errors are those of one network.
-DEFAULTS: Options = {"embeddings": "learned", "refit": False}
 OFF: Options = {
     "early_stopping": False,
     "weight_decay": 0,
@@ -45,8 +44,11 @@ SHARES = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1)
 
 def ablate(data: Source, **options: Any) -> Ablation:
     """Options are those of `train`. A strength that is given is used in its rows, in place of a choice."""
-    options = DEFAULTS | given_options(options.pop("config", None), options)
+    # Without a refit, a row's three errors are those of one network.
+    options = {"refit": False} | given_options(options.pop("config", None), options)
     job = prepare(data, **options)
+    if job.scale is not None and "embeddings" not in options:  # beside solved ones, little is left to overfit
+        job = replace(job, config=job.config.replace(embeddings="learned"))
     config = job.config
     if config.fit_test:
         raise RecsysError("--fit-test does not apply: ablate saves no model")
@@ -71,12 +73,12 @@ def ablate(data: Source, **options: Any) -> Ablation:
         ladders[name] = [
             {option: s} for s in ([getattr(config, option)] if option in given(config) else strengths)
         ]
-    rows = {name: _row(name, experiment, measure, setup, OFF, ladder) for name, ladder in ladders.items()}
+    rows = {name: _row(name, experiment, measure, setup, OFF, each) for name, each in ladders.items() if each}
 
     chosen = {option: rows[name].options[option] for name, (option, _) in STRENGTHS.items()}
     free = [option for option in chosen if option not in given(config)]
     together = [
-        stopping | sizes[0] | chosen | {option: chosen[option] * share for option in free}
+        stopping | (sizes[0] if sizes else {}) | chosen | {option: chosen[option] * share for option in free}
         for share in (SHARES if free else [1])
     ]
     rows["all"] = _row("all", experiment, measure, setup, OFF, together)
@@ -98,12 +100,12 @@ def climb(rungs: int, error: Callable[[int], float]) -> int:
 
 
 def _smaller_models(config: Config, dim: int | None) -> list[Options]:
-    """Without ratings there are no embeddings, and so no `dim`."""
-    return [
-        ({"dim": max(dim // by, 2)} if dim else {})
-        | {"hidden": [max(width // by, 1) for width in config.hidden]}
-        for by in SHRINKINGS
-    ]
+    """Without ratings there is no `dim`, and a network of the user's own has no widths to shrink."""
+    models: list[Options] = [{"dim": max(dim // by, 2)} if dim else {} for by in SHRINKINGS]
+    if config.network is None:
+        for model, by in zip(models, SHRINKINGS, strict=True):
+            model["hidden"] = [max(width // by, 1) for width in config.hidden]
+    return [model for model in models if model]
 
 
 def _row(
@@ -113,6 +115,7 @@ def _row(
     trials: dict[int, Trial] = {}
     candidates: dict[int, Candidate] = {}
     fixed = {name: value for name, value in setup.fixed.items() if name in Config.model_fields}
+    fixed["network"] = experiment.job.config.network
 
     def validation_error(rung: int) -> float:
         config = validated(Config, fixed | base | ladder[rung] | {"lists": measure is Measure.NDCG})
