@@ -45,7 +45,7 @@ def create_app(
     hosts = [allowed_hosts] if isinstance(allowed_hosts, str) else allowed_hosts
     guard = Guard(api_key, hosts)
     app = App(worker, guard, dependencies)
-    app.add_middleware(Gateway, worker, guard, app.own_routes, app.is_unchanged)
+    app.add_middleware(Gateway, worker, guard, app.own_routes)
     return app
 
 
@@ -71,8 +71,6 @@ class App(FastAPI):
         )
         self._worker, self._mounted = worker, Mounted(super().__call__)
         self.own_routes = self._add_routes([*([Depends(guard)] if guard.key else []), *dependencies])
-        self._handlers = dict(self.exception_handlers)
-        self._dependency_count = int(bool(guard.key)) + 1
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http" and "router" in scope:
@@ -81,7 +79,7 @@ class App(FastAPI):
             await super().__call__(scope, receive, send)
 
     def openapi(self) -> dict[str, Any]:
-        return with_examples(super().openapi(), self._worker.served.snapshot.model)
+        return with_examples(super().openapi(), self._worker.snapshot)
 
     def _add_routes(self, guards: list[params.Depends]) -> list[StrictRoute]:
         shared: dict[str, Any] = {
@@ -101,15 +99,6 @@ class App(FastAPI):
         # `include_router` would work on copies, and miss a dependency that is later added to a route.
         self.router.routes += [*guarded.routes, *public.routes]
         return [route for route in self.routes if isinstance(route, StrictRoute)]
-
-    def is_unchanged(self, route: StrictRoute) -> bool:
-        """Whether the fast path would skip nothing that a user has added."""
-        return (
-            len(self.user_middleware) <= 1  # the gateway
-            and len(route.dependencies) == len(route.dependant.dependencies) == self._dependency_count
-            and not (self.router.dependencies or self.dependency_overrides)
-            and self.exception_handlers == self._handlers
-        )
 
 
 async def _refuse(request: Request, error: HTTPException) -> Response:

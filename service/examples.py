@@ -4,16 +4,14 @@ import json
 from copy import deepcopy
 from typing import Any
 
-import numpy as np
-
-from recsys.runs.model import Model
+from recsys.state.snapshot import Snapshot
 
 # The reference is public, so it names no real user.
 USER, ITEM = "example-user", "example-item"
 
 
-def with_examples(openapi: dict[str, Any], model: Model) -> dict[str, Any]:
-    popular = np.argsort(-model.item_counts.numpy()[:-1])[:2]
+def with_examples(openapi: dict[str, Any], snapshot: Snapshot) -> dict[str, Any]:
+    model, popular = snapshot.model, snapshot.lists.order[: min(2, snapshot.catalogue.unknown)]
     first, second = model.catalogue.fitted.labels(popular[[0, -1]]).to_pylist()
     openapi = deepcopy(openapi)
     paths = openapi["paths"]

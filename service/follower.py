@@ -75,7 +75,7 @@ class Follower:
         """Gives a model everything that the served one has from the store. Serve it before the next await."""
         replica = await threads.loading(self._following.add, start)
         self._following.drop(self.served)
-        self.served, self.unusable = replica, self.unusable | _unusable(replica.snapshot)
+        self.served = replica
         return replica
 
     def close(self) -> None:

@@ -1,8 +1,9 @@
 """What clients may send: the library's requests, with limits on their size that Python does not have."""
 
+import re
 from typing import Annotated, Any
 
-from pydantic import ConfigDict, Field, WithJsonSchema, field_validator
+from pydantic import AfterValidator, ConfigDict, Field, WithJsonSchema, field_validator
 from pydantic_core import core_schema, from_json
 
 from recsys.answers import requests
@@ -12,7 +13,6 @@ from recsys.answers.fields import (
     Distribution,
     Id,
     Ids,
-    Moment,
     Text,
     Time,
     as_list,
@@ -29,6 +29,9 @@ MAX_REASONS = 20
 MAX_TITLE = 2_000
 MAX_TAGS = 1_000
 MAX_FEATURES = 5_000
+MAX_SECONDS = 1e11  # the year 5138
+# In a query, a raw + means a space. Between a time of day and an offset, it can only have been a +.
+_LOST_PLUS = re.compile(r"(:\d\d(?:[.,]\d+)?) (\d\d(?::?\d\d)?)$")
 
 MANY = Field(max_length=MAX_EVENTS, fail_fast=True)
 SomeIds = Annotated[Ids, Field(max_length=MAX_BATCH)]
@@ -43,6 +46,16 @@ _AS_FEATURE = one_of(
     core_schema.list_schema(core_schema.float_schema(), max_length=MAX_FEATURES, fail_fast=True),
 )
 Feature = Annotated[bool | float | str | list[str] | list[float], _AS_FEATURE]
+
+
+def _not_too_far(seconds: float) -> float:
+    if abs(seconds) >= MAX_SECONDS:
+        raise ValueError("A time must be within 3,000 years of 1970")
+    return seconds
+
+
+NearTime = Annotated[Time, AfterValidator(_not_too_far)]
+Moment = Annotated[NearTime | None, Field(description="When the question is about. By default, now")]
 
 
 def _limited(model: type[Body], name: str, **limits: Any) -> Any:
@@ -85,13 +98,18 @@ class PredictQuery(Query):
     time: Moment = None
     distribution: Distribution = False
 
+    @field_validator("time", mode="before")
+    @classmethod
+    def _with_plus(cls, time: Any) -> Any:
+        return _LOST_PLUS.sub(r"\1+\2", time) if isinstance(time, str) else time
+
 
 class BatchRequest(OwnEvents):
     user_ids: SomeIds | None = Field(
         None, description="One for each item. With `ratings`, all the same user, or left out"
     )
     item_ids: SomeIds
-    times: Annotated[list[Time | None], Field(max_length=MAX_BATCH, fail_fast=True)] | None = Field(
+    times: Annotated[list[NearTime | None], Field(max_length=MAX_BATCH, fail_fast=True)] | None = Field(
         None, description="One for each item. null is now"
     )
     distribution: Distribution = False
@@ -99,6 +117,7 @@ class BatchRequest(OwnEvents):
 
 class RecommendRequest(Filters, OwnEvents, requests.ListOptions):
     user_id: Id | None = None
+    time: Moment = None
     reasons: int = _limited(requests.ListOptions, "reasons", ge=0, le=MAX_REASONS)
 
 

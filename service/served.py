@@ -1,7 +1,6 @@
-"""One loaded model, and the passes that its requests share."""
+"""The passes through a model that requests share."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,12 +10,9 @@ from recsys.answers.lists import ListRequest, recommend
 from recsys.answers.predictions import Pairs, estimate
 from recsys.answers.requests import OwnEvents
 from recsys.answers.users import user_of
-from recsys.state.following import Replica
 from recsys.state.log import ENTRY
 from recsys.state.snapshot import Snapshot
 
-from .coalescer import Coalescer
-from .errors import Refusal
 from .request_schemas import PredictQuery, PredictRequest, RecommendRequest
 from .response_schemas import Prediction, Recommendations
 from .threads import LARGE
@@ -25,36 +21,16 @@ LONG_HISTORY = 2_000  # events. Beyond this, a shared pass would hold up the eve
 _NO_EVENTS = OwnEvents()
 
 
-class ServedModel:
-    """A pass takes the snapshot once, and keeps it to the end."""
-
-    def __init__(self, replica: Replica) -> None:
-        self.replica, model = replica, replica.snapshot.model
-        self.version = model.version
-        # A method of `self` here would make a cycle, and keep a replaced model in memory for a while.
-        self.pairs = Coalescer(partial(predict_all, replica))
-        self.lists = Coalescer(partial(recommend_all, replica))
-
-    @property
-    def snapshot(self) -> Snapshot:
-        return self.replica.snapshot
-
-    def require_ratings(self, *loc: str) -> None:
-        if self.snapshot.model.rater is None:
-            message = "This model was trained without ratings, so it predicts none. It can only recommend."
-            raise Refusal.of(422, "no_ratings", loc, message)
-
-    def is_slow(self, user_id: str | None, own_size: int) -> bool:
-        """Whether the user's events are too many to go through on the event loop."""
-        log = self.snapshot.log
-        new = own_size + (len(log.later(user_id)) // ENTRY.itemsize if user_id else 0)
-        return bool(new) and (
-            own_size > LARGE or new + int(log.model.user_counts[log.user(user_id).row]) > LONG_HISTORY
-        )
+def is_slow(snapshot: Snapshot, user_id: str | None, own_size: int) -> bool:
+    """Whether the user's events are too many to go through on the event loop."""
+    log = snapshot.log
+    new = own_size + (len(log.later(user_id)) // ENTRY.itemsize if user_id else 0)
+    if not new:
+        return False
+    return own_size > LARGE or new + int(log.model.user_counts[log.user(user_id).row]) > LONG_HISTORY
 
 
-def recommend_all(replica: Replica, requests: list[RecommendRequest]) -> list[Recommendations]:
-    snapshot = replica.snapshot
+def recommend_all(snapshot: Snapshot, requests: list[RecommendRequest]) -> list[Recommendations]:
     asked = [ListRequest(user_of(snapshot, request.user_id, request), request) for request in requests]
     # The items come straight from typed arrays, so validating each would only cost time.
     return [
@@ -69,16 +45,13 @@ def recommend_all(replica: Replica, requests: list[RecommendRequest]) -> list[Re
     ]
 
 
-def predict_all(replica: Replica, requests: list[PredictRequest | PredictQuery]) -> list[Prediction]:
-    snapshot = replica.snapshot
+def predict_all(snapshot: Snapshot, requests: list[PredictRequest | PredictQuery]) -> list[Prediction]:
     users = [
         user_of(snapshot, each.user_id, each if isinstance(each, OwnEvents) else _NO_EVENTS)
         for each in requests
     ]
-    items, moments = (
-        snapshot.catalogue.rows([each.item_id for each in requests]),
-        np.array([each.time for each in requests], float),
-    )
+    items = snapshot.catalogue.rows([each.item_id for each in requests])
+    moments = np.array([each.time for each in requests], float)
     found = estimate(snapshot, Pairs.of_lists(snapshot, users, moments, np.arange(len(users)), items))
     columns = (column.tolist() for column in found)
     return [

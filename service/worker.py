@@ -7,12 +7,12 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from recsys.errors import RecsysError
+from recsys.state.snapshot import Snapshot
 from recsys.store import RatingStore
 
 from .follower import Follower
 from .metrics import Metrics, Report, SharedReports
 from .reloader import Reloader, load_checked
-from .served import ServedModel
 
 logger = logging.getLogger(__name__)
 
@@ -33,11 +33,19 @@ class Worker:
                 raise
             model = load_checked(run, reports[-1].model)
         self.follower = Follower(RatingStore(store), model)
-        self.served = ServedModel(self.follower.served)
         self.reloader = Reloader(run, self.metrics)
         self.checks: list[Callable[[], Awaitable[None]]] = [self.follower.refresh, self._reload, self._report]
         self._starting: asyncio.Task[None] | None = None
         self._tasks: list[asyncio.Task[None]] = []
+
+    @property
+    def snapshot(self) -> Snapshot:
+        """Of the current version."""
+        return self.follower.served.snapshot
+
+    @property
+    def version(self) -> str:
+        return self.snapshot.model.version
 
     @asynccontextmanager
     async def lifespan(self, _: object) -> AsyncIterator[None]:
@@ -72,16 +80,15 @@ class Worker:
         self._tasks = [asyncio.create_task(_repeat(check)) for check in self.checks]
 
     async def _reload(self) -> None:
-        if replica := await self.reloader.next_model(self.served.version, self.follower.hand_over):
-            self.served = ServedModel(replica)
-            logger.info("Now serving model %s.", self.served.version)
+        if await self.reloader.next_model(self.version, self.follower.hand_over):
+            logger.info("Now serving model %s.", self.version)
 
     async def _report(self) -> None:
         if self._siblings is not None:
             await asyncio.to_thread(self._siblings.write, self._own_report())
 
     def _own_report(self) -> Report:
-        return self.metrics.report(self.served.version, self.follower.up)
+        return self.metrics.report(self.version, self.follower.up)
 
 
 async def _repeat(check: Callable[[], Awaitable[None]]) -> None:

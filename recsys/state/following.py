@@ -20,11 +20,10 @@ class Replica:
     def apply(self, changes: Changes) -> None:
         snapshot, model, erased = self.snapshot, self._start.model, changes.erasures
         if changes.complete:
-            snapshot, self._roster = (
-                self._start,
-                Roster(erased.key, [all_users(self._start), changes.events.users, changes.events.items]),
-            )
+            snapshot = self._start
             erased = _unknown_to(snapshot, erased)
+            ids = all_users(snapshot), changes.events.users, changes.events.items
+            self._roster = Roster(erased.key, ids)
         else:
             self._roster.add(changes.events.users, changes.events.items)
         if erased:
@@ -50,13 +49,14 @@ class Following:
         """How far the store has been read, if at all."""
         self.replicas = [Replica(start)]
         self._store, self._erasures = store, Erasures()
+        self._lacks_erasures = False  # that a model which was added knows of
         self._backlog: list[Changes] | None = None
         self._reading = Lock()  # changes are applied in the order in which they were read
         self._applying = Lock()  # never held while waiting for the database
 
     def catch_up(self) -> None:
         with self._reading:
-            if (changes := self._store.changes(self.cursor)) is None:
+            if (changes := self._store.changes(None if self._lacks_erasures else self.cursor)) is None:
                 return
             if changes.complete:
                 changes = self._with_known_erasures(changes)
@@ -73,12 +73,8 @@ class Following:
         """Gives another model all that the others have, without the database. Changes go on meanwhile."""
         replica, backlog = Replica(start), list[Changes]()
         with self._applying:
-            self._backlog, cursor, erasures, source = (
-                backlog,
-                self.cursor,
-                self._erasures,
-                self.replicas[0].snapshot,
-            )
+            self._backlog = backlog
+            cursor, erasures, source = self.cursor, self._erasures, self.replicas[0].snapshot
         try:
             if cursor is not None:
                 items = list(source.catalogue.updates.values())
@@ -87,6 +83,7 @@ class Following:
                 for changes in backlog:
                     replica.apply(changes)
                 self.replicas = [*self.replicas, replica]
+                self._lacks_erasures |= bool(recorded_erasures(start).missing_from(self._erasures))
         finally:
             self._backlog = None
         return replica
@@ -96,11 +93,12 @@ class Following:
         self.replicas = [other for other in self.replicas if other is not replica]
 
     def _with_known_erasures(self, changes: Changes) -> Changes:
-        """A restore from a backup undoes erasures. Those that this worker or its models know are made again."""
+        """A restore from a backup undoes erasures. Those that we or the models know of are made again."""
         for known in (self._erasures, *(recorded_erasures(replica.snapshot) for replica in self.replicas)):
             if known.missing_from(changes.erasures):
                 self._store.restore_erasures(known)
                 changes = self._store.changes() or changes
+        self._lacks_erasures = False
         return changes
 
 

@@ -41,7 +41,7 @@ def add_routes(router: APIRouter, worker: Worker) -> None:
             return await store(request.events)
 
     async def store(given: Sequence[UserItemRating | UserItemEvent]) -> Stored:
-        snapshot = worker.served.snapshot
+        snapshot = worker.snapshot
 
         def prepare() -> tuple[Events, list[str]]:
             events = as_events(given)
@@ -57,24 +57,24 @@ def add_routes(router: APIRouter, worker: Worker) -> None:
     @router.get("/v1/ratings", tags=["Events"])
     async def list_ratings(request: Annotated[UserQuery, Query()]) -> UserEvents:
         """A user's stored ratings and events."""
-        return await threads.quick(_listed, worker.served.snapshot, request.user_id, True)
+        return await threads.quick(_listed, worker.snapshot, request.user_id, True)
 
     @router.get("/v1/history", tags=["Events"])
     async def history(request: Annotated[UserQuery, Query()]) -> UserEvents:
         """All of a user's events: those of the training data and the stored ones."""
-        return await threads.quick(_listed, worker.served.snapshot, request.user_id, False)
+        return await threads.quick(_listed, worker.snapshot, request.user_id, False)
 
     @router.delete("/v1/ratings", tags=["Events"], responses=WRITES)
     async def delete_ratings(request: Annotated[DeleteQuery, Query()]) -> Deleted:
         """Deletes stored events. A model that was fitted on them keeps them until the next training."""
         deleted = await worker.follower.delete(request.user_id, request.item_id)
-        return Deleted(model=worker.served.version, deleted=deleted)
+        return Deleted(model=worker.version, deleted=deleted)
 
     @router.delete("/v1/users", tags=["Events"], responses=WRITES)
     async def erase_user(request: Annotated[UserQuery, Query()]) -> Deleted:
         """Makes the user a stranger under every version, and keeps their past out of later trainings."""
         deleted = await worker.follower.forget(request.user_id)
-        return Deleted(model=worker.served.version, deleted=deleted)
+        return Deleted(model=worker.version, deleted=deleted)
 
 
 def _listed(snapshot: Snapshot, user_id: str, only_stored: bool) -> UserEvents:

@@ -20,15 +20,15 @@ def add_routes(router: APIRouter, worker: Worker) -> None:
     @router.get("/v1/items", tags=["Items"])
     async def search_items(request: Annotated[SearchQuery, Query()]) -> FoundItems:
         """Searches the titles, and finds an exact id. The best matches come first, then the most rated."""
-        return await threads.quick(_search, worker.served.snapshot, request)
+        return await threads.quick(_search, worker.snapshot, request)
 
     @router.put("/v1/items", tags=["Items"], responses=WRITES)
     async def put_items(request: ItemsRequest) -> Accepted:
         """Adds or changes items, all or none. A field that is left out stays as it is."""
         with blame("body", "items"):
-            items = await threads.for_size(len(request.items))(_checked, worker.served.snapshot, request)
+            items = await threads.for_size(len(request.items))(_checked, worker.snapshot, request)
             await worker.follower.put_items(items)
-        return Accepted(model=worker.served.version, accepted=len({item["item_id"] for item in items}))
+        return Accepted(model=worker.version, accepted=len({item["item_id"] for item in items}))
 
 
 def _search(snapshot: Snapshot, request: SearchQuery) -> FoundItems:

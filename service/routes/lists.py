@@ -10,33 +10,35 @@ from recsys.answers.filters import is_quick
 from recsys.state.snapshot import Snapshot
 
 from .. import threads
+from ..coalescer import Coalescer
 from ..errors import blame
 from ..request_schemas import AudienceQuery, RecommendRequest, SimilarQuery
 from ..response_schemas import Audience, Item, Recommendations, SimilarItems
-from ..served import records
+from ..served import is_slow, recommend_all, records
 from ..worker import Worker
 
 
 def add_routes(router: APIRouter, worker: Worker) -> None:
+    passes = Coalescer(recommend_all)
+
     @router.post("/v1/recommend", tags=["Recommend"])
     async def recommend(request: RecommendRequest) -> Recommendations:
         """The best items for a user. With no user, ratings or events, a list for a stranger."""
-        served = worker.served
+        snapshot = worker.snapshot
+        inline = is_quick(snapshot, request) and not is_slow(snapshot, request.user_id, request.own_size)
         with blame("body"):
-            if is_quick(served.snapshot, request) and not served.is_slow(request.user_id, request.own_size):
-                return await served.lists.ask(request)
-            return await served.lists.ask_aside(request)
+            return await (passes.ask if inline else passes.ask_aside)(snapshot, request)
 
     @router.get("/v1/similar", tags=["Recommend"])
     async def similar(request: Annotated[SimilarQuery, Query()]) -> SimilarItems:
         """The items nearest to one item, or bought together with it. An unknown item gives 404."""
         with blame("query"):
-            return await threads.quick(_similar, worker.served.snapshot, request)
+            return await threads.quick(_similar, worker.snapshot, request)
 
     @router.get("/v1/audience", tags=["Recommend"])
     async def audience(request: Annotated[AudienceQuery, Query()]) -> Audience:
         """The users who are likeliest to choose an item."""
-        snapshot = worker.served.snapshot
+        snapshot = worker.snapshot
         with blame("query"):
             found = await threads.bulk(lambda: records(items.audience(snapshot, request.item_id, request)))
         return Audience(model=snapshot.model.version, users=found)

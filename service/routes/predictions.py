@@ -11,16 +11,19 @@ from recsys.state.log import User
 from recsys.state.snapshot import Snapshot
 
 from .. import threads
+from ..coalescer import Coalescer
 from ..errors import Refusal, blame
 from ..request_schemas import BatchRequest, PredictQuery, PredictRequest
 from ..response_schemas import BatchPrediction, Prediction
-from ..served import levels_of
+from ..served import is_slow, levels_of, predict_all
 from ..worker import Worker
 
 _ANONYMOUS = ""  # holds the place of a user who is given by ratings alone
 
 
 def add_routes(router: APIRouter, worker: Worker) -> None:
+    passes = Coalescer(predict_all)
+
     @router.post("/v1/predict", tags=["Predict"])
     async def predict(request: PredictRequest) -> Prediction:
         """The rating that a user would give an item. An unknown id gets the best estimate there is."""
@@ -34,23 +37,29 @@ def add_routes(router: APIRouter, worker: Worker) -> None:
         return await predict_one(request, 0)
 
     async def predict_one(request: PredictRequest | PredictQuery, own_size: int) -> Prediction:
-        served = worker.served
-        served.require_ratings("path")
+        snapshot = worker.snapshot
+        _require_ratings(snapshot)
+        ask = passes.ask_aside if is_slow(snapshot, request.user_id, own_size) else passes.ask
         with blame("body"):
-            ask = served.pairs.ask_aside if served.is_slow(request.user_id, own_size) else served.pairs.ask
-            found = await ask(request)
+            found = await ask(snapshot, request)
         worker.metrics.count_predictions([found.user_known], [found.item_known])
         return found
 
     @router.post("/v1/predict/batch", tags=["Predict"])
     async def predict_batch(request: BatchRequest) -> BatchPrediction:
         """One prediction for each position of the two lists, in their order."""
-        worker.served.require_ratings("path")
+        _require_ratings(worker.snapshot)
         lane = threads.for_size(len(request.item_ids) + request.own_size)
         with blame("body"):
-            batch = await lane(_predict_batch, worker.served.snapshot, request)
+            batch = await lane(_predict_batch, worker.snapshot, request)
         worker.metrics.count_predictions(batch.user_known, batch.item_known)
         return batch
+
+
+def _require_ratings(snapshot: Snapshot) -> None:
+    if snapshot.model.rater is None:
+        message = "This model was trained without ratings, so it predicts none. It can only recommend."
+        raise Refusal.of(422, "no_ratings", ["path"], message)
 
 
 def _predict_batch(snapshot: Snapshot, request: BatchRequest) -> BatchPrediction:

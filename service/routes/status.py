@@ -17,7 +17,7 @@ def add_routes(router: APIRouter, worker: Worker) -> None:
     @router.get("/v1/model", tags=["Operate"])
     async def describe_model() -> ModelDescription:
         """The model that is being served."""
-        return await threads.quick(_describe, worker.served.snapshot)
+        return await threads.quick(_describe, worker.snapshot)
 
     text = {"content": {"text/plain": {"schema": {"type": "string"}}}}
 
@@ -41,7 +41,7 @@ def add_health_routes(router: APIRouter, worker: Worker) -> None:
         if not follower.loaded:
             status, response.status_code = "not_ready", 503
         return Readiness(
-            model=worker.served.version,
+            model=worker.version,
             status=status,
             store="up" if follower.up else "down",
             model_is_current=is_current,

@@ -1,10 +1,13 @@
+import multiprocessing
 import os
 import re
+import runpy
 import shutil
 import socket
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import httpx
 import numpy as np
@@ -17,17 +20,42 @@ import recsys
 MARKUP_TITLE = '<img src=x onerror="window.hacked=1"> & </li>Sons'
 
 
+class Forked:
+    """As `subprocess.Popen` of a `recsys` command, without the seconds that it takes to import torch."""
+
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["recsys.cli", "recsys_service.process", "recsys.training.ranking"])
+
+    def __init__(self, *launch):
+        script = str(Path(__file__).with_name("forked.py"))
+        self._process = self.context.Process(target=runpy.run_path, args=(script, {"launch": launch}))
+        self._process.start()
+        self.pid, self.kill, self.terminate = self._process.pid, self._process.kill, self._process.terminate
+
+    def poll(self):
+        return self._process.exitcode
+
+    def wait(self, seconds):
+        self._process.join(seconds)
+        assert self.poll() is not None, f"still running after {seconds} s"
+        return self.poll()
+
+
 class Server:
     """A real `recsys serve` process on a free loopback port, started beside a user's own service.py."""
 
-    def __init__(self, folder, run, *options, key=None):
+    def __init__(self, folder, run, *options, key=None, fork=True):
         self.run, self.folder, self._log = run, folder, folder / "server.log"
         (folder / "service.py").write_text("raise SystemExit('the wrong service was imported')")
         environment = {name: value for name, value in os.environ.items() if not name.startswith("RECSYS_")}
         environment |= {"TMPDIR": str(folder), "RECSYS_API_KEY": key or ""}
-        command = [sys.executable, "-m", "recsys", "serve", str(run), "--port", "0", *options]
+        arguments = ["serve", str(run), "--port", "0", *options]
         with self._log.open("w") as log:
-            self.process = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
+            if fork and "--workers" not in options:
+                self.process = Forked(arguments, folder, environment, self._log)
+            else:
+                command = [sys.executable, "-m", "recsys", *arguments]
+                self.process = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
         self._headers = {"Authorization": f"Bearer {key}"} if key else {}
 
     def __enter__(self):
@@ -152,6 +180,19 @@ def model(run):
     return recsys.load(run)
 
 
+@pytest.fixture(scope="session")
+def other_model(train):
+    """Another version for `run`. Saving changes a model's `version`, so save a copy."""
+    return train(seed=1)
+
+
+@pytest.fixture(scope="session")
+def clicks_run(train, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("clicks") / "run"
+    train(clicks=True).save(folder)
+    return folder
+
+
 @pytest.fixture
 def own_run(run, tmp_path):
     return shutil.copytree(run, tmp_path / "run")
@@ -165,7 +206,7 @@ def serve(tmp_path_factory):
 @pytest.fixture(scope="session")
 def server(serve, run):
     """Answers as `model` does. A stored event would move its item for everyone, so store none here."""
-    with serve(run) as server:
+    with serve(run, fork=False) as server:
         yield server
 
 
@@ -186,9 +227,42 @@ def learned_server(serve, train, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def clicks_server(serve, train, tmp_path_factory):
+def clicks_server(serve, clicks_run, tmp_path_factory):
     """Its model was trained without ratings."""
-    folder = tmp_path_factory.mktemp("clicks") / "run"
-    train(clicks=True).save(folder)
-    with serve(folder) as server:
+    with serve(clicks_run, "--store", str(tmp_path_factory.mktemp("clicks") / "ratings.db")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def shop_run(tmp_path_factory):
+    """Orders of items 1 to 40, which come in pairs (1 and 2, 3 and 4). User 1 has bought item 1 eight times.
+
+    Item n costs 10 n, and is of one of four brands. Items 41 to 45 have no events.
+    """
+    random, rows = np.random.default_rng(0), []
+    for user in range(1, 81):
+        for order in range(8):
+            first = 1 if user == 1 else 1 + 2 * ((user + random.integers(4)) % 20)
+            session, moment = f"{user}-{order}", 1.7e9 + 86_400 * order + 60 * user
+            rows.append((user, first, "purchase", session, moment))
+            rows.append((user, first + 1, "view" if user == 1 else "purchase", session, moment + 1))
+    events = pd.DataFrame(rows, columns=["user_id", "item_id", "kind", "session_id", "time"])
+    items = pd.DataFrame(
+        {
+            "item_id": n,
+            "title": f"Ware {n}",
+            "brand": ("Acme", "Bolt", "Core", "Dyne")[n % 4],
+            "price": 10 * n,
+        }
+        for n in range(1, 46)
+    )
+    folder = tmp_path_factory.mktemp("shop") / "run"
+    recsys.train(events, items=items, test_fraction=0, epochs=3).save(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def shop(serve, shop_run):
+    """Store nothing here."""
+    with serve(shop_run) as server:
         yield server

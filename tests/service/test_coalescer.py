@@ -1,9 +1,9 @@
 import asyncio
 import threading
+from functools import partial
 
 import pytest
 from recsys_service.coalescer import MOST_TURNS, Coalescer
-from recsys_service.threads import Lane
 
 
 async def turns(count):
@@ -14,13 +14,13 @@ async def turns(count):
 def ask_together(*groups):
     calls = []
 
-    def invert_all(numbers):
+    def invert_all(_, numbers):
         calls.append(numbers)
         return [1 / number for number in numbers]
 
     async def ask():
-        coalescer = Coalescer(invert_all)
-        return [await asyncio.gather(*map(coalescer.ask, one), return_exceptions=True) for one in groups]
+        ask = partial(Coalescer(invert_all).ask, None)
+        return [await asyncio.gather(*map(ask, one), return_exceptions=True) for one in groups]
 
     return asyncio.run(ask()), calls
 
@@ -36,8 +36,8 @@ def test_a_bad_question_fails_alone():
 
 def test_the_others_are_answered_within_three_turns_when_one_is_cancelled():
     async def ask():
-        coalescer = Coalescer(list)
-        cancelled, kept = coalescer.ask("a"), coalescer.ask("b")
+        coalescer = Coalescer(lambda _, questions: questions)
+        cancelled, kept = coalescer.ask(None, "a"), coalescer.ask(None, "b")
         cancelled.cancel()
         await turns(3)
         return kept.result()
@@ -50,29 +50,38 @@ def test_a_steady_stream_shares_passes_but_holds_none_up_for_long(count, passes)
     calls = []
 
     async def ask():
-        coalescer, replies = Coalescer(lambda questions: calls.append(questions) or questions), []
+        coalescer, replies = Coalescer(lambda _, questions: calls.append(questions) or questions), []
         for question in range(count):
-            replies.append(coalescer.ask(question))
+            replies.append(coalescer.ask(None, question))
             await turns(1)
         return await asyncio.gather(*replies)
 
     assert (asyncio.run(ask()), len(calls)) == (list(range(count)), passes)
 
 
-def test_on_a_lane_the_loop_goes_on_and_what_arrives_meanwhile_shares_the_next_call():
-    calls, release = [], threading.Event()
+def test_only_questions_about_one_subject_share_a_call():
+    calls = []
 
-    def slowly(questions):
-        assert release.wait(10)
-        calls.append(questions)
+    async def ask():
+        coalescer = Coalescer(lambda subject, some: calls.append(some) or [subject + each for each in some])
+        return await asyncio.gather(*map(coalescer.ask, "xyx", "abc"))
+
+    assert (asyncio.run(ask()), calls) == (["xa", "yb", "xc"], [["a", "c"], ["b"]])
+
+
+def test_the_loop_answers_others_while_a_question_is_aside():
+    release = threading.Event()
+
+    def answer(subject, questions):
+        assert subject == "quick" or release.wait(10)
         return questions
 
     async def ask():
-        coalescer, replies = Coalescer(slowly, Lane("test")), []
-        for question in "abc":
-            replies.append(coalescer.ask(question))
-            await turns(3)
+        coalescer = Coalescer(answer)
+        slow = asyncio.create_task(coalescer.ask_aside("slow", "a"))
+        await turns(1)
+        quick = await coalescer.ask("quick", "b")
         release.set()
-        return await asyncio.gather(*replies)
+        return quick, await slow
 
-    assert (asyncio.run(ask()), calls) == (["a", "b", "c"], [["a"], ["b", "c"]])
+    assert asyncio.run(ask()) == ("b", "a")

@@ -85,8 +85,8 @@ def test_an_idle_connection_stays_open_for_as_long_as_is_asked(server, serve, ow
 
 
 @pytest.mark.skipif(not socket.has_dualstack_ipv6(), reason="this machine has no IPv6")
-@pytest.mark.parametrize("workers", ["1", "2"])
+@pytest.mark.parametrize("workers", [(), ("--workers", "2")])
 def test_listening_on_all_of_ipv6_takes_ipv4_too(serve, own_run, workers):
-    with serve(own_run, "--host", "::", "--workers", workers, key="secret") as server:
+    with serve(own_run, "--host", "::", *workers, key="secret") as server:
         for host in "127.0.0.1", "[::1]":
             assert httpx.get(f"http://{host}:{server.port}/healthz", trust_env=False, timeout=30).is_success

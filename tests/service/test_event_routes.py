@@ -23,7 +23,6 @@ def test_stored_ratings_count_once_and_at_once_on_every_route(writable, model):
     for _ in range(2):
         assert writable.rate("ada", ratings) == {
             "accepted": 5,
-            "takes_effect": "now",
             "unknown_items": ["unheard of"],
             "model": model.version,
         }
@@ -59,7 +58,7 @@ def test_a_history_is_whole_and_marks_its_held_out_rows(server, model):
     history = server.get("/v1/history", user_id=user)["ratings"]
     sources = [row["source"] for row in history]
     assert sources.count("held_out") == (test.user_rows == test.user_rows[0]).sum()
-    assert sources.count("fitted") == model.user_counts[model.users.row(user)]
+    assert sources.count("fitted") == model.snapshot.model.user_counts[model.users.row(user)]
     ratings = [row["rating"] for row in history]
     assert ratings == sorted(ratings, reverse=True)
 
@@ -76,12 +75,14 @@ def test_a_time_is_the_clients_in_any_spelling_or_else_the_servers(writable):
 def test_an_event_hides_its_item_and_never_replaces_a_rating(writable):
     writable.rate("fay", {1: 5})
     events = [{"user_id": "fay", "item_id": item, "time": 1e9 + item, "weight": 2} for item in (1, 2, 3, 3)]
-    assert writable.post("/v1/events", events=events)["accepted"] == 3
+    for _ in range(2):
+        assert writable.post("/v1/events", events=events)["accepted"] == 4
     history = writable.get("/v1/history", user_id="fay")
     assert [(row["item_id"], row["rating"]) for row in history["ratings"]] == [("1", 5)]
     assert history["events"] == [
         {"item_id": str(item), "title": f"Film {item}", "time": 1e9 + item, "source": "stored"}
-        for item in (3, 2)
+        | {"count": count}
+        for item, count in [(3, 2), (2, 1), (1, 1)]
     ]
     assert {"1", "2", "3"}.isdisjoint(listed(writable, "fay"))
 
@@ -122,7 +123,10 @@ def test_a_pair_given_twice_keeps_its_last_rating_beside_the_run(writable):
     assert row.items() >= {"item_id": "5", "title": "Film 5", "rating": 4}.items()
     with closing(RatingStore(f"{writable.run}.ratings.db")) as store:
         stored = store.read().to_table().to_pylist()
-    assert [(row["item_id"], row["rating"]) for row in stored if row["user_id"] == "cy"] == [("5", 4)]
+    assert [(row["item_id"], row["rating"]) for row in stored if row["user_id"] == "cy"] == [
+        ("5", 1),
+        ("5", 4),
+    ]
 
 
 def test_a_mistyped_deletion_of_one_rating_deletes_nothing(writable):
@@ -138,6 +142,6 @@ def test_a_mistyped_deletion_of_one_rating_deletes_nothing(writable):
 def test_a_learned_model_takes_in_a_rating_at_once(learned_server):
     best = listed(learned_server, 100)[0]
     before = learned_server.get("/v1/predict", user_id=100, item_id=21)["rating"]
-    assert learned_server.rate(100, {best: 1})["takes_effect"] == "now"
+    assert learned_server.rate(100, {best: 1})["accepted"] == 1
     assert best not in listed(learned_server, 100)
     assert learned_server.get("/v1/predict", user_id=100, item_id=21)["rating"] < before

@@ -66,15 +66,14 @@ def real_answers(client):
 
 
 @pytest.fixture(params=["stars and titles", "clicks", "another scale and no item table"])
-def any_run(request, train, run, tmp_path):
+def any_run(request, clicks_run, run, tmp_path):
     if request.param == "stars and titles":
         return shutil.copytree(run, tmp_path / "run")
     if request.param == "clicks":
-        train(clicks=True).save(tmp_path / "run")
-    else:
-        rows = [(user, item, user * item % 8) for user in range(40) for item in range(user % 3, 30, 2)]
-        ratings = pd.DataFrame(rows, columns=["user_id", "item_id", "rating"])
-        recsys.train(ratings, scale=(0, 7), sweeps=2, epochs=1).save(tmp_path / "run")
+        return shutil.copytree(clicks_run, tmp_path / "run")
+    rows = [(user, item, user * item % 8) for user in range(40) for item in range(user % 3, 30, 2)]
+    ratings = pd.DataFrame(rows, columns=["user_id", "item_id", "rating"])
+    recsys.train(ratings, scale=(0, 7), sweeps=2, epochs=1).save(tmp_path / "run")
     return tmp_path / "run"
 
 

@@ -10,6 +10,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from copy import copy
 from pathlib import Path
 
 import httpx
@@ -18,6 +19,8 @@ import psutil
 import psycopg
 import pytest
 import sqlalchemy as sa
+from fastapi.testclient import TestClient
+from recsys_service import create_app
 
 import recsys
 from recsys.store import RatingStore, database_url
@@ -110,10 +113,10 @@ def test_the_longest_ids_can_be_stored(replica):
     assert stored(replica, user) == {item: 4}
 
 
-def test_with_the_database_down_predictions_and_reloads_go_on(replica, url, train, eventually):
+def test_with_the_database_down_predictions_and_reloads_go_on(replica, url, other_model, eventually):
     replica.rate("cy", {1: 5, 2: 1})
     replica.delete("/v1/users", user_id=6)
-    before, new = replica.post("/v1/recommend", user_id="cy"), train(seed=1)
+    before, new = replica.post("/v1/recommend", user_id="cy"), copy(other_model)
     with database_down(url):
         assert post_many(replica, "cy", 1) == 503
         assert replica.http.delete("/v1/ratings?user_id=cy").status_code == 503
@@ -140,30 +143,86 @@ def test_a_full_disk_shows_until_there_is_room_though_nobody_writes(replica, url
     assert stored(replica, "full0") == {}
 
 
-def test_a_write_gives_up_on_a_writer_that_is_stuck(replica, url, eventually):
-    with sa.create_engine(database_url(url), poolclass=sa.NullPool).connect() as stuck:
-        stuck.exec_driver_sql("UPDATE recsys_store SET revision = revision")
-        assert post_many(replica, "stuck", 1) == 503
-    eventually(lambda: replica.get("/readyz")["store"] == "up")
+def test_a_write_gives_up_on_a_writer_that_is_stuck(run, new_store_url, monkeypatch, eventually):
+    monkeypatch.setattr("recsys_service.follower.STALLED_SECONDS", 1)
+    monkeypatch.setattr("recsys_service.follower.PATIENCE_SECONDS", 2)
+    url, rows = new_store_url(), [{"user_id": "stuck", "item_id": 1, "rating": 3}]
+    with TestClient(create_app(run, store=url)) as client:
+        with sa.create_engine(database_url(url), poolclass=sa.NullPool).connect() as stuck:
+            stuck.exec_driver_sql("UPDATE recsys_store SET revision = revision")
+            assert client.post("/v1/ratings", json={"ratings": rows}).status_code == 503
+        eventually(lambda: client.get("/readyz").json()["store"] == "up")
 
 
-def test_a_write_after_a_restore_from_backup_shows(replica, other_replica, url, tmp_path, unavailable):
+@pytest.fixture
+def back_up(tmp_path, unavailable):
+    """Makes a backup of a store, and gives the function that restores it."""
     backup = tmp_path / "backup"
 
-    def copy(source, target):
+    def copy_file(source, target):
         with closing(sqlite3.connect(source)) as one, closing(sqlite3.connect(target)) as other:
             one.backup(other)
 
     def tool(name, *arguments):
-        subprocess.run([shutil.which(name) or unavailable(f"no {name}"), "-d", url, *arguments], check=True)
+        subprocess.run([shutil.which(name) or unavailable(f"no {name}"), *arguments], check=True)
 
+    def make(url):
+        if "://" not in url:
+            copy_file(url, backup)
+            return lambda: copy_file(backup, url)
+        tool("pg_dump", "-d", url, "-Fc", "-f", backup)
+        return lambda: tool("pg_restore", "-d", url, "--clean", "--single-transaction", backup)
+
+    return make
+
+
+def test_a_write_after_a_restore_from_backup_shows(replica, other_replica, url, back_up):
     replica.rate("dee", {1: 5})
-    tool("pg_dump", "-Fc", "-f", backup) if "://" in url else copy(url, backup)
+    restore = back_up(url)
     replica.rate("dee", {2: 5})
-    tool("pg_restore", "--clean", "--single-transaction", backup) if "://" in url else copy(backup, url)
+    restore()
     other_replica.put({("dee", 3): 4})
     replica.rate("dee", {4: 3})
     assert stored(replica, "dee") == {"1": 5, "3": 4, "4": 3}
+
+
+def is_erased(store, user_id):
+    return store.erasures().times([user_id])[0] > 0 and user_id not in store.read().users.ids.to_pylist()
+
+
+def test_a_running_worker_writes_back_an_erasure_that_a_restore_has_undone(
+    replica, other_replica, url, back_up, eventually
+):
+    replica.rate(8, {1: 5})
+    restore = back_up(url)
+    replica.delete("/v1/users", user_id=8)
+    restore()
+    eventually(lambda: "had lost 1 of its erasures" in replica.log())
+    assert is_erased(other_replica, "8")
+    assert replica.get("/v1/history", user_id=8)["ratings"] == []
+
+
+@pytest.mark.parametrize("loaded", ["at the start", "by a reload"])
+def test_a_fresh_worker_writes_back_the_erasures_that_its_version_knows(
+    serve, own_run, new_store_url, back_up, train, eventually, loaded
+):
+    with closing(RatingStore(url := new_store_url())) as store:
+        store.create()
+        store.put({(8, 1): 5, (9, 1): 5})
+        restore = back_up(url)
+        store.forget(8)
+        knowing = train(store=url, sweeps=2, lists=False)
+        restore()
+        assert not is_erased(store, "8")
+        if loaded == "at the start":
+            knowing.save(own_run)
+        with serve(own_run, "--store", url) as server:
+            if loaded == "by a reload":
+                assert stored(server, 8) == {"1": 5}
+                knowing.save(own_run)
+            eventually(lambda: "had lost 1 of its erasures" in server.log())
+            eventually(lambda: server.get("/v1/history", user_id=8)["ratings"] == [])
+            assert (is_erased(store, "8"), stored(server, 9)) == (True, {"1": 5})
 
 
 def test_eight_bulk_writes_at_once_all_succeed(replica, other_replica):

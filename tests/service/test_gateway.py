@@ -38,7 +38,7 @@ BAD_BODIES = {
     "no time": ("/v1/predict", b'{"user_id": 1, "item_id": 1, "time": "yesterday"}', ["time"]),
     "distant time": ("/v1/recommend", b'{"time": 1e300}', ["time"]),
     "boolean time": ("/v1/predict/batch", b'{"item_ids": [1], "times": [true]}', ["times", 0]),
-    "no weight": ("/v1/recommend", b'{"events": [{"item_id": 1, "weight": 0}]}', ["events", 0, "weight"]),
+    "below 0": ("/v1/recommend", b'{"events": [{"item_id": 1, "weight": -1}]}', ["events", 0, "weight"]),
     "large diversity": ("/v1/recommend", b'{"diversity": 1.5}', ["diversity"]),
     "negative offset": ("/v1/recommend", b'{"offset": -1}', ["offset"]),
     **{
@@ -116,7 +116,7 @@ def test_every_route_is_documented(server):
         "/v1/items": ["get", "put"],
         "/v1/users": ["delete"],
         **{path: ["post"] for path in ("/v1/predict/batch", "/v1/recommend", "/v1/events")},
-        **{path: ["get"] for path in ("/v1/similar", "/v1/history", "/v1/model")},
+        **{path: ["get"] for path in ("/v1/similar", "/v1/audience", "/v1/history", "/v1/model")},
         **{path: ["get"] for path in ("/", "/healthz", "/readyz", "/metrics")},
     }
     assert "swagger-ui" in server.http.get("/docs").text

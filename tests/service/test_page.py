@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-from urllib.parse import parse_qsl, urlsplit
 
 import pandas as pd
 import pytest
@@ -341,74 +340,52 @@ def test_variety_tags_more_and_similar_items(page, server):
     expect_list(page, server, diversity=1, tag="Drama", n=20)
 
 
-@pytest.fixture
-def shop(page):
-    """Makes the model look like a shop's, with fixed lists. Gives the fields of each request for one."""
-    asked = []
-    milk, tea = {"item_id": "1", "title": "Milk"}, {"item_id": "2", "title": "Tea"}
-    reasons = [milk | {"kind": "purchase", "count": 8}, tea | {"kind": "view", "count": 1}]
-
-    def answer(route):
-        fields = route.request.post_data_json or dict(parse_qsl(urlsplit(route.request.url).query))
-        asked.append(fields)
-        if "cheap" in str(fields):
-            return route.fulfill(status=422, json={"detail": [{"msg": "price holds numbers"}]})
-        return route.fulfill(json={"user_known": True, "item": tea, "items": [milk | {"reasons": reasons}]})
-
-    page.route(re.compile("/v1/(recommend|similar)"), answer)
-    traits = {"fields": ["brand", "price"], "repeats": True, "has_baskets": True}
-    alter(page, "model", lambda model: model | traits)
-    alter(page, "history", lambda history: history | {"ratings": [], "events": reasons})
-    return asked
-
-
-def request_after(page, asked, action):
-    with page.expect_response(re.compile("/v1/(recommend|similar)")):
-        action()
-    return asked[-1]
-
-
-def test_more_chooses_repeats_and_a_filter_which_similar_items_keep(page, server, shop):
-    page.goto(server.url)
-    expect(page.locator("#recommended .title")).to_have_text(["Milk"])
-    assert not {"seen", "where"} & shop[-1].keys()
+def test_more_chooses_repeats_and_a_filter_which_similar_items_keep(page, shop):
+    cheap = {"price": {"$lte": 50}}
+    page.goto(f"{shop.url}/#user=1")
+    expect_list(page, shop, user_id=1)
     seen, value = page.get_by_label("Items already had"), page.get_by_label("Value")
     expect(seen).to_be_hidden()
     page.get_by_text("More", exact=True).click()
     expect(seen.locator(":checked")).to_have_text("As trained: allow")
-    assert request_after(page, shop, lambda: seen.select_option("only"))["seen"] == "only"
+    seen.select_option("only")
+    expect(page.locator("#recommended .title")).to_have_count(2)
+    seen.select_option("exclude")
+    expect_list(page, shop, user_id=1, seen="exclude")
 
     page.get_by_label("Field").select_option("price")
     page.get_by_label("Comparison").select_option("≤")
     value.fill("cheap")
     value.press("Enter")
-    expect(page.locator("#recommended-panel").get_by_role("alert")).to_have_text("price holds numbers")
+    expect(page.locator("#recommended-panel").get_by_role("alert")).to_contain_text("price")
     value.fill("50")
-    assert request_after(page, shop, lambda: value.press("Enter"))["where"] == {"price": {"$lte": 50}}
+    value.press("Enter")
+    expect(page.locator("#recommended .title")).to_have_count(3)
+    expect_list(page, shop, user_id=1, seen="exclude", where=cheap)
     expect(page.get_by_role("alert")).to_be_hidden()
 
-    similar = request_after(page, shop, page.get_by_role("button", name="Similar to Milk").click)
-    assert json.loads(similar["where"]) == {"price": {"$lte": 50}}
-    assert not {"seen", "by"} & similar.keys()
-    by = page.get_by_label("Similar by")
-    assert request_after(page, shop, lambda: by.select_option("together"))["by"] == "together"
+    page.get_by_role("button", name="Similar to Ware 3").click()
+    similar = shop.get("/v1/similar", item_id=3, where=json.dumps(cheap))["items"]
+    assert len(similar) == 4
+    expect(page.locator("#recommended .title")).to_have_text(names(similar))
+    page.get_by_label("Similar by").select_option("together")
+    expect(page.locator("#recommended .title")).to_have_text(["Ware 4"])
 
 
-def test_a_link_holds_the_filter(page, server, shop):
-    page.goto(f'{server.url}/#field=brand&comparison=in&value=Acme, "7"')
+def test_a_link_holds_the_filter(page, shop):
+    page.goto(f'{shop.url}/#field=item_id&comparison=in&value=3, "7"')
     expect(page.get_by_label("Value")).to_be_visible()
-    expect(page.locator("#recommended .title")).to_have_text(["Milk"])
-    assert shop[-1]["where"] == {"brand": {"$in": ["Acme", "7"]}}
+    expect(page.locator("#recommended .title")).to_have_count(2)
+    expect_list(page, shop, include=[3, 7])
 
 
-def test_kinds_and_counts_show_in_reasons_and_histories(page, server, shop):
-    page.goto(server.url)
-    expect(page.locator(".reasons")).to_have_text(
-        "Because you had this 8 times (purchase), and of Tea (view)"
+def test_kinds_and_counts_show_in_reasons_and_histories(page, shop):
+    page.goto(shop.url)
+    look_up(page, "1")
+    expect(page.locator("#recommended li[data-item='1'] .reasons")).to_contain_text(
+        "they had this 8 times (purchase)"
     )
-    look_up(page, "2")
-    expect(page.locator(".reasons")).to_contain_text("they had this 8 times")
-    expect(page.locator("#history small")).to_have_text(["purchase", "8 times", "view"])
+    expect(page.locator("#history small")).to_have_text(["view", "8 times", "purchase", "8 times"])
 
 
 def test_without_baskets_similar_items_come_only_by_likeness(page, server):

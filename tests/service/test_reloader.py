@@ -2,7 +2,7 @@ import json
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from copy import deepcopy
+from copy import copy
 
 import pandas as pd
 import pytest
@@ -35,7 +35,7 @@ def publish(model, run, damage=None):
 
 
 def expected_answers(model):
-    model = deepcopy(model)
+    model = copy(model)
     model.observe(
         pd.DataFrame({"user_id": "ada", "item_id": list(RATINGS), "rating": list(RATINGS.values())})
     )
@@ -55,11 +55,11 @@ def answers(client):
     yield listed["model"], [item["rating"] for item in listed["items"]]
 
 
-def test_swaps_under_load_fail_no_request_and_mix_no_models(serve, own_run, train, repeats, eventually):
-    models = [recsys.load(own_run), train(seed=1)]
+def test_swaps_under_load_fail_no_request_and_mix_no_models(serve, own_run, other_model, repeats, eventually):
+    models = [recsys.load(own_run), copy(other_model)]
     first, second = map(expected_answers, models)
     assert all(one != pytest.approx(other, abs=1e-3) for one, other in zip(first, second, strict=True))
-    poisoned = train(seed=2)
+    poisoned = recsys.load(own_run)
     with torch.inference_mode():
         for parameter in poisoned.module().parameters():
             parameter.fill_(torch.nan)

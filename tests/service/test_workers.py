@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import signal
 import socket
 from contextlib import ExitStack
 
@@ -108,7 +107,7 @@ def test_sigterm_lets_a_request_in_progress_finish(serve, own_run, eventually):
     with serve(own_run) as server, socket.create_connection(("127.0.0.1", server.port), 10) as connection:
         connection.sendall(head.encode())
         assert b"100 Continue" in connection.recv(100)
-        server.process.send_signal(signal.SIGTERM)
+        server.process.terminate()
         eventually(server.refuses_connections)
         connection.sendall(body)
         assert b'"accepted":1' in connection.makefile("rb").read()

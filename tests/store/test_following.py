@@ -1,16 +1,17 @@
 import copy
 import shutil
 import time
+from collections import Counter
 from contextlib import closing
 
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import recsys
-from recsys.live.following import Following
+from recsys.recommender import Recommender
+from recsys.state.following import Following, Replica
 from recsys.store import RatingStore, default_store
 from recsys.store.schema import tables
 
@@ -21,15 +22,27 @@ def ids(solved):
     return [*solved.users.ids.to_pylist()[:2], "newcomer"], [*solved.items.ids.to_pylist()[:2], "novelty"]
 
 
+def view(replica):
+    return Recommender(replica.snapshot)
+
+
+def later(replica):
+    return replica.snapshot.later_events()[0]
+
+
 @pytest.fixture(scope="module")
-def assert_same(ids, contents):
-    def check(model, expected):
-        assert contents(model.observed()) == contents(expected.observed())
+def assert_same(ids, rows):
+    def check(replica, other):
+        assert Counter(rows(later(replica))) == Counter(rows(later(other)))
+        model, expected = view(replica), view(other)
         assert model.catalogue.updates == expected.catalogue.updates
         users, items = ids
         assert [len(model.history(user)) for user in users] == [len(expected.history(user)) for user in users]
-        pairs = list(np.repeat(users, 3)), items * 3, np.full(9, 2e9)
-        assert model.estimate(*pairs).rating == pytest.approx(expected.estimate(*pairs).rating, abs=1e-4)
+        ours, theirs = (
+            each.predict(list(np.repeat(users, 3)), items * 3, times=2e9)["rating"].tolist()
+            for each in (model, expected)
+        )
+        assert ours == pytest.approx(theirs, abs=1e-4)
 
     return check
 
@@ -37,10 +50,9 @@ def assert_same(ids, contents):
 @pytest.fixture
 def follow(store, solved):
     def start():
-        model = copy.deepcopy(solved)
-        following = Following(store, model)
+        following = Following(store, solved.snapshot)
         following.catch_up()
-        return model, following
+        return following.replicas[0], following
 
     return start
 
@@ -69,8 +81,8 @@ def test_following_each_change_ends_like_reading_all_or_taking_over(
             write(*arguments)
         following.catch_up()
         assert_same(model, follow()[0])
-        following.prepare(successor := copy.deepcopy(solved))
-        assert_same(successor, model)
+        assert_same(successor := following.add(solved.snapshot), model)
+        following.drop(successor)
 
     check()
 
@@ -84,37 +96,38 @@ def test_an_erased_user_is_a_stranger_to_the_next_version_without_the_database(
     store.forget(user)
     following.catch_up()
     sql(url, "DROP TABLE recsys_store")
-    following.prepare(successor := copy.deepcopy(solved))
+    successor = view(following.add(solved.snapshot))
     assert len(solved.history(user)) > 0
-    assert len(model.history(user)) == len(successor.history(user)) == 0
+    assert len(view(model).history(user)) == len(successor.history(user)) == 0
     assert len(successor.stored("other")) == 1
 
 
-def test_no_write_is_lost_while_the_next_version_takes_over(store, solved, follow, ids, assert_same):
+def test_no_write_is_lost_while_the_next_version_takes_over(
+    store, solved, follow, ids, assert_same, monkeypatch
+):
     (user, other, _), (item, *_) = ids
     store.put({(user, item): 5, (other, item): 1})
     old, following = follow()
-    new = copy.deepcopy(solved)
 
-    def observe_amid_writes(events):
-        del new.observe
+    def apply_amid_writes(replica, changes):
+        monkeypatch.undo()
         store.delete(user, item)
         store.forget(other)
         store.put({("during", item): 2})
         following.catch_up()
-        assert len(old.stored("during")) == 1
-        new.observe(events)
+        assert len(view(old).stored("during")) == 1
+        replica.apply(changes)
 
-    new.observe = observe_amid_writes
-    following.prepare(new)
+    monkeypatch.setattr(Replica, "apply", apply_amid_writes)
+    new = following.add(solved.snapshot)
     store.put({("between", item): 3})
     following.catch_up()
     assert_same(new, old)
-    following.switch()
+    following.drop(old)
     store.put({("after", item): 4})
     following.catch_up()
-    assert new.observed().users.ids.to_pylist() == ["during", "between", "after"]
-    assert len(old.stored("after")) == 0
+    assert later(new).users.ids.to_pylist() == ["during", "between", "after"]
+    assert len(view(old).stored("after")) == 0
 
 
 @pytest.mark.parametrize("writes_since", [0, 1, 2, 3])
@@ -130,13 +143,13 @@ def test_after_a_restore_the_model_has_what_the_store_has(store, url, sql, follo
     for item in range(writes_since):
         store.put({("new", item): 4})
     following.catch_up()
-    assert contents(model.observed()) == contents(store.read())
-    assert len(model.observed()) == 1 + writes_since
+    assert contents(later(model)) == contents(store.read())
+    assert len(later(model)) == 1 + writes_since
 
 
 def test_loading_a_run_honours_the_erasures_beside_it_and_takes_a_named_store(solved, ids, tmp_path):
     (erased, kept, newcomer), (item, *_) = ids
-    copy.deepcopy(solved).save(run := tmp_path / "run")
+    copy.copy(solved).save(run := tmp_path / "run")
     recsys.load(run)
     assert not default_store(run).exists()
     with closing(RatingStore(str(default_store(run)))) as store:
@@ -149,64 +162,38 @@ def test_loading_a_run_honours_the_erasures_beside_it_and_takes_a_named_store(so
     assert [len(live.history(user)) > 0 for user in (erased, kept, newcomer)] == [False, True, True]
 
 
-def test_only_a_version_saved_after_the_erasure_keeps_later_events(ratings, tmp_path):
+def test_only_a_version_whose_training_knew_of_the_erasure_keeps_later_events(ratings, ids, tmp_path):
+    (user, *_), (item, *_) = ids
     ahead = ratings[["user_id", "item_id", "rating"]].assign(timestamp=time.time() + 3600 + ratings.index)
-    model, run = recsys.train(ahead, epochs=1, lists=False), tmp_path / "run"
-    model.save(run)
-    before, user = model.version, ratings["user_id"][0]
-    with closing(RatingStore(str(default_store(run)))) as store:
+    run, quick = tmp_path / "run", {"epochs": 0, "sweeps": 2, "lists": False}
+    before = recsys.train(ahead, out=run, **quick).version
+    with closing(RatingStore(default_store(run))) as store:
         store.create()
         store.forget(user)
-    model.save(run)
+        store.put({(user, item): 5})
+    recsys.train(ratings, out=run, store=store.name, **quick)
     assert len(recsys.load(run, before).history(user)) == 0
-    assert len(recsys.load(run).history(user)) > 0
+    assert recsys.load(run).history(user)["item_id"].tolist() == [item]
 
 
 def test_a_user_with_only_test_rows_is_erased_too(ratings, tmp_path):
     rows = ratings[["user_id", "item_id", "rating"]]
     model = recsys.train(rows, test=rows[:3].assign(user_id="tested"), epochs=1, lists=False)
     model.save(run := tmp_path / "run")
-    assert len(model.history("tested")) > 0
+    assert "tested" in model.test_events.users.ids.to_pylist()
     with closing(RatingStore(default_store(run))) as store:
         store.create()
-        following = Following(store, model)
+        following = Following(store, model.snapshot)
         following.catch_up()
         store.forget("tested")
         following.catch_up()
-    for erased in model, recsys.load(run), recsys.load(run, store=str(default_store(run))):
-        assert len(erased.history("tested")) == 0
-        assert "tested" not in erased.user_ids()
-
-
-def test_a_user_is_kept_only_if_every_fitted_and_held_out_event_follows_the_erasure(ratings, ids, tmp_path):
-    old, new, (first, second, _) = 1e9, time.time() + 3600, ids[1]
-    kept = {"fitted": (new, None), "held out": (None, new), "both": (new, new)}
-    erased = {
-        "old fitted": (old, new), "old held out": (new, old), "only old": (None, old),
-        "undated fitted": (np.nan, new), "undated held out": (new, np.nan),
-    }  # fmt: skip
-
-    def rows(part, item):
-        found = [(user, item, 4, at[part]) for user, at in (kept | erased).items() if at[part] is not None]
-        return pd.DataFrame(found, columns=["user_id", "item_id", "rating", "time"])
-
-    data = pd.concat(
-        [ratings[["user_id", "item_id", "rating"]].astype({"user_id": str, "item_id": str}), rows(0, first)]
-    )
-    model, run = recsys.train(data, test=rows(1, second), epochs=0), tmp_path / "run"
-    with closing(RatingStore(default_store(run))) as store:
-        store.create()
-        for user in kept | erased:
-            store.forget(user)
-    model.save(run)
-    for loaded in recsys.load(run), recsys.load(run, store=str(default_store(run))):
-        assert [loaded.history(user)["item_id"].tolist() for user in kept] == [
-            [first],
-            [second],
-            [first, second],
-        ]
-        assert loaded.predict(["both", "old fitted"], second)["user_known"].tolist() == [True, False]
-        assert [user for user in erased if len(loaded.history(user)) or user in loaded.user_ids()] == []
+    for erased in (
+        view(following.replicas[0]),
+        recsys.load(run),
+        recsys.load(run, store=str(default_store(run))),
+    ):
+        erased.save(tmp_path / "saved")
+        assert not recsys.load(tmp_path / "saved").test_events
 
 
 @pytest.mark.parametrize("timed", [True, False])
@@ -221,13 +208,15 @@ def test_a_user_who_came_back_counts_once_for_each_item(ratings, ids, tmp_path, 
             ratings, out=run, store=url, time=timed, test_fraction=0, epochs=0, lists=False
         )
         others = ratings[ratings["user_id"] != user]["item_id"].value_counts()[items].to_numpy()
-        model, rows = recsys.load(run), trained.items.rows(items)
-        following = Following(store, model)
+        rows = trained.items.rows(items)
+        following = Following(store, recsys.load(run).snapshot)
         following.catch_up()
-        assert model.item_counts[rows].tolist() == (others + 1).tolist()
-        assert not model.totals.new_ratings.any()
-        assert model.histories([model.user(user)]).ratings.tolist() == [5, 5]
+        (replica,) = following.replicas
+        snapshot = replica.snapshot
+        assert snapshot.item_counts[rows].tolist() == (others + 1).tolist()
+        assert not snapshot.biases.counts.any()
+        assert snapshot.log.histories([snapshot.log.user(user)]).ratings.tolist() == [5, 5]
         store.forget(user)
         following.catch_up()
-    assert model.history(user).empty
-    assert (model.item_counts == trained.item_counts).all()
+    assert view(replica).history(user).empty
+    assert replica.snapshot.item_counts[rows].tolist() == others.tolist()
