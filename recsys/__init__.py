@@ -7,6 +7,8 @@ from recsys.errors import RecsysError, RefusedError
 
 if TYPE_CHECKING:
     from recsys.config import Config
+    from recsys.experiments.control import start_experiment, stop_experiment
+    from recsys.experiments.measuring import results
     from recsys.recommender import Recommender, load
     from recsys.releases import forget, promote, prune, rollback, versions
     from recsys.releases.train import train
@@ -20,7 +22,10 @@ __all__ = [
     "load",
     "promote",
     "prune",
+    "results",
     "rollback",
+    "start_experiment",
+    "stop_experiment",
     "train",
     "versions",
 ]
@@ -29,6 +34,9 @@ _HOMES = {
     "Config": "config",
     "Recommender": "recommender",
     "load": "recommender",
+    "results": "experiments.measuring",
+    "start_experiment": "experiments.control",
+    "stop_experiment": "experiments.control",
     "train": "releases.train",
     **dict.fromkeys(("forget", "promote", "prune", "rollback", "versions"), "releases"),
 }

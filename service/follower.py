@@ -1,4 +1,4 @@
-"""Writes to the store, and keeps the served model up to date with it, so that reads need no database."""
+"""Writes to the store, and keeps the served models up to date with it, so that reads need no database."""
 
 import asyncio
 import logging
@@ -13,6 +13,7 @@ from recsys.store import RatingStore, StoreError
 from recsys.store.database import STALLED_SECONDS
 
 from . import threads
+from .arms import Arms
 from .errors import Refusal
 
 logger = logging.getLogger(__name__)
@@ -27,13 +28,13 @@ _RECOUNT_SECONDS = 10
 
 
 class Follower:
-    """When a write returns, it is on disk, and the served model has it."""
+    """When a write returns, it is on disk, and the served models have it."""
 
     def __init__(self, store: RatingStore, start: Snapshot) -> None:
         self.unusable = {"off_scale": 0, "other_scale": 0, "unknown_items": 0}
         self._store = store
         self._following = Following(store, start)
-        self.served = self._following.replicas[0]
+        self.arms = Arms(self._following.replicas[0])
         self._writes, self._polls = threads.Lane("writes"), threads.Lane("polls")
         self._erasures = threads.Lane("erasures")  # One waits for SQLite's readers. Other writes need not.
         self._readable = self._writable = self._was_up = True
@@ -49,7 +50,7 @@ class Follower:
         return self._readable and self._writable
 
     async def put_events(self, events: Events) -> None:
-        scale = _bounds(self.served.snapshot)
+        scale = _bounds(self.arms.current.snapshot)
         await self._write(lambda: self._store.put_events(events, scale))
 
     async def put_items(self, items: Iterable[Mapping[str, Any]]) -> None:
@@ -71,12 +72,15 @@ class Follower:
         self._readable = not fault
         self._report(fault)
 
-    async def hand_over(self, start: Snapshot) -> Replica:
-        """Gives a model everything that the served one has from the store. Serve it before the next await."""
-        replica = await threads.loading(self._following.add, start)
-        self._following.drop(self.served)
-        self.served = replica
-        return replica
+    async def add(self, start: Snapshot) -> Replica:
+        """Gives a model everything that the served ones have from the store."""
+        return await threads.loading(self._following.add, start)
+
+    def serve(self, arms: Arms) -> None:
+        """Other models no longer follow the store."""
+        self.arms = arms
+        for replica in set(self._following.replicas) - {arms.current, arms.challenger}:
+            self._following.drop(replica)
 
     def close(self) -> None:
         self._store.close()
@@ -125,7 +129,7 @@ class Follower:
             self._writable = True
 
     def _count_unusable(self) -> None:
-        snapshot, counted = self.served.snapshot, self._counted
+        snapshot, counted = self.arms.current.snapshot, self._counted
         is_new = counted is None or snapshot.model is not counted.model
         counts = self.unusable | ({} if snapshot is counted else _unusable(snapshot))
         # This count reads every stored event, so it is made for a new scale, and until none are left.

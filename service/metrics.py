@@ -20,13 +20,16 @@ _COUNTERS = {
     "requests": ("Requests answered", ["method", "route", "status"]),
     "predictions": ("Pairs predicted", []),
     "unknown_ids": ("Predicted pairs with an unknown id", ["kind"]),
+    "lists": ("Lists that were asked for with a placement", ["model"]),
+    "lists_dropped": ("Lists that were not recorded, since too many were waiting for the store", []),
     "model_rejections": ("Versions that a worker refused to load", []),
 }
 
 
 class Report(BaseModel):
     pid: int
-    model: str
+    models: list[str]
+    """The current version, and any challenger."""
     store_up: bool
     totals: list[tuple[Series, float]]
 
@@ -39,6 +42,7 @@ class Metrics:
             ("predictions",),
             ("unknown_ids", "user"),
             ("unknown_ids", "item"),
+            ("lists_dropped",),
             ("model_rejections",),
         )
         self._totals = defaultdict[Series, float](float, dict.fromkeys(from_the_start, 0))
@@ -53,11 +57,15 @@ class Metrics:
         self._totals["unknown_ids", "user"] += user_known.count(False)
         self._totals["unknown_ids", "item"] += item_known.count(False)
 
+    def count_list(self, model: str, dropped: bool) -> None:
+        self._totals["lists", model] += 1
+        self._totals["lists_dropped",] += dropped
+
     def count_rejection(self) -> None:
         self._totals["model_rejections",] += 1
 
-    def report(self, model: str, store_up: bool) -> Report:
-        return Report(pid=os.getpid(), model=model, store_up=store_up, totals=list(self._totals.items()))
+    def report(self, models: list[str], store_up: bool) -> Report:
+        return Report(pid=os.getpid(), models=models, store_up=store_up, totals=list(self._totals.items()))
 
 
 class SharedReports:
@@ -106,7 +114,7 @@ def as_text(reports: list[Report]) -> bytes:
 
     alive = [report for report in reports if psutil.pid_exists(report.pid)]
     workers = GaugeMetricFamily("recsys_model_workers", "Workers serving a model", labels=["model"])
-    for model, count in Counter(report.model for report in alive).items():
+    for model, count in Counter(model for report in alive for model in report.models).items():
         workers.add_metric([model], count)
     all_up = all(report.store_up for report in alive)
     store_up = GaugeMetricFamily("recsys_store_up", "1 if every worker reaches the store", float(all_up))

@@ -1,7 +1,6 @@
-"""Follows the run folder's pointer, and loads each new version that proves sound."""
+"""Follows the run folder's pointer and experiment, and loads each new version that proves sound."""
 
 import logging
-from collections.abc import Awaitable, Callable
 from pathlib import Path
 from time import monotonic
 
@@ -10,11 +9,14 @@ import numpy as np
 from recsys.errors import RecsysError
 from recsys.recommender import Recommender
 from recsys.runs import files as run_files
-from recsys.runs.folder import current_version
+from recsys.runs.experiment import Experiment
+from recsys.runs.folder import current_version, running_experiment
 from recsys.state.following import Replica
 from recsys.state.snapshot import Snapshot
 
 from . import threads
+from .arms import Arms
+from .follower import Follower
 from .metrics import Metrics
 
 logger = logging.getLogger(__name__)
@@ -24,34 +26,48 @@ RETRY_SECONDS = 2
 
 
 class Reloader:
-    def __init__(self, run: Path, metrics: Metrics) -> None:
-        self._run, self._metrics = run, metrics
-        self._failure: tuple[str | None, str] | None = None
+    def __init__(self, run: Path, follower: Follower, metrics: Metrics) -> None:
+        self._run, self._follower, self._metrics = run, follower, metrics
+        self._failure: tuple[object, str] | None = None
         self._retry_at = 0.0
 
     @property
     def is_current(self) -> bool:
         return self._failure is None
 
-    async def next_model(
-        self, served: str, hand_over: Callable[[Snapshot], Awaitable[Replica]]
-    ) -> Replica | None:
-        """The current version, once it has been handed the stored events, unless it is the one `served`."""
-        version, model = None, None
+    async def reload(self) -> None:
+        wanted = None
         try:
-            version = await threads.loading(current_version, self._run)
-            if self._failure and self._failure[0] == version and monotonic() < self._retry_at:
-                return None
-            if version != served:
-                model = await hand_over(await threads.loading(load_checked, self._run, version))
+            wanted = await threads.loading(
+                lambda: (current_version(self._run), running_experiment(self._run))
+            )
+            if self._failure and self._failure[0] == wanted and monotonic() < self._retry_at:
+                return
+            await self._serve(*wanted)
         except Exception as error:  # Whatever is wrong with the new model, the old one keeps serving.
-            if self._failure != (version, str(error)):
+            if self._failure != (wanted, str(error)):
+                served = self._follower.arms.current.snapshot.model.version
                 logger.error("Still serving model %s: the new one was refused. %s", served, error)
                 self._metrics.count_rejection()
-            self._failure, self._retry_at = (version, str(error)), monotonic() + RETRY_SECONDS
-            return None
-        self._failure = None
-        return model
+            self._failure, self._retry_at = (wanted, str(error)), monotonic() + RETRY_SECONDS
+        else:
+            self._failure = None
+
+    async def _serve(self, version: str, experiment: Experiment | None) -> None:
+        arms = self._follower.arms
+        if version != arms.current.snapshot.model.version or arms.experiment not in (None, experiment):
+            self._follower.serve(arms := Arms(await self._replica(version)))
+            logger.info("Now serving model %s.", version)
+        if experiment and not arms.experiment:
+            self._follower.serve(Arms(arms.current, await self._replica(experiment.challenger), experiment))
+            logger.info(
+                "Model %s now serves %g%% of the users.", experiment.challenger, 100 * experiment.share
+            )
+
+    async def _replica(self, version: str) -> Replica:
+        if served := self._follower.arms.replicas.get(version):
+            return served
+        return await self._follower.add(await threads.loading(load_checked, self._run, version))
 
 
 def load_checked(run: Path, version: str | None) -> Snapshot:

@@ -19,6 +19,7 @@ from recsys.answers.fields import (
     one_of,
 )
 from recsys.answers.requests import Body, ItemEvent, ItemRating, UserItemEvent, UserItemRating
+from recsys.answers.shown import Placed
 
 MAX_BODY_BYTES = 4 * 2**20
 MAX_BATCH = 50_000
@@ -115,7 +116,7 @@ class BatchRequest(OwnEvents):
     distribution: Distribution = False
 
 
-class RecommendRequest(Filters, OwnEvents, requests.ListOptions):
+class RecommendRequest(Filters, OwnEvents, requests.ListOptions, Placed):
     user_id: Id | None = None
     time: Moment = None
     reasons: int = _limited(requests.ListOptions, "reasons", ge=0, le=MAX_REASONS)

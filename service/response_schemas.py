@@ -30,6 +30,9 @@ class Prediction(Answer):
 
 
 class BatchPrediction(Answer):
+    models: list[str] | None = Field(
+        None, description="The version behind each pair, if the users are in both arms of an experiment"
+    )
     ratings: list[float]
     stds: list[float]
     user_known: list[bool]
@@ -83,6 +86,7 @@ class RecommendedItem(TypedDict):
 class Recommendations(Answer):
     user_known: bool
     items: list[RecommendedItem]
+    list_id: str | None = Field(None, description="Of the record that a `placement` makes")
     levels: Levels = None
     unknown_items: UnknownItems = None
 

@@ -1,17 +1,19 @@
-"""What one process holds: the served model, the follower of the store, and the tasks that keep both fresh."""
+"""What one process holds: the served models, the follower of the store, and the tasks that they need."""
 
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from recsys.errors import RecsysError
 from recsys.state.snapshot import Snapshot
 from recsys.store import RatingStore
 
-from .follower import Follower
+from .arms import Arms
+from .follower import PATIENCE_SECONDS, Follower
 from .metrics import Metrics, Report, SharedReports
+from .recorder import Recorder
 from .reloader import Reloader, load_checked
 
 logger = logging.getLogger(__name__)
@@ -31,17 +33,27 @@ class Worker:
             # A worker that replaces a dead one takes what the others serve. Failing would stop them all.
             if not (reports := self._siblings.read() if self._siblings else []):
                 raise
-            model = load_checked(run, reports[-1].model)
-        self.follower = Follower(RatingStore(store), model)
-        self.reloader = Reloader(run, self.metrics)
-        self.checks: list[Callable[[], Awaitable[None]]] = [self.follower.refresh, self._reload, self._report]
+            model = load_checked(run, reports[-1].models[0])
+        opened = RatingStore(store)
+        self.follower, self.recorder = Follower(opened, model), Recorder(opened, self.metrics)
+        self.reloader = Reloader(run, self.follower, self.metrics)
+        self.checks: list[Callable[[], Awaitable[None]]] = [
+            self.follower.refresh,
+            self.reloader.reload,
+            self.recorder.flush,
+            self._report,
+        ]
         self._starting: asyncio.Task[None] | None = None
         self._tasks: list[asyncio.Task[None]] = []
 
     @property
+    def arms(self) -> Arms:
+        return self.follower.arms
+
+    @property
     def snapshot(self) -> Snapshot:
         """Of the current version."""
-        return self.follower.served.snapshot
+        return self.arms.current.snapshot
 
     @property
     def version(self) -> str:
@@ -54,6 +66,8 @@ class Worker:
         for task in self._tasks:
             task.cancel()
         self._starting = None
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.recorder.flush(), PATIENCE_SECONDS)
         self.follower.close()
 
     def is_running(self) -> bool:
@@ -79,16 +93,12 @@ class Worker:
             await _run(check)
         self._tasks = [asyncio.create_task(_repeat(check)) for check in self.checks]
 
-    async def _reload(self) -> None:
-        if await self.reloader.next_model(self.version, self.follower.hand_over):
-            logger.info("Now serving model %s.", self.version)
-
     async def _report(self) -> None:
         if self._siblings is not None:
             await asyncio.to_thread(self._siblings.write, self._own_report())
 
     def _own_report(self) -> Report:
-        return self.metrics.report(self.version, self.follower.up)
+        return self.metrics.report(list(self.arms.replicas), self.follower.up)
 
 
 async def _repeat(check: Callable[[], Awaitable[None]]) -> None:

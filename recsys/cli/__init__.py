@@ -10,6 +10,7 @@ from typing import Any, NoReturn, TextIO
 
 import click
 
+from recsys.cli.experiments import experiment, results
 from recsys.cli.export import export
 from recsys.cli.options import grouped
 from recsys.cli.output import printable
@@ -83,7 +84,7 @@ class Commands(click.Group):
     cls=Commands,
     commands=[
         *(grouped(train), evaluate, predict, recommend, similar, audience, export, serve),
-        *(versions, promote, rollback, prune, forget),
+        *(versions, promote, rollback, prune, forget, experiment, results),
         *(grouped(cv), grouped(tune), grouped(ablate), diagnose),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},

@@ -1,9 +1,11 @@
 """The run folder: immutable versions, and a pointer that moves atomically between them."""
 
 import hashlib
+import logging
 import os
 import re
 import shutil
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -15,9 +17,13 @@ from safetensors import SafetensorError
 
 from recsys.data.atomic import replacing, writing
 from recsys.errors import RecsysError
+from recsys.runs.experiment import Experiment
+
+log = logging.getLogger(__name__)
 
 FORMAT = 5
 POINTER, VERSIONS, MANIFEST = "current", "versions", "manifest.json"
+EXPERIMENT = "experiment.json"  # the one that is running, or else the last
 # In a version that was saved but never served. It says why that was refused, and is empty if it was staged.
 HELD = "held.txt"
 # Work in progress. Only the holder of the lock writes here, so what it finds was left by a killed process.
@@ -61,10 +67,12 @@ def versions(run: RunPath) -> list[str]:
 
 
 def statuses(run: RunPath) -> dict[str, str]:
-    """Whether each version is current, served (before that one), staged, refused or unused, newest first."""
-    served = _served(Path(run))
+    """Newest first, each version as current, challenger, served (before), staged, refused or unused."""
+    served, experiment = _served(Path(run)), running_experiment(run)
 
     def status(name: str) -> str:
+        if experiment and name == experiment.challenger:
+            return "challenger"
         if name in served:
             return "current" if name == served[0] else "served"
         if (held := Path(run, VERSIONS, name, HELD)).exists():
@@ -114,12 +122,18 @@ def check_destination(run: RunPath) -> None:
 
 @contextmanager
 def new_version(run: RunPath, extras: Mapping[str, str], stage: bool = False) -> Iterator[tuple[Path, Path]]:
-    """Yields a folder to fill, and its name once the block ends. Unless it is staged, it becomes current."""
+    """Yields a folder to fill, and its name once the block ends.
+
+    Unless it is staged, it becomes current. While an experiment runs, it is always staged.
+    """
     check_destination(run)
     run = Path(run)
-    if stage:
-        extras = {HELD: "", **extras}
     with _locked(run) as staging:
+        if not stage and running_experiment(run):
+            log.warning("An experiment is running in %s, so the new version is only staged.", run)
+            stage = True
+        if stage:
+            extras = {HELD: "", **extras}
         folder = run / VERSIONS / version_name(datetime.now(UTC))
         with replacing(folder, staging) as draft:
             draft.mkdir()
@@ -141,7 +155,7 @@ def promote(run: RunPath, version: str) -> str:
     versions(run)  # before the lock, which would create the folder
     with _locked(run) as staging:
         version = verified_version(run, version).name
-        _point(run, staging, [version, *(name for name in _served(run) if name != version)])
+        _choose(run, staging, [version, *(name for name in _served(run) if name != version)])
         (run / VERSIONS / version / HELD).unlink(missing_ok=True)
     return version
 
@@ -154,12 +168,15 @@ def rollback(run: RunPath) -> str:
         earlier = list(dropwhile(lambda name: not _is_whole(run, name), _pointer(run)[1:]))
         if not earlier:
             raise RecsysError(f"{run} has no earlier version that is whole, to go back to")
-        _point(run, staging, earlier)
+        _choose(run, staging, earlier)
     return earlier[0]
 
 
 def prune(run: RunPath, keep: int) -> list[str]:
-    """Leaves `keep` versions: the current one, and the most useful others. Returns the deleted names."""
+    """Leaves the current version and the most useful others, `keep` in all. Returns the deleted names.
+
+    The challenger of a running experiment stays too.
+    """
     if keep < 1:
         raise RecsysError(f"keep at least 1 version, not {keep}")
     run = Path(run)
@@ -172,11 +189,82 @@ def prune(run: RunPath, keep: int) -> list[str]:
         staged = [name for name in list(found)[:keep] if found[name] == "staged"]
         by_use = dict.fromkeys([*served[:2], *staged[:1], *served, *found])
         kept = list(by_use)[:keep]
+        if (experiment := running_experiment(run)) and experiment.challenger not in kept:
+            kept.append(experiment.challenger)
+            log.warning(
+                "An experiment is running, so both of its versions stay, with the users that they hold. "
+                "To finish an erasure, stop it, train and prune again."
+            )
         deleted = [name for name in found if name not in kept]
         _point(run, staging, [name for name in served if name in kept])
         for name in deleted:  # moved first, so that a kill leaves no half of a version
             (run / VERSIONS / name).rename(staging / name)
     return deleted
+
+
+def last_experiment(run: RunPath) -> Experiment | None:
+    """The one that is running, or else the last that ran."""
+    try:
+        return Experiment.model_validate_json(Path(run, EXPERIMENT).read_bytes())
+    except FileNotFoundError:
+        return None
+    except ValidationError:
+        raise RecsysError(
+            f"{Path(run, EXPERIMENT)} is damaged: delete it, which ends the experiment"
+        ) from None
+
+
+def running_experiment(run: RunPath) -> Experiment | None:
+    """An experiment is also over once its control is not current, as after copying in another pointer."""
+    last = last_experiment(run)
+    return last if last and last.ended is None and last.control == live_version(run) else None
+
+
+def start_experiment(run: RunPath, version: str, share: float) -> Experiment:
+    if not 0 < share < 1:
+        raise RecsysError(f"the share must lie between 0 and 1, as in --share 0.5, and {share:g} does not")
+    run = Path(run)
+    _pointer(run)  # before the lock, which would create the folder
+    with _locked(run) as staging:
+        if running_experiment(run):
+            raise RecsysError(f"an experiment is running already: end it with `recsys experiment stop {run}`")
+        control, challenger = current_version(run), verified_version(run, version).name
+        if challenger == control:
+            raise RecsysError(f"{control} is the current version: name another, to compare with it")
+        name = version_name(datetime.now(UTC))
+        started = Experiment(
+            name=name, control=control, challenger=challenger, share=share, started=time.time()
+        )
+        _note(run, staging, started)
+    return started
+
+
+def stop_experiment(run: RunPath) -> Experiment:
+    run = Path(run)
+    _pointer(run)  # before the lock, which would create the folder
+    with _locked(run) as staging:
+        if (experiment := running_experiment(run)) is None:
+            raise RecsysError(f"no experiment is running in {run}")
+        return _end(run, staging, experiment)
+
+
+def _choose(run: Path, staging: Path, names: list[str]) -> None:
+    """Whoever chooses the current version ends the experiment."""
+    experiment = running_experiment(run)
+    _point(run, staging, names)  # first, so that no server drops a challenger that is being promoted
+    if experiment:
+        _end(run, staging, experiment)
+        log.warning("That has ended the experiment. Everybody gets version %s.", names[0])
+
+
+def _end(run: Path, staging: Path, experiment: Experiment) -> Experiment:
+    _note(run, staging, ended := experiment.model_copy(update={"ended": time.time()}))
+    return ended
+
+
+def _note(run: Path, staging: Path, experiment: Experiment) -> None:
+    with replacing(run / EXPERIMENT, staging) as draft:
+        draft.write_text(experiment.model_dump_json(indent=1), encoding="utf-8")
 
 
 def _versions(run: Path) -> list[str]:

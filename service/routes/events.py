@@ -57,12 +57,12 @@ def add_routes(router: APIRouter, worker: Worker) -> None:
     @router.get("/v1/ratings", tags=["Events"])
     async def list_ratings(request: Annotated[UserQuery, Query()]) -> UserEvents:
         """A user's stored ratings and events."""
-        return await threads.quick(_listed, worker.snapshot, request.user_id, True)
+        return await threads.quick(_listed, worker.arms.snapshot_for(request.user_id), request.user_id, True)
 
     @router.get("/v1/history", tags=["Events"])
     async def history(request: Annotated[UserQuery, Query()]) -> UserEvents:
         """All of a user's events: those of the training data and the stored ones."""
-        return await threads.quick(_listed, worker.snapshot, request.user_id, False)
+        return await threads.quick(_listed, worker.arms.snapshot_for(request.user_id), request.user_id, False)
 
     @router.delete("/v1/ratings", tags=["Events"], responses=WRITES)
     async def delete_ratings(request: Annotated[DeleteQuery, Query()]) -> Deleted:

@@ -24,10 +24,15 @@ def add_routes(router: APIRouter, worker: Worker) -> None:
     @router.post("/v1/recommend", tags=["Recommend"])
     async def recommend(request: RecommendRequest) -> Recommendations:
         """The best items for a user. With no user, ratings or events, a list for a stranger."""
-        snapshot = worker.snapshot
-        inline = is_quick(snapshot, request) and not is_slow(snapshot, request.user_id, request.own_size)
+        arms, user_id = worker.arms, request.user_id
+        snapshot = arms.snapshot_for(user_id)
+        inline = is_quick(snapshot, request) and not is_slow(snapshot, user_id, request.own_size)
         with blame("body"):
-            return await (passes.ask if inline else passes.ask_aside)(snapshot, request)
+            answer = await (passes.ask if inline else passes.ask_aside)(snapshot, request)
+        if request.placement is not None:
+            experiment = arms.experiment.name if arms.experiment and user_id else None
+            answer.list_id = worker.recorder.add(answer, user_id, request.placement, experiment)
+        return answer
 
     @router.get("/v1/similar", tags=["Recommend"])
     async def similar(request: Annotated[SimilarQuery, Query()]) -> SimilarItems:

@@ -11,6 +11,7 @@ from recsys.state.log import User
 from recsys.state.snapshot import Snapshot
 
 from .. import threads
+from ..arms import Arms
 from ..coalescer import Coalescer
 from ..errors import Refusal, blame
 from ..request_schemas import BatchRequest, PredictQuery, PredictRequest
@@ -37,7 +38,7 @@ def add_routes(router: APIRouter, worker: Worker) -> None:
         return await predict_one(request, 0)
 
     async def predict_one(request: PredictRequest | PredictQuery, own_size: int) -> Prediction:
-        snapshot = worker.snapshot
+        snapshot = worker.arms.snapshot_for(request.user_id)
         _require_ratings(snapshot)
         ask = passes.ask_aside if is_slow(snapshot, request.user_id, own_size) else passes.ask
         with blame("body"):
@@ -51,7 +52,7 @@ def add_routes(router: APIRouter, worker: Worker) -> None:
         _require_ratings(worker.snapshot)
         lane = threads.for_size(len(request.item_ids) + request.own_size)
         with blame("body"):
-            batch = await lane(_predict_batch, worker.snapshot, request)
+            batch = await lane(_predict_in_arms, worker.arms, request)
         worker.metrics.count_predictions(batch.user_known, batch.item_known)
         return batch
 
@@ -60,6 +61,24 @@ def _require_ratings(snapshot: Snapshot) -> None:
     if snapshot.model.rater is None:
         message = "This model was trained without ratings, so it predicts none. It can only recommend."
         raise Refusal.of(422, "no_ratings", ["path"], message)
+
+
+def _predict_in_arms(arms: Arms, request: BatchRequest) -> BatchPrediction:
+    """Each pair is answered by its user's version."""
+    user_ids = (arms.experiment and request.user_ids) or []
+    now = {version: replica.snapshot for version, replica in arms.replicas.items()}  # writes go on meanwhile
+    by_user = {id: now[arms.snapshot_for(canonical_id(id)).model.version] for id in set(user_ids)}
+    snapshots = set(by_user.values())
+    if len(snapshots) < 2:
+        return _predict_batch(snapshots.pop() if snapshots else arms.current.snapshot, request)
+    batches = {snapshot: _predict_batch(snapshot, request) for snapshot in snapshots}
+    own = [batches[by_user[id]] for id in user_ids]
+    if any(batch.levels != own[0].levels for batch in batches.values()):
+        message = "The versions in the experiment have different levels. Ask for one user at a time."
+        raise Refusal.of(422, "ambiguous", ["body", "distribution"], message)
+    names = ["ratings", "stds", "user_known", "item_known", *["probabilities"] * request.distribution]
+    merged = {name: [getattr(batch, name)[at] for at, batch in enumerate(own)] for name in names}
+    return own[0].model_copy(update=merged | {"models": [batch.model for batch in own]})
 
 
 def _predict_batch(snapshot: Snapshot, request: BatchRequest) -> BatchPrediction:

@@ -7,11 +7,13 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -80,6 +82,22 @@ class Server:
         return httpx.Client(
             base_url=self.url, headers=self._headers, timeout=30, trust_env=False, verify=False
         )
+
+    def workers(self):
+        children = psutil.Process(self.process.pid).children()
+        return [child for child in children if "--multiprocessing-fork" in child.cmdline()]
+
+    @contextmanager
+    def client_of_each_worker(self):
+        """Of two workers. Each connection is made while the other worker is stopped."""
+        with self.client() as first, self.client() as second:
+            for client, other in zip((first, second), self.workers(), strict=True):
+                other.suspend()
+                try:
+                    client.get("/healthz")
+                finally:
+                    other.resume()
+            yield first, second
 
     def refuses_connections(self):
         with socket.socket() as late:

@@ -40,6 +40,9 @@ BAD_BODIES = {
     "boolean time": ("/v1/predict/batch", b'{"item_ids": [1], "times": [true]}', ["times", 0]),
     "below 0": ("/v1/recommend", b'{"events": [{"item_id": 1, "weight": -1}]}', ["events", 0, "weight"]),
     "large diversity": ("/v1/recommend", b'{"diversity": 1.5}', ["diversity"]),
+    "empty placement": ("/v1/recommend", b'{"placement": ""}', ["placement"]),
+    "NUL placement": ("/v1/recommend", rb'{"placement": "a\u0000"}', ["placement"]),
+    "surrogate placement": ("/v1/recommend", rb'{"placement": "\ud800"}', ["placement"]),
     "negative offset": ("/v1/recommend", b'{"offset": -1}', ["offset"]),
     **{
         value.decode()[:10]: ("/v1/ratings", rating(value), ["ratings", 0, "rating"])

@@ -204,9 +204,9 @@ def test_weeks_of_service_lose_nothing_and_fail_no_read(serve, new_store_url, tm
             process.kill()
 
     assert shop.stored() == shop.acknowledged
-    with serve(shop.run, *options) as server:
-        is_served(last)
-        everywhere(lambda: is_stranger(server, ANN) and catalogue_is_right())
+    with serve(shop.run, "--store", shop.store) as server:
+        assert (server.get("/readyz")["model"], is_stranger(server, ANN)) == (last, True)
+        assert catalogue_is_right()
         for user in {user for user, _ in shop.acknowledged}:
             answer = server.get("/v1/ratings", user_id=user)
             found = {row["item_id"]: row.get("rating") for row in answer["ratings"] + answer["events"]}

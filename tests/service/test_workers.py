@@ -4,9 +4,7 @@ import json
 import os
 import shutil
 import socket
-from contextlib import ExitStack
 
-import psutil
 import pytest
 
 
@@ -18,22 +16,9 @@ def pair(serve, run, tmp_path_factory, eventually):
         yield server
 
 
-def workers(server):
-    children = psutil.Process(server.process.pid).children()
-    return [child for child in children if "--multiprocessing-fork" in child.cmdline()]
-
-
 @pytest.fixture
 def clients(pair):
-    """One connection to each worker, made while the other worker is stopped."""
-    with ExitStack() as stack:
-        clients = [stack.enter_context(pair.client()) for _ in range(2)]
-        for client, other in zip(clients, workers(pair), strict=True):
-            other.suspend()
-            try:
-                client.get("/healthz")
-            finally:
-                other.resume()
+    with pair.client_of_each_worker() as clients:
         yield clients
 
 
@@ -79,7 +64,7 @@ def test_an_item_and_an_erasure_reach_the_other_worker(clients, eventually):
 
 def test_each_worker_has_one_thread_for_its_arithmetic(pair):
     expected = os.environ.get("OMP_NUM_THREADS", "1")
-    assert [worker.environ()["OMP_NUM_THREADS"] for worker in workers(pair)] == [expected] * 2
+    assert [worker.environ()["OMP_NUM_THREADS"] for worker in pair.workers()] == [expected] * 2
 
 
 def test_a_named_host_is_allowed(pair):
@@ -89,7 +74,7 @@ def test_a_named_host_is_allowed(pair):
 def test_a_killed_worker_is_replaced_even_if_the_run_is_damaged(pair, model, eventually):
     (pair.run / "current").write_text("damaged")
     pair.http.close()
-    workers(pair)[0].kill()
+    pair.workers()[0].kill()
     pair.http = pair.client()
     for count in 1, 2:
         eventually(lambda count=count: pair.metric("recsys_model_workers", model=model.version) == count, 60)

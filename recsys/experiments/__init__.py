@@ -1,0 +1,1 @@
+"""Whether it works in service: what followed the lists that were shown, and experiments between versions."""
