@@ -11,16 +11,20 @@ from recsys.state.log import User
 from recsys.state.snapshot import Snapshot
 
 from .. import threads
+from ..arms import Arms
+from ..coalescer import Coalescer
 from ..errors import Refusal, blame
 from ..request_schemas import BatchRequest, PredictQuery, PredictRequest
 from ..response_schemas import BatchPrediction, Prediction
-from ..served import levels_of
+from ..served import is_slow, levels_of, predict_all
 from ..worker import Worker
 
 _ANONYMOUS = ""  # holds the place of a user who is given by ratings alone
 
 
 def add_routes(router: APIRouter, worker: Worker) -> None:
+    passes = Coalescer(predict_all)
+
     @router.post("/v1/predict", tags=["Predict"])
     async def predict(request: PredictRequest) -> Prediction:
         """The rating that a user would give an item. An unknown id gets the best estimate there is."""
@@ -34,23 +38,47 @@ def add_routes(router: APIRouter, worker: Worker) -> None:
         return await predict_one(request, 0)
 
     async def predict_one(request: PredictRequest | PredictQuery, own_size: int) -> Prediction:
-        served = worker.served
-        served.require_ratings("path")
+        snapshot = worker.arms.snapshot_for(request.user_id)
+        _require_ratings(snapshot)
+        ask = passes.ask_aside if is_slow(snapshot, request.user_id, own_size) else passes.ask
         with blame("body"):
-            ask = served.pairs.ask_aside if served.is_slow(request.user_id, own_size) else served.pairs.ask
-            found = await ask(request)
+            found = await ask(snapshot, request)
         worker.metrics.count_predictions([found.user_known], [found.item_known])
         return found
 
     @router.post("/v1/predict/batch", tags=["Predict"])
     async def predict_batch(request: BatchRequest) -> BatchPrediction:
         """One prediction for each position of the two lists, in their order."""
-        worker.served.require_ratings("path")
+        _require_ratings(worker.snapshot)
         lane = threads.for_size(len(request.item_ids) + request.own_size)
         with blame("body"):
-            batch = await lane(_predict_batch, worker.served.snapshot, request)
+            batch = await lane(_predict_in_arms, worker.arms, request)
         worker.metrics.count_predictions(batch.user_known, batch.item_known)
         return batch
+
+
+def _require_ratings(snapshot: Snapshot) -> None:
+    if snapshot.model.rater is None:
+        message = "This model was trained without ratings, so it predicts none. It can only recommend."
+        raise Refusal.of(422, "no_ratings", ["path"], message)
+
+
+def _predict_in_arms(arms: Arms, request: BatchRequest) -> BatchPrediction:
+    """Each pair is answered by its user's version."""
+    user_ids = (arms.experiment and request.user_ids) or []
+    now = {version: replica.snapshot for version, replica in arms.replicas.items()}  # writes go on meanwhile
+    by_user = {id: now[arms.snapshot_for(canonical_id(id)).model.version] for id in set(user_ids)}
+    snapshots = set(by_user.values())
+    if len(snapshots) < 2:
+        return _predict_batch(snapshots.pop() if snapshots else arms.current.snapshot, request)
+    batches = {snapshot: _predict_batch(snapshot, request) for snapshot in snapshots}
+    own = [batches[by_user[id]] for id in user_ids]
+    if any(batch.levels != own[0].levels for batch in batches.values()):
+        message = "The versions in the experiment have different levels. Ask for one user at a time."
+        raise Refusal.of(422, "ambiguous", ["body", "distribution"], message)
+    names = ["ratings", "stds", "user_known", "item_known", *["probabilities"] * request.distribution]
+    merged = {name: [getattr(batch, name)[at] for at, batch in enumerate(own)] for name in names}
+    return own[0].model_copy(update=merged | {"models": [batch.model for batch in own]})
 
 
 def _predict_batch(snapshot: Snapshot, request: BatchRequest) -> BatchPrediction:
