@@ -43,6 +43,7 @@ def item_vectors(snapshot: Snapshot, items: Array, padded: bool = False) -> Arra
     most = cached(snapshot.lists.by_items, "most", lambda: float(model.item_counts.max().log1p()))
     angles = np.pi * np.log1p(counts) / most
     popularity = np.hstack([np.cos(angles), np.sin(angles)]) * np.linalg.norm(vectors, axis=1, keepdims=True)
+    popularity *= counts > 0  # or new items would resemble each other for being new
     return unit(np.hstack([vectors, POPULARITY * popularity], dtype=np.float32))
 
 

@@ -34,14 +34,16 @@ def explain(
         (retriever, weight * found.weights[span] / found.scales[query])
         for retriever, found, weight in sources
     ]
-    events = np.argsort(-sum(weights for _, weights in weighed), kind="stable")[:MOST_EVENTS]
+    by_event = np.sum([weights for _, weights in weighed], axis=0)
+    events = np.argsort(-by_event, kind="stable")[:MOST_EVENTS]
+    covered = by_event[events].sum() / max(by_event.sum(), 1e-9)
     own, owners = np.unique(queries.items[span][events], return_inverse=True)
     terms = np.zeros((len(own), len(items)), np.float32)
     for retriever, weights in weighed:
         terms += np.bincount(owners, weights[events], len(own))[:, None] * retriever.similarities(own, items)
     # Where a middling rating brought the item, a liked one that added a little is not the reason.
     strong = terms >= LEAST_SHARE * terms.max(0, initial=0)
-    strong &= terms.sum(0) >= LEAST_TOTAL * sum(weight for _, _, weight in sources)
+    strong &= terms.sum(0) >= covered * LEAST_TOTAL * sum(weight for _, _, weight in sources)
     ratings, kinds = histories.ratings.numpy()[span], histories.kinds.numpy()[span]
     liked = (queries.strengths[span] > 0) & ~(ratings < queries.feedback.liked)
     terms *= strong & np.isin(own, queries.items[span][liked])[:, None]
