@@ -246,7 +246,7 @@ class Recommender:
         return assess(
             self.snapshot, with_lists, data, validated(ReadOptions, reading),
             drop_seen=drop_seen, ranking=ranking, k=np.atleast_1d(k).tolist(), lists=lists, replaying=replay,
-            against=against and against.snapshot.model, max_mse=max_mse, min_ndcg=min_ndcg,
+            against=against.snapshot.model if against else None, max_mse=max_mse, min_ndcg=min_ndcg,
         )  # fmt: skip
 
     def save(self, run: RunPath, extras: Mapping[str, str] | None = None, *, stage: bool = False) -> Path:

@@ -135,10 +135,13 @@ def from_keywords(kind: type[Request], keywords: Mapping[str, Any]) -> Request:
 
 def from_records(records: Iterable[Mapping[str, Any]]) -> Events:
     """Ratings and other events, checked as those that are posted to the service are."""
-    given = [_as_json(_record(record, None)) for record in records]
-    return as_events(
-        [validated(UserItemRating if "rating" in each else UserItemEvent, each) for each in given]
-    )
+    checked: list[UserItemRating | UserItemEvent] = []
+    for record in records:
+        given = _as_json(_record(record, None))
+        checked.append(
+            validated(UserItemRating, given) if "rating" in given else validated(UserItemEvent, given)
+        )
+    return as_events(checked)
 
 
 def as_events(records: Sequence[UserItemRating | UserItemEvent]) -> Events:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from recsys.answers.requests import OwnEvents
+from recsys.answers.requests import ItemEvent, ItemRating, OwnEvents
 from recsys.data.events import Events, as_typed, replaced_ratings
 from recsys.data.kinds import canonical_kind
 from recsys.errors import about
@@ -21,7 +21,8 @@ def user_of(snapshot: Snapshot, user_id: str | None, own: OwnEvents) -> User:
     if not own.own_size:
         return user if own.ratings is None and own.events is None else replace(user, unknown_items=[])
     ratings, events, kinds = own.ratings or [], own.events or [], snapshot.model.feedback.kinds
-    given, new, now = (*ratings, *events), np.zeros(own.own_size, ENTRY), time.time()
+    given: list[ItemRating | ItemEvent] = [*ratings, *events]
+    new, now = np.zeros(own.own_size, ENTRY), time.time()
     ids = [each.item_id for each in given]
     new["item"], new["revision"] = snapshot.catalogue.rows(ids), GIVEN
     new["time"] = [np.nan if each.time is None else min(each.time, now) for each in given]
@@ -69,7 +70,7 @@ def history(snapshot: Snapshot, user_id: str, *, only_stored: bool = False) -> p
     events = events.drop_duplicates(keys, keep="last", ignore_index=True)
     if snapshot.catalogue.has_titles:
         titles = snapshot.catalogue.describe(snapshot.catalogue.rows(events["item_id"].tolist()))["title"]
-        events.insert(1, "title", pd.array(titles, "str"))
+        events.insert(1, "title", pd.Series(titles, dtype="str"))
     has_kinds = model.feedback.kinds.names or events["kind"].notna().any()
     return events if has_kinds else events.drop(columns="kind")
 

@@ -44,7 +44,8 @@ class Eligible:
     @cached_property
     def rows(self) -> Array:
         """The most popular first."""
-        return self.everything[np.sort(self.ranks[np.flatnonzero(self.mask)])]
+        rows: Array = self.everything[np.sort(self.ranks[np.flatnonzero(self.mask)])]
+        return rows
 
 
 class Excluded(NamedTuple):

@@ -107,9 +107,9 @@ def _allowed(
         for at in np.flatnonzero(has_room).tolist():
             own = [set(codes[starts[at] : starts[at + 1]].tolist()) for starts, codes in labels]
             item, pairs = int(items[at]), list(zip(tallies, own, strict=True))
-            if item not in listed and not any(tally.full & codes for tally, codes in pairs):
-                for tally, codes in pairs:
-                    tally.add(codes)
+            if item not in listed and not any(tally.full & its for tally, its in pairs):
+                for tally, its in pairs:
+                    tally.add(its)
                 yield item, float(scores[at])
 
 

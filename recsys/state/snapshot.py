@@ -126,7 +126,7 @@ class Snapshot:
 
     def _is_off_scale(self, ratings: Array) -> Array:
         scale = self.model.record.scale
-        low, high = np.float32([np.inf, -np.inf] if scale is None else [scale.low, scale.high])
+        low, high = np.array([np.inf, -np.inf] if scale is None else [scale.low, scale.high], np.float32)
         off: Array = (ratings < low) | (ratings > high)
         return off
 
