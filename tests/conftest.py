@@ -1,7 +1,9 @@
 import os
 import uuid
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 import psycopg
 import pytest
@@ -77,3 +79,56 @@ def solved(ratings, titles):
 @pytest.fixture(scope="session")
 def learned(ratings, titles):
     return recsys.train(ratings, items=titles, embeddings="learned", epochs=5)
+
+
+class Shop(NamedTuple):
+    events: pd.DataFrame
+    items: pd.DataFrame
+    trained: recsys.Recommender
+
+    def model(self):
+        """One that a test may change."""
+        return recsys.Recommender(self.trained.snapshot)
+
+
+def planted_shop(users, products):
+    """Each user has an aisle and a staple. In each of six orders they view two products of the aisle, and buy
+    the staple, a third product, and mostly its accessory. One product in twenty is refunded.
+
+    User `u7` has aisle 7 % 6, as product `p7` and its accessory `a7` have, and the staple `s7`.
+    """
+    random, rows = np.random.default_rng(0), []
+    for user in range(users):
+        for start in np.sort(random.integers(1_690_000_000, 1_700_000_000, 6)):
+            *viewed, bought = random.choice(np.arange(user % 6, products, 6), 3, replace=False)
+            order = [(f"p{number}", "view") for number in viewed]
+            order += [(f"s{user % 25}", "purchase"), (f"p{bought}", "purchase")]
+            order += [(f"a{bought}", "purchase")] * (random.random() < 0.8)
+            order += [(f"p{bought}", "refund")] * (random.random() < 0.05)
+            rows += [(f"u{user}", *event, start + 20 * n, f"{user}-{start}") for n, event in enumerate(order)]
+    events = pd.DataFrame(rows, columns=["user_id", "item_id", "kind", "time", "session_id"])
+    groups = {"p": products, "a": products, "s": 25, "new": products // 5}
+    ids = [(f"{group}{number}", number) for group, count in groups.items() for number in range(count)]
+    items = pd.DataFrame(
+        {
+            "item_id": [id for id, _ in ids],
+            "category": [f"Aisle {number % 6} > Shelf {number % 4}" for _, number in ids],
+            "brand": random.choice(["Acme", "Bolt", "Cog", "Dyno", "Echo"], len(ids)),
+            "price": random.integers(1, 100, len(ids)),
+            "year": random.integers(1990, 2020, len(ids)),
+        }
+    )
+    model = recsys.train(events, items=items, goal=["purchase"])
+    return Shop(events, items, recsys.Recommender(model.snapshot.with_lists()))
+
+
+@pytest.fixture(scope="session")
+def kiosk():
+    """So few items that a list ranks them all."""
+    return planted_shop(users=120, products=30)
+
+
+@pytest.fixture(scope="session")
+def market():
+    """So many items that a list retrieves candidates."""
+    return planted_shop(users=480, products=300)

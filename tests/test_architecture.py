@@ -49,12 +49,13 @@ def test_no_modules_import_each_other():
 
 
 @pytest.mark.parametrize(
-    ("package", "foreign"), [("data", "torch"), ("model", "pyarrow"), ("model", "pathlib")]
+    ("package", "foreign"),
+    [("data", "torch"), ("rating", "pyarrow"), ("rating", "pathlib"), ("lists", "pathlib")],
 )
 def test_data_holds_no_tensors_and_the_model_no_ids_or_files(package, foreign):
-    assert foreign not in {
-        name[0] for path in (ROOT / "recsys" / package).rglob("*.py") for name in imports(path)
-    }
+    imported = {name[0] for path in (ROOT / "recsys" / package).rglob("*.py") for name in imports(path)}
+    assert "numpy" in imported or "torch" in imported
+    assert foreign not in imported
 
 
 def test_the_wheel_lists_every_package():

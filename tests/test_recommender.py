@@ -122,6 +122,14 @@ def test_fold_in_reports_unknown_items_and_hides_rated_ones(solved):
     assert answer["user_known"].all()
 
 
+def test_each_rating_of_an_unknown_item_tells_of_its_user(solved):
+    one, five = (
+        solved.predict(None, "1", ratings={f"film {n}": 1 for n in range(count)})["rating"][0]
+        for count in (1, 5)
+    )
+    assert five < one - 0.1
+
+
 @pytest.mark.parametrize("rating", [0, 5.5, float("nan"), "good"])
 def test_fold_in_refuses_a_rating_off_the_scale(solved, rating):
     with pytest.raises(RecsysError, match=r"scale|number"):
@@ -142,7 +150,7 @@ def test_a_user_of_another_model_is_refused(solved, learned, user):
     with pytest.raises(RecsysError, match="another model"):
         solved.recommend(learned.user(user))
     with pytest.raises(RecsysError, match="another model"):
-        solved.estimate([user], ["1"], users={0: learned.user(user)})
+        solved.recommend(learned.user(user, {"1": 5}), rank_by="rating")
 
 
 def test_each_level_has_its_own_column_however_large(ratings):

@@ -1,5 +1,3 @@
-import copy
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -39,7 +37,13 @@ def trained(shop, shelves):
 @pytest.fixture
 def live(trained):
     """A model that a test may change."""
-    return copy.deepcopy(trained)
+    return recsys.Recommender(trained.snapshot)
+
+
+@pytest.fixture(scope="session")
+def bare(shop):
+    """Without an item table."""
+    return recsys.train(shop, sweeps=1, epochs=0)
 
 
 @pytest.fixture(scope="session")

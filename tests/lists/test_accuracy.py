@@ -5,14 +5,13 @@ import pytest
 
 import recsys
 from recsys.data.dataset import load_dataset
-from recsys.evaluation.ranking import evaluate_ranking
-from recsys.model.lists import neighbours
+from recsys.lists.retrievers import neighbours
 from recsys.training import ranking
 
 FLOORS = {"next": 0.1, "missing": 0.305}
 BREAKAGES = {
     "order": ("next", neighbours, "ORDERED_WINDOW", 0),
-    "ranker": ("missing", ranking, "LEAST_EXAMPLES", 10**9),
+    "ranker": ("missing", ranking, "LEAST_QUERIES", 10**9),
 }
 QUICK = {"sweeps": 1, "epochs": 1, "test_fraction": 0}  # lists do not depend on the rating network
 CARTOONS = {1: 5, 364: 5, 588: 5, 6377: 5, 4306: 5}  # Toy Story, The Lion King, Aladdin, Finding Nemo, Shrek
@@ -28,11 +27,11 @@ def ndcg(events, question):
     if question == "missing":
         held = np.random.default_rng(0).random(len(events)) < 0.2
         model = recsys.train(events[~held], time=False, **QUICK)
-        return evaluate_ranking(model, model.read(events[held])).ndcg_at_10
+        return model.evaluate(events[held], ranking=True).ranking.ndcg_at_10
     held = events.groupby("user_id")["time"].rank("first", ascending=False) <= 5
     clicks = events.drop(columns="rating")
     model = recsys.train(clicks[~held], test_fraction=0)
-    return evaluate_ranking(model, model.read(clicks[held])).ndcg_at_10
+    return model.evaluate(clicks[held], ranking=True).ranking.ndcg_at_10
 
 
 @pytest.mark.parametrize("question", FLOORS)

@@ -1,23 +1,28 @@
-"""Trends, links and training questions, each against a plain count."""
+"""Popularity, retrievers and training queries, each against a plain count."""
 
 import math
 from collections import Counter
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from recsys.compute.histories import Histories
-from recsys.model.lists import links, neighbours, trends
-from recsys.model.lists.links import Links
-from recsys.model.lists.neighbours import Neighbours
-from recsys.model.lists.questions import Quiz
-from recsys.model.lists.trends import Liking, Trends
+from recsys.compute.rows import Rows
+from recsys.lists import popularity
+from recsys.lists.feedback import Feedback
+from recsys.lists.popularity import AUDIENCE, Popularity, Votes
+from recsys.lists.retrievers import ease, neighbours, sources
+from recsys.lists.retrievers.ease import Ease
+from recsys.lists.retrievers.neighbours import Neighbours
+from recsys.training.list_queries import HiddenEvents
 
-LIKING = Liking(2.0, 4.0)
+TIMED = Feedback(timing="order", disliked=2, liked=4)
+UNTIMED = Feedback(disliked=2, liked=4)
 event = st.tuples(
     st.integers(0, 3),
     st.integers(0, 7),
@@ -27,8 +32,10 @@ event = st.tuples(
 
 
 def histories(rows, count=4):
-    users, items, ratings, times = torch.tensor(np.array(rows, np.float64).reshape(-1, 4)).T
-    return Histories.of(users.long(), items.long(), ratings.float(), times, torch.ones(len(times)), count)
+    users, items, ratings, times = np.array(rows, np.float64).reshape(-1, 4).T
+    given = items.astype(np.int32), ratings.astype(np.float32), times, np.ones(len(times), np.float32)
+    absent = np.zeros(len(times), np.int16), np.zeros(len(times), np.int64)
+    return Histories.of(users.astype(int), [*given, *absent], count)
 
 
 def random_histories(users, items, each, timed=True):
@@ -41,35 +48,53 @@ def random_histories(users, items, each, timed=True):
     return histories(rows, users)
 
 
-@given(st.lists(st.lists(event, max_size=8), max_size=5), st.lists(event, max_size=8))
-def test_trends_depend_only_on_which_events_there_are(batches, deleted):
-    nothing = Trends.of(histories([]), 8, LIKING)
-    live = nothing.plus(histories(deleted))
-    for batch in reversed(batches):
-        live = live.plus(histories(batch))
-    at_once = nothing.plus(histories([row for batch in batches for row in batch]))
-    torch.testing.assert_close(live.minus(histories(deleted)).standing, at_once.standing)
+def votes(rows, users=4):
+    return Votes.of(histories(rows, users), np.arange(users), TIMED)
+
+
+def counted(rows, items, users=4, **options):
+    return Popularity.of([votes(rows, users)], np.arange(items), 0, **options)
+
+
+def retrievers(events, items):
+    nothing = np.zeros((items, 0), np.float32)
+    return sources.fit_retrievers(events, TIMED, sources.Descriptions(nothing, nothing, pa.repeat("", items)))
+
+
+@given(st.lists(st.lists(event, min_size=1, max_size=8), max_size=5), st.lists(event, max_size=8))
+def test_popularity_depends_only_on_which_events_there_are(batches, deleted):
+    live, rows = counted(deleted, 8), deleted
+    for batch in batches:
+        since = np.nan_to_num(np.min([row[3] for row in batch]), nan=-np.inf)
+        live, rows = live.changed(votes(rows), votes(rows + batch), since, live.ranks), rows + batch
+    left = rows[len(deleted) :]
+    live, at_once = live.changed(votes(rows), votes(left), -np.inf, live.ranks), counted(left, 8)
+    np.testing.assert_array_equal(live.totals, at_once.totals)
+    for ours, theirs in zip(live.trends, at_once.trends, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
 
 def test_trends_fade_by_events_and_hold_a_bounded_number():
-    size = 10 * trends.SPAN_RANGE[0]
-    rows = [(0, number % 5 + 5 * (number > size - 99), 4, number**2) for number in range(size)]
-    live = Trends.of(histories([]), 0, LIKING).plus(histories(rows[::2])).plus(histories(rows[1::2]))
-    live = live.minus(histories(rows[-50:]))
-    for share, found in zip(trends.MEMORIES, live.recent, strict=True):
-        ages, memory = np.arange(size - 50)[::-1], share * live.span
-        weights = np.exp(-ages / memory) * (ages <= trends.REACH * memory)
-        weights /= max(weights.sum() / memory, 1)
-        np.testing.assert_allclose(found, np.bincount([row[1] for row in rows[:-50]], weights), rtol=1e-4)
-    assert len(live.latest.items) < size / 5
+    size = 10 * popularity.SPAN_RANGE[0]
+    rows = [(number, number % 5 + 5 * (number > size - 99), 4, number**2) for number in range(size)]
+    live = counted(rows, 10, size, window=2000)
+    ages, items = np.arange(size)[::-1], np.array([row[1] for row in rows])
+    counts = ages < int(popularity.REACH * max(popularity.MEMORIES) * live.span)
+    counts[size - 1 - np.unique(items[::-1], return_index=True)[1]] = (
+        False  # an item's latest user is no trend
+    )
+    for share, found in zip(popularity.MEMORIES, live.trends.newcomers[1:].T, strict=True):
+        weights = np.exp(-ages / (share * live.span)) * counts
+        np.testing.assert_allclose(found, np.bincount(items, weights), rtol=1e-4, atol=1e-6)
+    assert len(live.held.items) <= size / 5
 
 
-def test_the_trends_of_a_moment_hold_no_later_event():
-    rows = [(0, int(time >= 500), 4, time) for time in range(1000)]
-    (then, _), (now, _) = Trends.of(histories(rows), 2, LIKING).as_of(np.array([500, math.nan]))
-    assert then.counts.tolist() == [500, 0]
-    assert then.recent[:, 1].sum() == 0
-    assert now.counts.tolist() == [500, 500]
+def test_the_popularity_of_a_moment_holds_no_later_event():
+    rows = [(time, int(time >= 500), 4, time) for time in range(1000)]
+    (now, _), (then, _) = counted(rows, 2, 1000).at(np.array([500, math.nan]))
+    assert then.totals[:, AUDIENCE].tolist() == [500, 0]
+    assert then.trends.items.tolist() == [0]
+    assert now.totals[:, AUDIENCE].tolist() == [500, 500]
 
 
 def test_neighbours_are_the_strongest_pairs(monkeypatch):
@@ -88,7 +113,7 @@ def test_neighbours_are_the_strongest_pairs(monkeypatch):
                     )
                     near[source, target] += weight
                     after[source, target] += weight * (there > here)
-    found = Neighbours.of(events, counts)
+    found = Neighbours.fit(events, 30, ordered=True)
     for source in range(30):
         pairs = [(source, target) for target in found.items[source].tolist()]
         strongest = sorted((near[source, target] for target in range(30)), reverse=True)[:5]
@@ -98,61 +123,49 @@ def test_neighbours_are_the_strongest_pairs(monkeypatch):
     assert not found.near[30].any()
 
 
-def test_the_ridge_is_a_penalised_regression_of_each_item_on_the_others():
-    events = random_histories(60, 12, 5, timed=False)
-    events = replace(events, ratings=torch.full_like(events.ratings, math.nan))
-    found, had = Links.of(events, 12, LIKING), np.zeros((60, 12))
+def test_ease_is_a_penalised_regression_of_each_item_on_the_others():
+    events, had = random_histories(60, 12, 5, timed=False), np.zeros((60, 12))
+    found = Ease.fit(Rows(events.starts, events.items, torch.ones(300)), np.arange(12, dtype=np.int32), 12)
     had[events.owners(), events.items] = 1
-    had = had[:, found.head]
-    penalties = links.RIDGE_PENALTY + links.RIDGE_PENALTY_PER_EVENT * had.sum(0)
+    penalties = ease.PENALTY + ease.PENALTY_PER_EVENT * had.sum(0)
     for target in range(12):
         others = np.arange(12) != target
         inputs = had[:, others]
         slopes = np.linalg.solve(inputs.T @ inputs + np.diag(penalties[others]), inputs.T @ had[:, target])
-        np.testing.assert_allclose(
-            found.ridge.numpy()[:-1][others, target], links.RIDGE_SCALE * slopes, rtol=0.01
-        )
+        np.testing.assert_allclose(found.weights[:-1][others, target], ease.SCALE * slopes, rtol=0.01)
 
 
-def test_links_of_large_data_come_from_the_users_who_were_active_last(monkeypatch):
-    monkeypatch.setattr(links, "MOST_EVENTS", 4)
+def test_the_retrievers_of_large_data_learn_from_the_users_who_were_active_last(monkeypatch):
+    monkeypatch.setattr(sources, "MOST_EVENTS", 4)
     rows = [(user, 2 * user + step, 5, 10 * user + step) for user in range(4) for step in range(2)]
-    linked = Links.of(histories(rows), 8, LIKING).neighbours.near.any(1)
-    assert linked.nonzero()[:, 0].tolist() == [4, 5, 6, 7]
+    linked = retrievers(histories(rows), 8)["neighbours"].near.any(1)
+    assert np.flatnonzero(linked).tolist() == [4, 5, 6, 7]
 
 
-@pytest.mark.parametrize("timed", [True, False])
-def test_no_answer_is_known_to_its_question_and_validation_is_never_taught(timed):
-    events = random_histories(50, 2000, 30, timed)
-    events = Histories(events.starts, torch.arange(1500).int(), *events.columns[1:])  # an item for each event
-    validation = torch.arange(1500) % 7 == 0
-    quiz = Quiz.of(events, validation, Trends.of(events, 1500, LIKING), 500, seed=0)
-    assert not any(asked.validation.any() for asked in quiz.passes(few=True))
-    kinds = set()
-    for asked in (*quiz.passes(), *quiz.passes(few=True)):
-        answers = asked.answers.items
-        assert quiz.hidden[answers].all()
-        assert not asked.trends.counts[answers].any()
-        assert (events.ratings[answers] >= LIKING.liked).all()
-        assert torch.equal(validation[answers], asked.validation[asked.answers.owners()])
-        known = asked.histories.owners() * 1500 + asked.histories.items
-        assert not torch.isin(asked.answers.owners() * 1500 + answers, known).any()
-        kinds |= set(asked.validation.tolist())
-    assert kinds == {True, False}
-
-
-def test_validation_events_that_fill_the_last_period_leave_some_of_it_to_train_on():
-    events = random_histories(50, 100, 30)
-    passes = Quiz.of(events, events.times > 0.6, Trends.of(events, 100, LIKING), 500, seed=0).passes()
-    assert 0.1 < torch.cat([asked.validation for asked in passes]).float().mean() < 0.4
+@pytest.mark.parametrize("feedback", [TIMED, UNTIMED], ids=["timed", "untimed"])
+def test_no_target_is_known_to_its_query_and_validation_is_never_taught(feedback):
+    events = random_histories(50, 2000, 30, feedback.ordered)
+    events = replace(events, items=torch.arange(1500).int())  # an item for each event
+    hidden, found = HiddenEvents.of(events, feedback, 500, 100, 0.1, seed=0), []
+    for baskets, random in ((hidden.training, np.random.default_rng(0)), (hidden.validation, None)):
+        found.append(set())
+        for asked in hidden.passes(baskets, random):
+            assert hidden.hidden[asked.targets].all()
+            assert (events.ratings[asked.targets] >= feedback.liked).all()
+            known = asked.histories.owners().numpy() * 1500 + asked.histories.items.numpy()
+            assert not np.isin(asked.owners * 1500 + asked.targets, known).any()
+            found[-1] |= set(asked.targets.tolist())
+    taught, scored = found
+    assert not taught & scored
+    assert 0.1 < len(scored) / len(taught | scored) < 0.45
 
 
 def test_a_pause_runs_to_the_last_event_before_the_moment():
-    trends = Trends.of(histories([(0, 0, 5, 10), (1, 1, 5, 20), (1, 2, 5, 30)]), 3, LIKING)
-    assert trends.clocks(np.array([5, 20, 21, 99, np.nan])).tolist() == [5, 10, 20, 30, 30]
+    found = counted([(0, 0, 5, 10), (1, 1, 5, 20), (1, 2, 5, 30)], 3)
+    assert found.clocks(np.array([5, 20, 21, 99, np.nan])).tolist() == [5, 10, 20, 30, 30]
 
 
 def test_stages_tell_first_picks_from_later_ones():
     rows = [(user, item, 5, item) for user in range(5) for item in range(3)]
-    first, second, third, new = Links.of(histories(rows), 3, LIKING).stages.tolist()
+    first, second, third, new = retrievers(histories(rows, 5), 3)["popular"].stages.tolist()
     assert first < new == 0 < second < third

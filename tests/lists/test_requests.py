@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 
 import recsys
 from recsys import RecsysError
+from recsys.answers import lists
+from recsys.answers.requests import ListOptions
 from recsys.cli import main
-from recsys.live.list_requests import ListRequest
 
 
 @pytest.fixture(params=["solved", "learned"], scope="module")
@@ -73,24 +74,24 @@ def test_similar_items_that_tie_are_each_on_one_page(live):
 
 
 def test_a_request_gets_the_same_answer_alone_and_in_a_shared_pass(trained):
-    requests = [
-        ListRequest(trained.user("u1"), reasons=2),
-        ListRequest(trained.user(None), n=3, tags=["western"], distribution=True),
-        ListRequest(trained.user("u2", {"Horror-3": 5}), n=40, diversity=0.5),
-        ListRequest(trained.user("u3"), include=[]),
-        ListRequest(trained.user("u4"), offset=5, time=1_605_000_000),
-        ListRequest(trained.user("u5"), rank_by="rating", min_ratings=1),
+    asked = [
+        (trained.user("u1"), {"reasons": 2}),
+        (trained.user(None), {"n": 3, "tag": ["western"], "distribution": True}),
+        (trained.user("u2", {"Horror-3": 5}), {"n": 40, "diversity": 0.5}),
+        (trained.user("u3"), {"include": []}),
+        (trained.user("u4"), {"offset": 5, "time": 1_605_000_000}),
+        (trained.user("u5"), {"rank_by": "rating", "min_ratings": 1}),
+        (trained.user("u6", events=["Western-3"]), {"exclude": ["Western-4"]}),
+        (trained.user("u7"), {"explore": 0.5}),
     ]
-    for request, together in zip(requests, trained.lists(requests), strict=True):
-        (alone,) = trained.lists([request])
-        assert together.user_known == alone.user_known
-        assert [(i["item_id"], list(i)) for i in together.items] == [
-            (i["item_id"], list(i)) for i in alone.items
-        ]
-        assert [i["score"] for i in together.items] == pytest.approx(
-            [i["score"] for i in alone.items], rel=1e-3
-        )
-    assert trained.lists([]) == []
+    requests = [lists.ListRequest(user, ListOptions(**options)) for user, options in asked]
+    snapshot = trained.snapshot.with_lists()
+    for request, together in zip(
+        requests, lists.recommend(snapshot, requests).records(requests), strict=True
+    ):
+        (alone,) = lists.recommend(snapshot, [request]).records([request])
+        assert [(i["item_id"], list(i)) for i in together] == [(i["item_id"], list(i)) for i in alone]
+        assert [i["score"] for i in together] == pytest.approx([i["score"] for i in alone], rel=1e-3)
 
 
 def test_ranking_by_rating_gives_the_highest_predictions(model, user):
@@ -100,8 +101,10 @@ def test_ranking_by_rating_gives_the_highest_predictions(model, user):
 
 
 def test_ranking_by_rating_predicts_only_the_eligible_items(live, monkeypatch):
-    asked, answer = [], live.answer
-    monkeypatch.setattr(live, "answer", lambda pairs: asked.append(len(pairs.item_rows)) or answer(pairs))
+    asked, estimate = [], lists.estimate
+    monkeypatch.setattr(
+        lists, "estimate", lambda at, pairs: asked.append(len(pairs.item_rows)) or estimate(at, pairs)
+    )
     live.recommend("u0", 2, rank_by="rating", include=["Western-new1", "Western-new2", "Children-new1"])
     assert max(asked) == 3
 
@@ -110,6 +113,7 @@ def test_an_unknown_user_gets_popular_items_and_a_flag(model, ratings):
     answer = model.recommend("nobody", 5)
     assert not answer["user_known"].any()
     counts = ratings["item_id"].value_counts()
+    assert "unrated" not in set(answer["item_id"])
     assert counts[answer["item_id"]].mean() > 1.2 * counts.mean()
     assert ratings["rating"][ratings["item_id"].isin(answer["item_id"])].mean() > ratings["rating"].mean()
 
@@ -126,11 +130,23 @@ def test_long_lists_are_exported_for_fewer_users_at_a_time(trained):
     assert next(trained.recommend_all(1000))["user_id"].nunique() <= 20
 
 
-def test_a_user_whose_every_rating_was_held_out_is_not_offered_those_items(ratings):
+def test_a_user_whose_every_rating_was_held_out_is_not_offered_those_items(shop):
+    late = pd.DataFrame({"user_id": "late", "item_id": ["Horror-1", "Horror-2"], "rating": 5, "time": 1.7e9})
+    model = recsys.train(pd.concat([shop[:1300], late]), split="time", epochs=0, sweeps=1)
+    assert set(model.history("late")["source"]) == {"held_out"}
+    assert not set(late["item_id"]) & set(model.recommend("late", 1000)["item_id"])
+    listed = pd.concat(model.recommend_all(1000)).query("user_id == 'late'")["item_id"]
+    assert len(listed) == len(model.items) - 2
+    assert "late" not in set(model.audience("Horror-1", 1000)["user_id"])
+
+
+def test_the_rows_of_a_separate_test_file_hide_nothing(ratings):
     popular = ratings["item_id"].value_counts().index[:3]
-    model = recsys.train(ratings, test=pd.DataFrame({"user": "late", "item": popular, "rating": 5}), epochs=0)
-    assert not set(popular) & set(model.recommend("late", 1000)["item_id"])
-    assert not set(popular) & set(pd.concat(model.recommend_all(1000)).query("user_id == 'late'")["item_id"])
+    test = pd.DataFrame({"user": "late", "item": popular, "rating": 5})
+    model = recsys.train(ratings[:1500], test=test, epochs=0, sweeps=1)
+    assert model.recommend("late", 1000).equals(model.recommend("nobody", 1000))
+    assert set(popular) <= set(model.recommend("late", 1000)["item_id"])
+    assert model.history("late").empty
 
 
 def test_an_unavailable_item_is_never_listed(live):
@@ -147,10 +163,10 @@ def test_an_unavailable_item_is_never_listed(live):
         ({"min_rating": 3}, "did you mean min_ratings[?]"),
         ({"user": 3}, "did you mean user_id[?]"),
         ({"k": 3}, "did you mean n[?]"),
-        ({"n": 0}, "n must be a whole number of at least 1"),
-        ({"offset": 1.5}, "offset must be a whole number"),
-        ({"diversity": 2}, "diversity must be from 0 to 1"),
-        ({"rank_by": "price"}, "interest or rating"),
+        ({"n": 0}, "n = 0: .* greater than or equal to 1"),
+        ({"offset": 1.5}, "offset = 1.5: .* integer"),
+        ({"diversity": 2}, "diversity = 2: .* less than or equal to 1"),
+        ({"rank_by": "price"}, "'interest' or 'rating'"),
         ({"tag": "Jazz"}, "no item has the tag 'Jazz'"),
         ({"tag": 7}, "no item has the tag '7'"),
     ],

@@ -6,8 +6,7 @@ import pytest
 
 import recsys
 from recsys.data.synthetic import synthetic
-from recsys.evaluation.ranking import evaluate_ranking
-from recsys.model.lists import weights
+from recsys.training import ranking
 
 
 @pytest.fixture(scope="module")
@@ -17,7 +16,7 @@ def sparse():
 
 def share_of_popular(events, **options):
     model = recsys.train(events, test_fraction=0.2, **options)
-    ranked = evaluate_ranking(model, model.test_events)
+    ranked = model.record.lists.test if model.record.lists else model.evaluate(ranking=True).ranking
     return ranked.ndcg_at_10 / ranked.popularity.ndcg_at_10
 
 
@@ -41,18 +40,11 @@ def test_side_features_that_mean_nothing(sparse):
 
 
 def test_the_usual_weights_would_lose(sparse, monkeypatch):
-    monkeypatch.setattr(weights, "LEAST_ANSWERS", 10**9)
+    monkeypatch.setattr(ranking, "LEAST_QUERIES", 10**9)
     assert share_of_popular(sparse.drop(columns="rating"), time=False, epochs=0) < 0.7
-
-
-def test_the_chosen_weights_are_saved(sparse, tmp_path):
-    model = recsys.train(sparse.drop(columns="rating"), time=False, epochs=0)
-    model.save(tmp_path)
-    pd.testing.assert_frame_equal(recsys.load(tmp_path).recommend(1), model.recommend(1))
 
 
 def test_five_items_of_one_genre_still_show_a_taste():
     model = recsys.train("synthetic:ratings=40000,users=16000,items=1500", ratings=False, time=False)
     horror = model.catalogue.describe(model.catalogue.tagged("Horror"))["item_id"]
-    assert model.fitted.lists.weights[2] == 1  # popularity counts for much here
     assert model.recommend(events=horror[:5])["item_id"].isin(horror).sum() >= 8

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 
 import recsys
 from recsys import RecsysError
-from recsys.model.lists.evidence import Evidence
+from recsys.answers.lists import ListRequest, queries_of
+from recsys.answers.requests import ListOptions
 
 
 def shelves_of(answer):
@@ -52,14 +52,14 @@ def test_two_stars_are_a_dislike_among_half_stars_too(shop):
     assert poor == worst
 
 
-def test_a_middling_rating_alone_pulls_less_than_a_high_one(shop):
-    model = recsys.train(shop, sweeps=1, epochs=0)
+def test_a_middling_rating_alone_pulls_less_than_a_high_one(bare):
+    model = recsys.Recommender(bare.snapshot)
     middling, high = (model.recommend(ratings={"Horror-7": stars})["score"][0] for stars in (3, 5))
     assert middling < high / 2
 
 
-def test_small_weights_are_no_dislike(shop):
-    model = recsys.train(shop, sweeps=1, epochs=0)
+def test_small_weights_are_no_dislike(bare):
+    model = recsys.Recommender(bare.snapshot)
     light, usual = (model.recommend(events=[{"item_id": "Horror-7", "weight": w}]) for w in (0.01, 1))
     assert light["item_id"][:3].tolist() == usual["item_id"][:3].tolist()
     assert light["score"][0] == pytest.approx(usual["score"][0], rel=0.1)
@@ -99,14 +99,16 @@ def test_reasons_are_the_nearest_things_that_the_user_liked_or_chose(trained):
     assert trained.recommend("nobody", 2, reasons=1)["reasons"].tolist() == [[], []]
 
 
-def test_contributions_add_up_to_the_rough_score(trained):
-    lists, trends = trained.list_model(), trained.trends()
-    evidence = Evidence(lists.links, lists.features, trends, trained.histories([trained.user("u0")]))
-    weights = torch.tensor([0.7, 0.3, 1.0, 2.0])
-    rough, impersonal = evidence.rough(weights)[0], evidence.rough(torch.tensor([0.0, 0.0, 1.0, 0.0]))[0]
-    items = np.flatnonzero(np.isfinite(rough))
-    terms = evidence.contributions(weights, items)
-    np.testing.assert_allclose(terms.sum(0), rough[items] - impersonal[items], atol=0.005)
+def test_a_contribution_is_the_items_part_of_the_retrieval_score(trained):
+    user = trained.user(None, {"Horror-7": 5})
+    answer, snapshot = trained.recommend(user, 5, reasons=1), trained.snapshot
+    pipeline, items = snapshot.lists.pipeline, snapshot.catalogue.rows(answer["item_id"])[None]
+    requests = [ListRequest(user, ListOptions())]
+    queries, _ = queries_of(snapshot, requests, snapshot.lists.popularity, np.zeros(1), False, False)
+    features = pipeline.features(queries, pipeline.retrieve(queries), items.astype(np.int32))
+    personal = {name: weight for name, weight in pipeline.score_weights.items() if name != "popular"}
+    scores = sum(weight * features[f"{name} score"][0] for name, weight in personal.items())
+    np.testing.assert_allclose([own[0]["contribution"] for own in answer["reasons"]], scores, atol=0.005)
 
 
 @pytest.mark.parametrize("shelf", ["Horror", "Children"])
@@ -131,8 +133,8 @@ def test_features_that_come_before_the_first_list_count_too(shop, shelves):
 
 
 @pytest.mark.parametrize("time", [True, False])
-def test_a_new_item_is_listed_while_it_trends(shop, time):
-    model = recsys.train(shop, time=time, epochs=0, sweeps=1)
+def test_a_new_item_is_listed_while_it_trends(shop, bare, time):
+    model = recsys.Recommender(bare.snapshot) if time else recsys.train(shop, time=False, epochs=0, sweeps=1)
     model.observe(crowd("hit", 100))
     assert model.recommend("nobody")["item_id"][0] == "hit"
     assert "hit" not in set(model.recommend("nobody", time=1_610_000_000)["item_id"])
@@ -144,7 +146,7 @@ def test_a_new_item_is_listed_while_it_trends(shop, time):
 def test_a_ranker_that_never_saw_an_item_take_off_lists_one(ratings, time):
     model = recsys.train(ratings.drop(columns="rating"), time=time)
     model.observe(crowd("hit", 60).drop(columns="rating"))
-    assert model.fitted.lists.ranker is not None
+    assert model.snapshot.model.pipeline.ranker.mlp is not None
     assert model.recommend("nobody")["item_id"][0] == "hit"
     assert np.mean(["hit" in set(model.recommend(user)["item_id"]) for user in range(1, 21)]) > 0.8
 
@@ -152,17 +154,19 @@ def test_a_ranker_that_never_saw_an_item_take_off_lists_one(ratings, time):
 @pytest.mark.parametrize(("stars", "expected"), [([5], ["new"]), ([3], []), ([1, 1, 1, 5], [])])
 def test_only_an_item_that_is_liked_takes_off(live, stars, expected):
     live.observe(crowd("new", 80).assign(rating=np.resize(stars, 80)))
-    assert live.catalogue.describe(np.flatnonzero(live.trends().taking_off))["item_id"] == expected
+    trends = live.snapshot.with_lists().lists.popularity.trends
+    assert live.catalogue.describe(trends.items[trends.surges[1:] > 0])["item_id"] == expected
 
 
 def test_an_item_that_only_its_trend_brought_has_no_reason(live):
+    live.update_items([{"item_id": "hit"}])
     live.observe(crowd("hit", 100))
     answer = live.recommend(n=100, ratings={"Horror-7": 5}, reasons=1).set_index("item_id")
     assert answer["reasons"]["hit"] == []
 
 
-def test_an_outcry_is_no_trend(shop):
-    model = recsys.train(shop, epochs=0, sweeps=1)
+def test_an_outcry_is_no_trend(bare):
+    model = recsys.Recommender(bare.snapshot)
     model.observe(crowd("flop", 100).assign(rating=1))
     assert "flop" not in set(model.recommend("nobody", n=100)["item_id"])
 

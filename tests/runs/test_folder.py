@@ -32,7 +32,7 @@ def test_a_moved_run_gives_the_same_answers(request, mode, mapped_from, ratings,
     model = request.getfixturevalue(mode)
     model.save(tmp_path / "here")
     loaded = recsys.load(shutil.move(tmp_path / "here", tmp_path / "there"))
-    told = {"3": 5, "4": 1} if model.folds_in else None
+    told = {"3": 5, "4": 1} if mode == "solved" else None
     for ask in (
         lambda m: m.predict(ratings["user_id"], ratings["item_id"]),
         lambda m: m.recommend("5", 200, ratings=told, tag="drama"),
@@ -51,7 +51,7 @@ def test_rollback_walks_back_through_the_versions(run, solved, learned):
     second = learned.save(run).name
     solved.save(run)
     assert run_folder.rollback(run) == second == recsys.load(run).version
-    assert not recsys.load(run).folds_in
+    assert recsys.load(run).record.config.embeddings == "learned"
     assert run_folder.rollback(run) == first
     with pytest.raises(RecsysError, match="no earlier version"):
         run_folder.rollback(run)

@@ -1,5 +1,3 @@
-import copy
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -27,7 +25,15 @@ def timed(request, moody):
     return recsys.train(moody, embeddings=request.param, epochs=epochs, lists=False)
 
 
+@pytest.fixture(scope="session")
+def listing(timed):
+    """With its lists, which are fitted for the first one."""
+    model = recsys.Recommender(timed.snapshot)
+    model.recommend()
+    return model
+
+
 @pytest.fixture
 def live(timed):
     """A copy that a test may change."""
-    return copy.deepcopy(timed)
+    return recsys.Recommender(timed.snapshot)

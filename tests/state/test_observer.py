@@ -1,7 +1,5 @@
 """What a model takes in after training."""
 
-import copy
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +9,7 @@ from hypothesis import strategies as st
 import recsys
 from recsys import RecsysError
 from recsys.data.events import Events
+from recsys.state.snapshot import Snapshot
 
 USERS, ITEMS = ["1", "2", "new", "newer"], ["1", "2", "3", "film", "book"]
 NOW = 1.2e9
@@ -45,7 +44,7 @@ def test_ratings_of_items_that_the_model_lacks_still_tell_of_their_user(live):
     before = live.predict("new", 1)["rating"][0]
     live.observe([{"user_id": "new", "item_id": f"film {n}", "rating": 1, "time": 1e8} for n in range(5)])
     assert live.predict("new", 1)["rating"][0] < before - 0.2
-    assert live.unusable == {"off_scale": 0, "unknown_items": 5}
+    assert len(live.stored("new")) == 5
 
 
 steps = st.tuples(
@@ -58,45 +57,49 @@ steps = st.tuples(
 
 @given(st.lists(steps, min_size=1, max_size=12))
 def test_the_answers_depend_only_on_which_events_are_left(timed, steps):
-    stepwise, at_once, left = copy.deepcopy(timed), copy.deepcopy(timed), {}
+    stepwise, left = Snapshot.of(timed.snapshot.model), []
     for user, item, rating, moment in steps:
         if rating == "retract":
-            stepwise.retract([user], [item])
-            left.pop((user, item), None)
+            stepwise = stepwise.without_events(user, [item])
+            left = [row for row in left if row[:2] != (user, item)]
         else:
-            left[user, item] = user, item, rating, NOW + moment
-            stepwise.observe(events_of([left[user, item]]))
-        stepwise.estimate([user], [item])  # fills the caches that the next step must not trust
-    if left:
-        at_once.observe(events_of(list(left.values())[::-1]))
-    np.testing.assert_allclose(answers(stepwise), answers(at_once), atol=1e-4)
-    assert (len(stepwise.observed()), stepwise.unusable) == (len(left), at_once.unusable)
+            left.append((user, item, rating, NOW + moment))
+            stepwise = stepwise.with_events(events_of(left[-1:]))
+        recsys.Recommender(stepwise).predict(user, item)  # fills the caches that the next step must not trust
+    at_once = Snapshot.of(timed.snapshot.model)
+    at_once = at_once.with_events(events_of(left)) if left else at_once
+    np.testing.assert_allclose(
+        *(answers(recsys.Recommender(each)) for each in (stepwise, at_once)), atol=1e-4
+    )
+    assert (len(stepwise.later_events()[0]), stepwise.off_scale) == (len(left), at_once.off_scale)
 
 
 def test_events_that_were_fitted_do_not_count_twice(live, timed):
-    live.observe(live.fitted_events())
+    live.observe(live.snapshot.model.events())
     assert answers(live).equals(answers(timed))
-    assert (live.item_counts == timed.item_counts).all()
+    assert live.search_items("", 200).equals(timed.search_items("", 200))
 
 
 def test_a_click_does_not_erase_a_rating(live):
     fitted = live.history(1).query("source == 'fitted'").iloc[0]
     live.observe([{"user_id": 1, "item_id": "film", "rating": 2}])
+    before = answers(live)
     live.observe([{"user_id": 1, "item_id": item} for item in ("film", fitted["item_id"])])
-    ratings = live.history(1).set_index("item_id")["rating"]
+    ratings = live.history(1).dropna(subset="rating").set_index("item_id")["rating"]
     assert (ratings["film"], ratings[fitted["item_id"]]) == (2, fitted["rating"])
-    assert live.histories([live.user(1)]).ratings.isfinite().all()
+    np.testing.assert_allclose(answers(live), before, atol=1e-5)
 
 
 def test_a_rating_off_the_scale_is_refused_from_a_caller_and_counted_from_a_store(live, timed):
     with pytest.raises(RecsysError, match="9"):
         live.observe(crowd("1", 9))
-    live.observe(events_of([("1", "2", 9, NOW)]))
-    assert live.unusable["off_scale"] == 1
-    assert answers(live).equals(answers(timed))
+    stored = live.snapshot.with_events(events_of([("1", "2", 9, NOW)]))
+    assert stored.off_scale == 1
+    assert answers(recsys.Recommender(stored)).equals(answers(timed))
 
 
-def test_a_forgotten_user_is_a_stranger_and_can_start_afresh(live):
+def test_a_forgotten_user_is_a_stranger_and_can_start_afresh(listing):
+    live = recsys.Recommender(listing.snapshot)
     live.observe(events_of([("1", "film", 5, NOW)]))
     live.forget(1)
     assert live.history(1).empty
@@ -116,7 +119,8 @@ def test_search_follows_the_catalogue(live):
         live.update_items([{"id": 3}])
 
 
-def test_an_item_that_only_events_named_goes_with_its_last_event(live):
+def test_an_item_that_only_events_named_goes_with_its_last_event(listing):
+    live = recsys.Recommender(listing.snapshot)
     live.observe(events_of([("1", "ghost", 5, NOW)]))
     assert "ghost" in set(live.recommend(2, 1000)["item_id"])
     live.forget(np.int64(1))
@@ -124,19 +128,44 @@ def test_an_item_that_only_events_named_goes_with_its_last_event(live):
     assert live.search_items("ghost").empty
 
 
+def weights_of(model, user):
+    return sorted(model.snapshot.log.histories([user]).weights.tolist(), reverse=True)
+
+
 def test_one_more_play_keeps_the_count_of_the_earlier_ones(moody):
-    model = recsys.train(moody.drop(columns="rating").assign(plays=200), weight_column="plays", epochs=0)
-    model.observe(
-        [{"user_id": 1, "item_id": model.history(1).query("source == 'fitted'")["item_id"].iloc[0]}]
+    model = recsys.train(
+        moody[:800].drop(columns="rating").assign(plays=200), weight_column="plays", epochs=0
     )
-    assert set(model.histories([model.user(1)]).weights.tolist()) == {200}
+    model.observe([{"user_id": 1, "item_id": model.history(1)["item_id"].iloc[0]}])
+    assert weights_of(model, model.user(1)) == [200] * 40 + [1]
 
 
 def test_one_more_play_keeps_the_count_of_observed_ones_too(live):
     live.observe([{"user_id": "new", "item_id": 1, "plays": 50}], weight_column="plays")
-    assert live.histories([live.user("new", events=[1, 2])]).weights.tolist() == [50, 1]
+    assert weights_of(live, live.user("new", events=[1, 2])) == [50, 1, 1]
     live.observe([{"user_id": "new", "item_id": 1}])
-    assert live.histories([live.user("new")]).weights.tolist() == [50]
+    assert weights_of(live, live.user("new")) == [50, 1]
+
+
+def test_three_plays_in_three_calls_are_three(live):
+    for _ in range(3):
+        live.observe([{"user_id": "new", "item_id": 1}])
+    assert live.history("new")["count"].tolist() == [3]
+
+
+def test_a_dated_event_that_comes_again_is_a_retry_unless_its_order_or_amount_differs(live):
+    bought = {"user_id": "new", "item_id": 1, "time": NOW, "session_id": "a"}
+    for event in (bought, bought, bought | {"session_id": "b"}, bought | {"weight": 2}, bought):
+        live.observe([event])
+    assert live.history("new")["count"].tolist() == [3]
+
+
+def test_an_older_rating_does_not_replace_a_newer_one(live):
+    live.observe(events_of([("new", "1", 5, NOW)]))
+    before = answers(live)
+    live.observe(events_of([("new", "1", 1, NOW - 100)]))
+    assert live.history("new")["rating"].tolist() == [5]
+    np.testing.assert_allclose(answers(live), before, atol=1e-6)
 
 
 def test_a_change_to_an_item_keeps_what_it_does_not_name(live):
