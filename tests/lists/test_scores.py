@@ -79,7 +79,9 @@ def test_only_a_random_split_of_ordered_events_is_scattered(shop, options, scatt
 
 def test_validation_scores_the_list_that_is_served(ratings):
     """A model that knows only what validation knew lists what validation scored."""
-    model = recsys.train(ratings[["user_id", "item_id"]], test_fraction=0).snapshot.model
+    # Of a longer history the neighbours take a sample, which depends on an order that these events lack.
+    clicks = ratings[["user_id", "item_id"]].groupby("user_id").head(40)
+    model = recsys.train(clicks, test_fraction=0).snapshot.model
     training = ListTraining(
         model.histories, model.feedback, model.catalogue, model.record.config, rated=False
     )
