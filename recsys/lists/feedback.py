@@ -88,13 +88,14 @@ class Feedback(BaseModel, frozen=True):
         found: Array = times > (-np.inf if self.has_clock else YEAR_1980)
         return found
 
+    def degrees(self, events: Histories) -> Array:
+        """Of liking: 0 for a low rating, 1 for a liked one or for an event without one, and up to 1.5."""
+        degrees = (events.ratings.numpy() - np.float32(self.disliked)) / np.float32(self.liked - self.disliked)
+        return np.where(np.isnan(degrees), np.float32(1), degrees.clip(0, 1.5))
+
     def strengths(self, events: Histories) -> Array:
         """How much each event speaks for its item: 1 for a click or a liked rating, 0 for a rejection."""
-        degrees = (events.ratings.numpy() - np.float32(self.disliked)) / np.float32(
-            self.liked - self.disliked
-        )
-        strengths: Array = np.where(np.isnan(degrees), np.float32(1), degrees.clip(0, 1.5))
-        strengths *= np.sqrt(np.log2(1 + events.weights.numpy()))
+        strengths: Array = self.degrees(events) * np.sqrt(np.log2(1 + events.weights.numpy()))
         strengths *= ~self._negative.take(events.kinds.numpy())
         return strengths
 
@@ -114,6 +115,14 @@ class Feedback(BaseModel, frozen=True):
         of_goal = self._goal.take(events.kinds.numpy()) & (events.weights.numpy() > 0)
         found: Array = of_goal & ~(ratings < self.liked)
         return found
+
+    def kinds_as_evidence(self, events: Histories) -> Array:
+        """An event that names no kind passes for the commonest goal, of which the ranker knows the worth."""
+        kinds: Array = events.kinds.numpy()
+        if not self._goal[FIRST_NAMED:].any():
+            return kinds
+        unnamed = (kinds == OTHER_GOAL) & events.ratings.isnan().numpy()
+        return np.where(unnamed, FIRST_NAMED + self._goal[FIRST_NAMED:].argmax(), kinds)
 
     def visit_starts(self, histories: Histories) -> Array:
         """Which events begin an order or a visit: by their session if they have one, else by their time."""

@@ -20,7 +20,7 @@ from recsys.lists.queries import Queries
 from recsys.lists.ranker import Ranker
 from recsys.lists.reasons import explain
 from recsys.lists.retrievers.base import END, Features, Retrieved, Retriever
-from recsys.lists.retrievers.sources import DESCRIBING, SOURCES, Descriptions, fit_retrievers
+from recsys.lists.retrievers.sources import DESCRIBING, SOURCES, Descriptions, fit_retrievers, popular_order
 from recsys.lists.rules import Rules, Stretch, arranged
 
 POPULAR = 10  # places among the candidates that are kept for the most popular items
@@ -227,12 +227,10 @@ class Pipeline:
 
     def _by_description(self, queries: Queries, found: dict[str, Retrieved], eligible: Eligible) -> Stretch:
         """For a filter that leaves little but new items. Each history meets another stretch of them."""
-        offsets = (
-            queries.sums(queries.popularity.ranks[queries.items]).astype(np.int64) * NEW_ITEMS
-            + queries.lengths
-        )
+        fitted = len(popular_order(self.retrievers))  # the ranks of later items differ between workers
+        offsets = queries.sums(queries.popularity.ranks[queries.items].clip(max=fitted)).astype(np.int64)
         places = np.arange(min(NEW_ITEMS, eligible.count))
-        items = eligible.rows.take(offsets[:, None] + places, mode="wrap")
+        items = eligible.rows[(offsets[:, None] * (NEW_ITEMS + 1) + places) % eligible.count]
         scores = np.ones(items.shape, np.float32)
         for name in filter(found.__contains__, DESCRIBING):
             scores += self.retrievers[name].features(queries, found[name], items)["score"]

@@ -112,12 +112,13 @@ class Popularity:
         return found
 
     def changed(self, before: Votes, after: Votes, since: float, ranks: Array) -> "Popularity":
-        """With some users' votes replaced. Those before `since` are the same, unless there are fewer."""
+        """With some users' votes replaced. Those before `since` seldom change, which saves sorting them."""
         totals = np.zeros((len(ranks), len(COUNTS)), np.int32)
         totals[: len(self.totals)] = self.totals
         _tally(before.items, before.counts, -1, totals)
         _tally(after.items, after.counts, 1, totals)
-        if (~(before.times >= since)).sum() != (~(after.times >= since)).sum():
+        earlier = (votes.take(~(votes.times >= since)) for votes in (before, after))
+        if not all(np.array_equal(*pair, equal_nan=True) for pair in zip(*earlier, strict=True)):
             since = -np.inf
         since = max(since, self.held_from)
         first = self.held.times.searchsorted(since)

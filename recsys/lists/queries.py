@@ -28,6 +28,7 @@ class Queries:
     starts: Array
     lengths: Array
     items: Array
+    kinds: Array  # [events]
     strengths: Array  # [events]: 0 for every event of an item that the user has rejected
     rejected: Array  # [events]
     ages: Array  # [events]: how many baskets have followed
@@ -35,6 +36,7 @@ class Queries:
     by_way: Rows  # [names × queries]: the items that have a weight, and that weight
     weights: Array  # [names, events]: each way of weighing a history. In each, a query's add up to at most 1
     totals: Array  # [queries]: the sum of the strengths
+    confidence: Array  # [queries, 1]: below 1 for a history of little but a middling rating
     clocks: Array  # [queries]: the time of anyone's latest event
     current: Array  # [queries]: how many of the last events are the visit that is going on, such as a cart
 
@@ -44,6 +46,8 @@ class Queries:
     ) -> "Queries":
         starts, items = histories.starts.numpy(), histories.items.numpy()
         lengths = starts[1:] - starts[:-1]
+        kinds, confidence = feedback.kinds_as_evidence(histories), np.zeros(len(lengths), np.float32)
+        _sum(starts, feedback.degrees(histories), confidence)
         strengths, rejected = feedback.strengths(histories), feedback.rejections(histories)
         if rejected.any() and histories.ratings.isnan().any():  # a refund undoes its purchase
             pairs = pair_keys(histories.owners().numpy(), items)
@@ -53,7 +57,7 @@ class Queries:
         if len(feedback.kinds.names) > 1:
             for code, kind in enumerate(feedback.kinds.names[:MOST_KINDS], FIRST_NAMED):
                 if not feedback.kinds.is_negative(kind):
-                    parts[f"kind {kind}"] = strengths * (histories.kinds.numpy() == code)
+                    parts[f"kind {kind}"] = strengths * (kinds == code)
         if feedback.baskets:
             parts["visit"] = strengths * (np.arange(len(items)) >= (starts[1:] - current).repeat(lengths))
         decays = DECAYS if feedback.ordered else {}
@@ -64,8 +68,9 @@ class Queries:
             times, steps = histories.times.contiguous(), np.exp(-1 / np.array(list(decays.values())))
             _decay(starts, times, current, strengths, steps, weights[len(parts) :], ages)
         return cls(
-            feedback, popularity, histories, starts, lengths, items, strengths, rejected, ages,
-            (*parts, *decays), _sparse(starts, items, weights), weights, totals, clocks, current,
+            feedback, popularity, histories, starts, lengths, items, kinds, strengths, rejected, ages,
+            (*parts, *decays), _sparse(starts, items, weights), weights, totals, confidence.clip(1e-3, 1)[:, None],
+            clocks, current,
         )  # fmt: skip
 
     def __len__(self) -> int:

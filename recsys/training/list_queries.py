@@ -16,7 +16,7 @@ from recsys.lists.popularity import WINDOW
 Likeness = Callable[[Array, Array], Array]
 HIDDEN_SHARE = 0.12  # of the events
 LEAST_SCORED = 200  # validation queries, if that is no more than a third of all
-VISIT_SHARE = 0.2  # of the queries give a part of an order or a visit, as a cart does, and ask for more of it
+VISIT_SHARE = 0.3  # of the queries give a part of an order or a visit, as a cart does, and ask for more of it
 NEWCOMER_SHARE, NEWCOMER_EVENTS = 0.15, 5  # further queries give only a few items, of one taste
 BY_AUDIENCE, BY_FEATURES = 2.0, 5.0  # how strongly those items resemble the target. More costs accuracy
 MOMENTS = 128  # queries that are close in time share the trends of the first
@@ -116,26 +116,36 @@ class HiddenEvents:
     def _asked(self, baskets: Array, random: np.random.Generator | None) -> Asked:
         starts, firsts, ends = self.histories.starts.numpy(), self.baskets[baskets], self.baskets[baskets + 1]
         users, current = starts.searchsorted(firsts, "right") - 1, np.zeros(len(baskets), np.int64)
-        moments = (
-            self.histories.times.numpy()[firsts] if self.feedback.has_clock else np.full(len(users), np.nan)
-        )
+        if random:  # a list is asked for at any time, and not only after the views that lead to a purchase
+            firsts = self.baskets[random.integers(self._since_last_target[baskets], baskets + 1)]
+        times = self.histories.times.numpy()[firsts]
         if random and self.feedback.baskets:
-            cuts = np.where(random.random(len(users)) < VISIT_SHARE, random.integers(firsts, ends), -1)
-            visits = self._visit_starts
-            current = np.where(cuts < 0, 0, cuts - visits[visits.searchsorted(firsts, "right") - 1])
-            firsts = np.maximum(firsts, cuts)
+            visits = self._visits.searchsorted(self.baskets[baskets], "right") - 1
+            is_visit = random.random(len(users)) < VISIT_SHARE
+            firsts = np.where(is_visit, random.integers(self.baskets[baskets], ends), firsts)
+            ends = np.where(is_visit, self._visits[visits + 1], ends)
+            current = (firsts - self._visits[visits]) * is_visit
         owners = np.arange(len(users)).repeat(ends - firsts)
         events = firsts[owners] + np.arange(len(owners)) - owners.searchsorted(owners)
-        right = self.targets[events]
+        events, owners = events[self.targets[events]], owners[self.targets[events]]
         before = self.histories.take(users, firsts - starts[users])
-        return Asked(
-            before, moments, current, owners[right], self.histories.items.numpy()[events][right], users
-        )
+        moments = times if self.feedback.has_clock else np.full(len(users), np.nan)
+        return Asked(before, moments, current, owners, self.histories.items.numpy()[events], users)
 
     @cached_property
-    def _visit_starts(self) -> Array:
-        is_start = self.feedback.visit_starts(self.histories)[self.baskets[:-1]]
-        return self.baskets[:-1][is_start | (not self.feedback.ordered)]
+    def _visits(self) -> Array:
+        """Where each visit starts, and where the last one ends."""
+        is_start = self.feedback.visit_starts(self.histories)[self.baskets[:-1]] | (not self.feedback.ordered)
+        return np.append(self.baskets[:-1][is_start], self.baskets[-1])
+
+    @cached_property
+    def _since_last_target(self) -> Array:
+        """For each basket, the first of the same visit that follows every earlier target."""
+        firsts = self.baskets[:-1]
+        after_target = np.append(True, np.add.reduceat(self.feedback.targets(self.histories), firsts)[:-1] > 0)
+        is_start = after_target | np.isin(firsts, self._visits) | (not self.feedback.baskets)
+        since: Array = np.maximum.accumulate(np.where(is_start, np.arange(len(firsts)), 0))
+        return since
 
 
 def as_newcomers(asked: Asked, feedback: Feedback, likeness: Likeness, random: np.random.Generator) -> Asked:

@@ -33,12 +33,12 @@ from recsys.metrics import Curves, Hits, RankingEvaluation
 from recsys.runs.model import Model
 from recsys.significance import RowScores
 from recsys.training.list_queries import BY_AUDIENCE, BY_FEATURES, Asked, HiddenEvents, as_newcomers
-from recsys.training.loop import EpochCallback, fit, seeded
+from recsys.training.loop import LEAST_STEPS, EpochCallback, fit, seeded
 from recsys.training.sequence import REFIT_RATE, train_sequence
 
 QUERIES, QUERIES_BESIDE_RATINGS = 20_000, 6_000  # without ratings, lists are the whole job, and get the time
 SCORED, SCORED_BESIDE_RATINGS = 2000, 500  # validation queries
-NEW_ITEM_SHARE = 0.1
+NEW_ITEM_SHARE, NO_HIT = 0.1, 0.9  # of the items; and the share of them, by audience, that are no hits
 LEAST_QUERIES = 30  # with a target among the candidates. Fewer would teach less than the usual weights know
 ENOUGH_TO_STOP = 100
 TRAINING_SAMPLE = 500  # enough to draw the training curve
@@ -108,16 +108,13 @@ class ListTraining:
         sizes = (QUERIES_BESIDE_RATINGS, SCORED_BESIDE_RATINGS) if rated else (QUERIES, SCORED)
         self.hidden = HiddenEvents.of(histories, feedback, *sizes, config.validation_fraction, config.seed)
         described = Descriptions.of(catalogue, np.arange(catalogue.unknown))
-        # New items reach lists only if training has some, so a few with words pass as new.
-        has_words = np.asarray(pc.not_equal(described.texts, ""))
-        self.as_new = has_words & (np.random.default_rng(config.seed).random(len(has_words)) < NEW_ITEM_SHARE)
+        self.as_new = _as_new(histories, described, config.seed)
         known = ~self.as_new[histories.items.numpy()]
         self.retrievers = fit_retrievers(histories.where(known & ~self.hidden.hidden), feedback, described)
         order = popular_order(self.retrievers)
         self.eligible = Eligible(np.ones(len(order), bool), order, order.argsort().astype(np.int32))
-        counted = histories.where(
-            known & (feedback.has_clock | ~self.hidden.hidden)
-        )  # a clock can be turned back
+        # With a clock, popularity is turned back to each query's moment, and so hides the targets by itself.
+        counted = histories.where(known & (feedback.has_clock | ~self.hidden.hidden))
         self.popularity = Popularity.of(
             Votes.in_parts(counted, feedback), self.eligible.ranks, len(histories.items)
         )
@@ -175,7 +172,7 @@ class ListTraining:
                 int(task.train.targets.count_nonzero()),
             )
             defaults = {
-                "epochs": int(np.clip(STEPS * batch // len(task), 3, EPOCHS)),
+                "epochs": int(np.clip(STEPS * batch // len(task), 3, max(EPOCHS, LEAST_STEPS * batch // len(task)))),
                 "batch_size": batch,
                 "learning_rate": LEARNING_RATE if config.optimizer == "adam" else None,
                 "weight_decay": DECAY / users + (FEW_TARGETS / targets) ** 2,
@@ -258,6 +255,17 @@ def fit_lists(model: Model) -> Pipeline:
     config = model.record.config.model_copy(update={"embeddings": "solved"})
     training = ListTraining(model.histories, model.feedback, model.catalogue, config, model.rater is not None)
     return training.finish(training.fit(config), config, model.histories, model.catalogue)
+
+
+def _as_new(histories: Histories, described: Descriptions, seed: int) -> Array:
+    """New items reach lists only if training has some, so a few with words pass as new.
+
+    None is a hit, or the ranker would learn that an item without events is as good as the average.
+    """
+    counts = np.bincount(histories.items.numpy(), minlength=len(described.texts))
+    drawn = np.random.default_rng(seed).random(len(counts)) < NEW_ITEM_SHARE
+    chosen: Array = drawn & np.asarray(pc.not_equal(described.texts, "")) & (counts < np.quantile(counts, NO_HIT))
+    return chosen
 
 
 def _at_usual_pace(config: Config) -> Config:

@@ -24,9 +24,10 @@ class Retrieved(NamedTuple):
     """What `features` would otherwise have to compute again."""
 
     @classmethod
-    def by_peak(cls, items: Array, scores: Array, weights: Array) -> "Retrieved":
+    def by_peak(cls, items: Array, scores: Array, weights: Array, queries: Queries) -> "Retrieved":
         """Measured against each query's best item."""
-        return cls(items, scores, weights, scores.max(1, keepdims=True, initial=0) + np.float32(1e-6))
+        peaks = scores.max(1, keepdims=True, initial=0) + np.float32(1e-6)
+        return cls(items, scores, weights, peaks / queries.confidence)
 
     @classmethod
     def as_it_is(cls, items: Array, scores: Array, weights: Array, queries: int) -> "Retrieved":

@@ -49,7 +49,7 @@ class Ease:
         whole = queries.by_way.span(0, len(queries))
         whole = replace(whole, columns=torch.from_numpy(rows_of(self.places, whole.columns.numpy())))
         sums = whole.sum(torch.from_numpy(self.weights), whole.values.half())
-        return Retrieved.by_peak(self.head[None], sums.float().numpy(), queries.weights[0])
+        return Retrieved.by_peak(self.head[None], sums.float().numpy(), queries.weights[0], queries)
 
     def features(self, queries: Queries, found: Retrieved, items: Array) -> Features:
         places, size = rows_of(self.places, items), len(self.head)

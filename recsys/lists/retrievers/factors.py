@@ -68,8 +68,9 @@ class Factors:
         tastes[:, :-2] = sums.reshape(len(queries.names), len(queries), -1).transpose(1, 0, 2)
         mix = queries.mix("whole", "recent", "visit")
         tastes[:, -2] = mixed = mix @ tastes[:, :-2]
-        tastes[:, -1, :BROAD] = unit(mixed[:, :BROAD])
+        tastes[:, -1, :BROAD] = unit(mixed[:, :BROAD]) * queries.confidence
         lengths = np.sqrt(np.square(mixed).sum(1, keepdims=True)) + np.float32(0.1)
+        lengths /= queries.confidence
         return Retrieved(
             self.head[None],
             torch.mm(torch.from_numpy(mixed), torch.from_numpy(self._head_vectors)).numpy(),

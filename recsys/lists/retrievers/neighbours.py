@@ -85,7 +85,7 @@ class Neighbours:
         items, scores = np.empty(shape, np.int32), np.zeros(shape, np.float32)
         events = queries.starts, queries.items, queries.feedback.ordered, weights
         _spread(*events, self.items, self.near, scratch(len(self.items)), items, scores)
-        return Retrieved.by_peak(items, scores, weights)
+        return Retrieved.by_peak(items, scores, weights, queries)
 
     def _sums(self, queries: Queries, weights: Array, items: Array) -> tuple[Array, Array]:
         near, after = np.zeros((2, len(weights), *items.shape), np.float32)

@@ -56,7 +56,9 @@ class Words:
     def with_items(self, items: Array, texts: pa.Array) -> "Words":
         """With these texts for these items, which may be new. No word leads to them until the next training."""
         rows, words, repeats = _counted(*_hashed_words(texts), len(self.rarity))
-        changed = _table(rows, words, repeats * self.rarity[words], len(items), self.words.shape[1])
+        shared = self.posting_starts[words + 1] > self.posting_starts[words]  # as in `fit`
+        values = (repeats * self.rarity[words])[shared]
+        changed = _table(rows[shared], words[shared], values, len(items), self.words.shape[1])
         more = (0, max(items.max() + 2 - len(self.words), 0)), (0, 0)
         table, weights = np.pad(self.words, more), np.pad(self.weights, more)
         table[items], weights[items] = changed
