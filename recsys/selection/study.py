@@ -26,16 +26,8 @@ FORMAT = 2
 def study_name(job: Job, strategy: Strategy, folds: int | None) -> str:
     """Equal for two searches only if their scores are comparable: the same non-test rows and options."""
     options = {name: value for name, value in job.config.options().items() if name != "device"}
-    fixed = sorted(given(job.config) - {"device"})
-    settings: list[object] = [
-        FORMAT,
-        strategy,
-        folds,
-        options,
-        fixed,
-        job.reading.scale,
-        job.kinds.model_dump(),
-    ]
+    fixed, kinds = sorted(given(job.config) - {"device"}), job.kinds.model_dump()
+    settings: list[object] = [FORMAT, strategy, folds, options, fixed, job.reading.scale, kinds]
     if job.config.network is not None:
         with seeded(0):  # its layers tell it apart even after an edit, as its name would not
             settings.append(repr(mlp(32, 1, job.config)))
