@@ -25,7 +25,7 @@ from recsys.answers.requests import (
     from_keywords,
     from_records,
 )
-from recsys.config import validated
+from recsys.config import Network, validated
 from recsys.data.catalogue import Catalogue
 from recsys.data.dataset import Source, load_dataset
 from recsys.data.events import Events
@@ -237,7 +237,8 @@ class Recommender:
         if isinstance(against, str):
             if self._run is None:
                 raise RecsysError("this model is in no run folder, so give against=recsys.load(run, version)")
-            against = Recommender(run_files.read(self._run, None if against == "current" else against))
+            version = None if against == "current" else against
+            against = Recommender(run_files.read(self._run, version, self.record.network))
         return assess(
             self.snapshot, with_lists, data, validated(ReadOptions, reading), drop_seen=drop_seen, ranking=ranking, k=np.atleast_1d(k).tolist(), lists=lists,
             replaying=replay, against=against and against.snapshot.model,
@@ -290,12 +291,15 @@ def _as_stored(events: Events, snapshot: Snapshot) -> Events:
 
 
 @checked()
-def load(run: RunPath, version: str | None = None, *, store: str | None = None) -> Recommender:
+def load(
+    run: RunPath, version: str | None = None, *,
+    store: str | None = None, network: Network | str | None = None,
+) -> Recommender:  # fmt: skip
     """Opens a run folder's current version, or a named one. Users who were erased are strangers to it.
 
-    With `store`, it takes in all that the store holds, as the service does.
+    With `store`, it takes in all that the store holds, as the service does. Give your own `network` again.
     """
-    snapshot = Snapshot.of(run_files.read(run, version))
+    snapshot = Snapshot.of(run_files.read(run, version, network))
     if store is None and not (beside := default_store(Path(run))).exists():
         return Recommender(snapshot, run)
     from recsys.state.following import Following, without_erased  # SQLAlchemy is slow to import

@@ -15,6 +15,7 @@ from fastapi.responses import RedirectResponse
 from starlette.exceptions import HTTPException
 from starlette.types import Receive, Scope, Send
 
+from recsys.config import Network
 from recsys.limits import usable_cores
 from recsys.store import RatingStore, default_store
 
@@ -35,11 +36,12 @@ def create_app(
     api_key: str | None = None,
     allowed_hosts: Iterable[str] = (),
     dependencies: Sequence[params.Depends] = (),
+    network: Network | str | None = None,
 ) -> FastAPI:
     """The app that `recsys serve RUN` runs. `dependencies` apply to the routes that an API key guards."""
     torch.set_num_threads(min(torch.get_num_threads(), usable_cores()))  # torch ignores a container's quota
     url = str(store or default_store(Path(run)))
-    worker = Worker(Path(run), url)
+    worker = Worker(Path(run), url, network=network)
     with closing(RatingStore(url)) as ratings:
         ratings.create()
     hosts = [allowed_hosts] if isinstance(allowed_hosts, str) else allowed_hosts

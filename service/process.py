@@ -23,6 +23,7 @@ class Settings(BaseModel, frozen=True):
     run: Path
     store: SecretStr
     scratch: Path | None
+    network: str | None = None
     api_key: SecretStr
     allowed_hosts: tuple[str, ...]
 
@@ -32,7 +33,7 @@ def worker_app() -> Gateway:
     settings = Settings.model_validate_json(os.environ["RECSYS_SERVE_SETTINGS"])
     # A small request hands over the GIL at each tensor step, and would wait 5 ms each time for a large one.
     sys.setswitchinterval(0.0005)
-    worker = Worker(settings.run, settings.store.get_secret_value(), settings.scratch)
+    worker = Worker(settings.run, settings.store.get_secret_value(), settings.scratch, settings.network)
     # Torch and numba leave so many objects that each full collection would pause requests for 80 ms.
     gc.freeze()
     gc.set_threshold(20_000)  # with the usual 700, collections take 8% of a busy worker's time

@@ -7,6 +7,7 @@ from time import monotonic
 
 import numpy as np
 
+from recsys.config import Network
 from recsys.errors import RecsysError
 from recsys.recommender import Recommender
 from recsys.runs import files as run_files
@@ -24,8 +25,8 @@ RETRY_SECONDS = 2
 
 
 class Reloader:
-    def __init__(self, run: Path, metrics: Metrics) -> None:
-        self._run, self._metrics = run, metrics
+    def __init__(self, run: Path, metrics: Metrics, network: Network | str | None = None) -> None:
+        self._run, self._metrics, self._network = run, metrics, network
         self._failure: tuple[str | None, str] | None = None
         self._retry_at = 0.0
 
@@ -43,7 +44,8 @@ class Reloader:
             if self._failure and self._failure[0] == version and monotonic() < self._retry_at:
                 return None
             if version != served:
-                model = await hand_over(await threads.loading(load_checked, self._run, version))
+                loaded = await threads.loading(load_checked, self._run, version, self._network)
+                model = await hand_over(loaded)
         except Exception as error:  # Whatever is wrong with the new model, the old one keeps serving.
             if self._failure != (version, str(error)):
                 logger.error("Still serving model %s: the new one was refused. %s", served, error)
@@ -54,9 +56,9 @@ class Reloader:
         return model
 
 
-def load_checked(run: Path, version: str | None) -> Snapshot:
+def load_checked(run: Path, version: str | None, network: Network | str | None = None) -> Snapshot:
     """These questions also fill the model's lazy indexes and load its compiled loops, so no client waits."""
-    model = Recommender(run_files.read(run, version))
+    model = Recommender(run_files.read(run, version, network))
     user_ids = model.users.labels(np.linspace(0, len(model.users) - 1, 100).astype(int)).to_pylist()
     item_ids = model.items.labels(np.linspace(0, len(model.items) - 1, 100).astype(int)).to_pylist()
     ratings = None if model.scale is None else {item_ids[0]: model.scale.high}

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from recsys.config import Network
 from recsys.errors import RecsysError
 from recsys.store import RatingStore
 
@@ -22,19 +23,21 @@ POLL_SECONDS = 0.25
 class Worker:
     """`scratch` is the folder in which the workers of one server leave reports for each other."""
 
-    def __init__(self, run: Path, store: str, scratch: Path | None = None) -> None:
+    def __init__(
+        self, run: Path, store: str, scratch: Path | None = None, network: Network | str | None = None
+    ) -> None:
         self.metrics = Metrics()
         self._siblings = SharedReports(scratch) if scratch else None
         try:
-            model = load_checked(run, None)
+            model = load_checked(run, None, network)
         except RecsysError:
             # A worker that replaces a dead one takes what the others serve. Failing would stop them all.
             if not (reports := self._siblings.read() if self._siblings else []):
                 raise
-            model = load_checked(run, reports[-1].model)
+            model = load_checked(run, reports[-1].model, network)
         self.follower = Follower(RatingStore(store), model)
         self.served = ServedModel(self.follower.served)
-        self.reloader = Reloader(run, self.metrics)
+        self.reloader = Reloader(run, self.metrics, network)
         self.checks: list[Callable[[], Awaitable[None]]] = [self.follower.refresh, self._reload, self._report]
         self._starting: asyncio.Task[None] | None = None
         self._tasks: list[asyncio.Task[None]] = []

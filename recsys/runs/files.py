@@ -6,9 +6,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import safetensors.torch
 
+from recsys.config import Network, imported
 from recsys.data.catalogue import Catalogue
 from recsys.data.events import Events
 from recsys.data.ids import Vocabulary
+from recsys.errors import RecsysError
 from recsys.runs.folder import RunPath, verified_version
 from recsys.runs.migrations import migrated, migrated_tensors
 from recsys.runs.model import Model
@@ -30,10 +32,14 @@ def write(folder: Path, model: Model) -> None:
         pq.write_table(model.scored, folder / "scored.parquet", row_group_size=len(model.scored))
 
 
-def read(run: RunPath, version: str | None = None) -> Model:
-    """A version just as it was saved, by default the current one."""
+def read(run: RunPath, version: str | None = None, network: Network | str | None = None) -> Model:
+    """A version just as it was saved, by default the current one. Only one that needs `network` uses it."""
     folder = verified_version(run, version)
     record, weights = read_record(folder), folder / "model.safetensors"
+    if record.own_network:
+        if network is None:
+            raise RecsysError(f"{folder} has a network of its own: give the same --network as in training")
+        record.network = imported(network)
     mapped = weights.stat().st_size >= MAPPED_FROM_BYTES
     tensors = safetensors.torch.load_file(weights) if mapped else safetensors.torch.load(weights.read_bytes())
     test, scored = (

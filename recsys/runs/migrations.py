@@ -59,6 +59,7 @@ def migrated(model: Model) -> Model:
 def _from_format_1(old: dict[str, Tensor]) -> dict[str, Tensor]:
     """It had no times or weights."""
     new = {_RENAMED_IN_2.get(name, f"rater.{name}"): tensor for name, tensor in old.items()}
+    del new["rater.network.head.blend"]  # the record has it too
     new["histories.times"] = torch.tensor([torch.nan], dtype=torch.float64)
     new["histories.weights"] = torch.ones(1)
     new["rater.residuals"] = torch.full_like(old["history.values"], torch.nan)  # only moods use them

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from recsys.config import Config, validated
+from recsys.config import Config, Network, validated
 from recsys.data.options import ReadOptions
 from recsys.lists.feedback import Feedback
 from recsys.metrics import Curves, Evaluation, RankingEvaluation, Scores
@@ -63,6 +63,9 @@ class Record(BaseModel):
     options: dict[str, Any]
     dim: int
     hidden: tuple[int, ...]
+    own_network: bool = False
+    network: Network | None = Field(default=None, exclude=True)
+    """It is never saved, so that a run cannot name code to import. Whoever loads the run gives it again."""
     sweeps: int
     history: Curves
     blend: float
@@ -86,7 +89,8 @@ class Record(BaseModel):
     @property
     def config(self) -> Config:
         """With the widths as they were, since a run of 0 epochs has an MLP but no option for it."""
-        return Config.model_validate(self.options).model_copy(update={"hidden": self.hidden})
+        unrecorded = {"hidden": self.hidden, "network": self.network}
+        return Config.model_validate(self.options | {"network": None}).model_copy(update=unrecorded)
 
     def public(self) -> dict[str, Any]:
         """For JSON, without the learning curves and without what could tell who was erased."""

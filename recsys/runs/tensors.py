@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from recsys.compute.compiled import Array
 from recsys.compute.histories import Histories
+from recsys.errors import RecsysError
 from recsys.lists.pipeline import Pipeline
 from recsys.lists.ranker import Ranker
 from recsys.lists.retrievers.sequence import SequenceNetwork
@@ -91,15 +92,19 @@ def _tensors(part: Any, path: str) -> Iterator[tuple[str, Tensor]]:
 
 
 def _loaded(network: nn.Module, tensors: Mapping[str, Tensor]) -> nn.Module:
-    network.load_state_dict(tensors)
+    try:
+        network.load_state_dict(tensors)
+    except RuntimeError as error:
+        raise RecsysError(f"the saved weights do not fit the network. Is it the same? {error}") from None
     return network.eval().requires_grad_(False)
 
 
 def _network(tensors: Mapping[str, Tensor], record: Record) -> RatingNetwork:
     assert record.scale is not None
     users, items = tensors["users.weight"], tensors["items.weight"]
-    head = Head(users.shape[1], record.scale, record.config, timed="head.mood_mlp.0.weight" in tensors)
-    head.load_state_dict({name: tensors[f"head.{name}"] for name in head.state_dict()})
+    inside = {name.removeprefix("head."): each for name, each in tensors.items() if name.startswith("head.")}
+    timed = any(name.startswith("mood_mlp.") for name in inside)
+    _loaded(head := Head(users.shape[1], record.scale, record.config, timed), inside)
     head.blend, head.mood_blend = record.blend, record.mood_blend
     near = Neighbourhoods(tensors["anchors"], tensors["anchor_weights"])
     return RatingNetwork(users, items, tensors["mean_residuals"], near, head, record.scale)
