@@ -90,7 +90,9 @@ class Feedback(BaseModel, frozen=True):
 
     def degrees(self, events: Histories) -> Array:
         """Of liking: 0 for a low rating, 1 for a liked one or for an event without one, and up to 1.5."""
-        degrees = (events.ratings.numpy() - np.float32(self.disliked)) / np.float32(self.liked - self.disliked)
+        degrees = (events.ratings.numpy() - np.float32(self.disliked)) / np.float32(
+            self.liked - self.disliked
+        )
         return np.where(np.isnan(degrees), np.float32(1), degrees.clip(0, 1.5))
 
     def strengths(self, events: Histories) -> Array:

@@ -59,7 +59,8 @@ class Queries:
                 if not feedback.kinds.is_negative(kind):
                     parts[f"kind {kind}"] = strengths * (kinds == code)
         if feedback.baskets:
-            parts["visit"] = strengths * (np.arange(len(items)) >= (starts[1:] - current).repeat(lengths))
+            is_current = np.arange(len(items)) >= (starts[1:] - current).repeat(lengths)
+            parts["visit"] = strengths * (is_current & feedback.targets(histories))
         decays = DECAYS if feedback.ordered else {}
         weights, ages = np.zeros((len(parts) + len(decays), len(items)), np.float32), np.zeros_like(items)
         weights[: len(parts)], totals = list(parts.values()), np.zeros(len(histories), np.float32)

@@ -30,7 +30,8 @@ from recsys.training.job import Job
 from recsys.training.learned import Learned
 from recsys.training.loop import EpochCallback, plan, seeded
 from recsys.training.problem import Problem
-from recsys.training.ranking import EPOCHS, ListTraining, ListTrial
+from recsys.training.ranker import EPOCHS
+from recsys.training.ranking import ListTraining, ListTrial
 from recsys.training.sequence import EPOCHS as SEQUENCE_EPOCHS
 from recsys.training.sizes import Sizes
 from recsys.training.solved import Solved
@@ -211,7 +212,7 @@ class Experiment:
 
         def work() -> ListTrial:
             mine.append(self._list_training.fit(config, on_epoch))
-            return replace(mine[0], pipeline=replace(mine[0].pipeline, retrievers={}))
+            return replace(mine[0], pipeline=replace(mine[0].pipeline, retrievers={}), refit=None)
 
         told = cluster.from_first(work)
         return mine[0] if mine else told

@@ -1,6 +1,6 @@
 """The queries that the ranker learns from: a history at some moment, and the targets that were hidden from it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -13,12 +13,9 @@ from recsys.compute.histories import Histories
 from recsys.lists.feedback import Feedback
 from recsys.lists.popularity import WINDOW
 
-Likeness = Callable[[Array, Array], Array]
 HIDDEN_SHARE = 0.12  # of the events
 LEAST_SCORED = 200  # validation queries, if that is no more than a third of all
 VISIT_SHARE = 0.3  # of the queries give a part of an order or a visit, as a cart does, and ask for more of it
-NEWCOMER_SHARE, NEWCOMER_EVENTS = 0.15, 5  # further queries give only a few items, of one taste
-BY_AUDIENCE, BY_FEATURES = 2.0, 5.0  # how strongly those items resemble the target. More costs accuracy
 MOMENTS = 128  # queries that are close in time share the trends of the first
 QUERIES_PER_PASS = 128
 
@@ -142,30 +139,12 @@ class HiddenEvents:
     def _since_last_target(self) -> Array:
         """For each basket, the first of the same visit that follows every earlier target."""
         firsts = self.baskets[:-1]
-        after_target = np.append(True, np.add.reduceat(self.feedback.targets(self.histories), firsts)[:-1] > 0)
+        after_target = np.append(
+            True, np.add.reduceat(self.feedback.targets(self.histories), firsts)[:-1] > 0
+        )
         is_start = after_target | np.isin(firsts, self._visits) | (not self.feedback.baskets)
         since: Array = np.maximum.accumulate(np.where(is_start, np.arange(len(firsts)), 0))
         return since
-
-
-def as_newcomers(asked: Asked, feedback: Feedback, likeness: Likeness, random: np.random.Generator) -> Asked:
-    """Some of the queries again, each with one target and only a few liked items that resemble it."""
-    chosen = random.permutation(len(asked.owners))
-    chosen = chosen[np.unique(asked.owners[chosen], return_index=True)[1]]  # one target of each query
-    chosen = chosen[random.random(len(chosen)) < NEWCOMER_SHARE]
-    queries, targets = asked.owners[chosen], asked.targets[chosen]
-    histories = asked.histories.take(queries)
-    histories = histories.where(feedback.targets(histories))
-    owners, items = histories.owners().numpy(), histories.items.numpy()
-    # Exponential clocks draw without replacement, in proportion to their rates.
-    order = np.lexsort(
-        (random.exponential(size=len(items)) / np.exp(likeness(items, targets[owners])), owners)
-    )
-    places = np.arange(len(order)) - owners.searchsorted(owners)
-    kept = np.zeros(len(order), bool)
-    kept[order] = places < random.integers(NEWCOMER_EVENTS + 1, size=len(queries))[owners]
-    each = np.arange(len(queries))
-    return Asked(histories.where(kept), asked.moments[queries], 0 * each, each, targets, asked.users[queries])
 
 
 def _changes(values: Array) -> Array:

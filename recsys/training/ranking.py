@@ -1,17 +1,14 @@
 """Training the lists: the retrievers from some events, and the ranker on queries about the others."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
 import torch
-from torch import Tensor
-from torch.nn import functional as F
 
 from recsys.compute.compiled import Array
 from recsys.compute.histories import Histories
@@ -25,67 +22,24 @@ from recsys.lists.popularity import Popularity, Votes
 from recsys.lists.queries import Queries
 from recsys.lists.ranker import Ranker
 from recsys.lists.retrievers.base import END, Retriever
-from recsys.lists.retrievers.factors import Factors, unit
 from recsys.lists.retrievers.sequence import Sequence, SequenceNetwork
 from recsys.lists.retrievers.sources import HEAD, Descriptions, fit_retrievers, in_turn, popular_order
 from recsys.lists.rules import Rules
 from recsys.metrics import Curves, Hits, RankingEvaluation
 from recsys.runs.model import Model
 from recsys.significance import RowScores
-from recsys.training.list_queries import BY_AUDIENCE, BY_FEATURES, Asked, HiddenEvents, as_newcomers
-from recsys.training.loop import LEAST_STEPS, EpochCallback, fit, seeded
+from recsys.training.list_queries import Asked, HiddenEvents
+from recsys.training.loop import EpochCallback, seeded
+from recsys.training.newcomers import as_newcomers
+from recsys.training.ranker import Examples, RankerTask
 from recsys.training.sequence import REFIT_RATE, train_sequence
 
 QUERIES, QUERIES_BESIDE_RATINGS = 20_000, 6_000  # without ratings, lists are the whole job, and get the time
 SCORED, SCORED_BESIDE_RATINGS = 2000, 500  # validation queries
 NEW_ITEM_SHARE, NO_HIT = 0.1, 0.9  # of the items; and the share of them, by audience, that are no hits
-LEAST_QUERIES = 30  # with a target among the candidates. Fewer would teach less than the usual weights know
-ENOUGH_TO_STOP = 100
-TRAINING_SAMPLE = 500  # enough to draw the training curve
 PASSES_AT_ONCE = 16  # each may hold trends of its own
-STEPS, EPOCHS, STEPS_PER_EPOCH, LARGEST_BATCH = 700, 8, 40, 128
-LEARNING_RATE = 0.04
-DECAY, FEW_TARGETS = 1.0, 20
+MUCH_VALIDATION = 0.15  # of the queries: with so many, it pays to train the ranker again on all
 PACE = {"epochs", "batch_size", "optimizer", "betas", "learning_rate", "schedule"}
-
-
-class Examples(NamedTuple):
-    """For each query, its candidates' features [queries, candidates, names], and how right each is."""
-
-    features: Tensor  # in half precision, which saves a large training 300 MB
-    padding: Tensor
-    targets: Tensor
-
-    @classmethod
-    def joined(cls, parts: Iterable["Examples"]) -> "Examples":
-        return cls(*map(torch.cat, zip(*parts, strict=True)))
-
-    def take(self, index: Tensor) -> "Examples":
-        return Examples(*(part.index_select(0, index) for part in self))
-
-    def loss(self, ranker: Ranker) -> Tensor:
-        """The summed cross-entropy of the targets among the candidates."""
-        logits = ranker(self.features.flatten(0, 1).float()).view_as(self.targets)
-        return F.cross_entropy(logits.masked_fill(self.padding, -1e4), self.targets, reduction="sum")
-
-
-class RankingTask:
-    def __init__(self, names: tuple[str, ...], train: Examples, validation: Examples) -> None:
-        self.names, self.train, self.validation = names, train, validation
-        self.sample = train.take(torch.arange(0, len(self), len(self) // TRAINING_SAMPLE + 1))
-        self.targets_per_query = float(train.targets.sum()) / max(len(self), 1)
-
-    def __len__(self) -> int:
-        return len(self.train.targets)
-
-    def loss(self, network: Ranker, examples: Tensor) -> Tensor:
-        return self.train.take(examples).loss(network) / (len(examples) * self.targets_per_query)
-
-    def errors(self, network: Ranker) -> tuple[float, float | None]:
-        train, validation = (
-            float(part.loss(network) / part.targets.sum()) for part in (self.sample, self.validation)
-        )
-        return train, validation if len(self.validation.targets) >= ENOUGH_TO_STOP else None
 
 
 @dataclass(frozen=True)
@@ -96,6 +50,8 @@ class ListTrial:
     curves: Curves
     validation: RankingEvaluation | None
     by_row: RowScores | None
+    refit: Callable[[], Ranker] | None
+    """Trains the ranker again on the validation queries too, where that pays."""
 
 
 class ListTraining:
@@ -121,75 +77,56 @@ class ListTraining:
 
     def fit(self, config: Config, on_epoch: EpochCallback | None = None) -> ListTrial:
         """The regularisers act on every network. The options of pace are the main one's."""
+        retrievers, curves, plain = self.retrievers, None, config.epochs == 0
+        is_sequential = config.embeddings == "learned" and not self.rated
+        options = _at_usual_pace(config) if self.rated or plain or is_sequential else config
         with seeded(config.seed):
-            if config.embeddings == "learned" and not self.rated:
-                network = SequenceNetwork(len(self.as_new), config)
-                curves = train_sequence(
-                    network, self.histories, self.hidden.hidden, self.feedback, config, on_epoch
-                )
+            if is_sequential:
+                network, hidden = SequenceNetwork(len(self.as_new), config), self.hidden.hidden
+                curves = train_sequence(network, self.histories, hidden, self.feedback, config, on_epoch)
                 retrievers = in_turn(
-                    self.retrievers | {"sequence": Sequence(network, self.eligible.everything[:HEAD])}
+                    retrievers | {"sequence": Sequence(network, self.eligible.everything[:HEAD])}
                 )
-                ranker, _ = self._fit_ranker(self._task(retrievers), _at_usual_pace(config), None)
-            else:
-                own = _at_usual_pace(config) if self.rated or config.epochs == 0 else config
-                retrievers, (ranker, curves) = (
-                    self.retrievers,
-                    self._fit_ranker(self.task, own, on_epoch, config.epochs == 0),
-                )
+            task = self._task(retrievers) if is_sequential else self.task
+            ranker, own_curves = task.fit(options, plain, None if is_sequential else on_epoch)
+
+        def refit() -> Ranker:
+            kept = options.model_copy(update={"epochs": own_curves.kept_epoch or None})
+            return task.with_validation().fit(kept, plain)[0]
+
+        pays = len(task.validation.targets) > MUCH_VALIDATION * len(task)
         pipeline = Pipeline(self.feedback, retrievers, ranker)
-        return ListTrial(pipeline, curves, *self._validate(pipeline))
+        return ListTrial(pipeline, curves or own_curves, *self._validate(pipeline), refit if pays else None)
 
     def finish(
         self, trial: ListTrial, config: Config, histories: Histories, catalogue: Catalogue
     ) -> Pipeline:
-        """The retrievers learn from all of `histories`. A sequence network also takes in what was hidden from it."""
+        """The retrievers learn from all of `histories`. With `refit`, the networks take in what was hidden."""
         pipeline = trial.pipeline.refitted(histories, catalogue)
-        if isinstance(sequence := pipeline.retrievers.get("sequence"), Sequence) and config.refit:
-            network, nothing = deepcopy(sequence.network), np.zeros(len(self.histories.items), bool)
-            once = config.model_copy(update={"epochs": 1, "learning_rate": REFIT_RATE})
-            with seeded(config.seed):
+        if not config.refit:
+            return pipeline
+        retrievers = dict(pipeline.retrievers)
+        with seeded(config.seed):
+            if isinstance(sequence := retrievers.get("sequence"), Sequence):
+                network, nothing = deepcopy(sequence.network), np.zeros(len(self.histories.items), bool)
+                once = config.model_copy(update={"epochs": 1, "learning_rate": REFIT_RATE})
                 train_sequence(network, self.histories, nothing, self.feedback, once)
-            return replace(
-                pipeline, retrievers=pipeline.retrievers | {"sequence": replace(sequence, network=network)}
-            )
-        return pipeline
+                retrievers["sequence"] = replace(sequence, network=network)
+            return Pipeline(self.feedback, retrievers, trial.refit() if trial.refit else pipeline.ranker)
 
     @cached_property
-    def task(self) -> RankingTask:
+    def task(self) -> RankerTask:
         return self._task(self.retrievers)
 
-    def _fit_ranker(
-        self, task: RankingTask, config: Config, on_epoch: EpochCallback | None, plain: bool = False
-    ) -> tuple[Ranker, Curves]:
-        ranker, curves = Ranker(task.names, config, plain or len(task) < LEAST_QUERIES), Curves()
-        if len(task) >= LEAST_QUERIES:
-            ranker.standardise(task.sample.features[~task.sample.padding].float())
-            batch = int(np.clip(len(task) // STEPS_PER_EPOCH, 16, LARGEST_BATCH))
-            # One user's queries are much alike, and a few targets must not undo the retrieval score.
-            users, targets = (
-                min(len(self.hidden.histories), len(task)),
-                int(task.train.targets.count_nonzero()),
-            )
-            defaults = {
-                "epochs": int(np.clip(STEPS * batch // len(task), 3, max(EPOCHS, LEAST_STEPS * batch // len(task)))),
-                "batch_size": batch,
-                "learning_rate": LEARNING_RATE if config.optimizer == "adam" else None,
-                "weight_decay": DECAY / users + (FEW_TARGETS / targets) ** 2,
-            }
-            curves = fit(ranker, task, config.with_defaults(defaults), on_epoch)
-        return ranker.eval().requires_grad_(False), curves
-
-    def _task(self, retrievers: dict[str, Retriever]) -> RankingTask:
-        pipeline, random = (
-            Pipeline(self.feedback, retrievers, Ranker((), Config(), plain=True)),
-            np.random.default_rng(self.seed),
-        )
+    def _task(self, retrievers: dict[str, Retriever]) -> RankerTask:
+        pipeline = Pipeline(self.feedback, retrievers, Ranker((), Config(), plain=True))
+        hidden, random = self.hidden, np.random.default_rng(self.seed)
+        names, nothing = self._examples(pipeline, *next(self._queries(iter([hidden.stranger()]))))
 
         def with_newcomers() -> Iterator[Asked]:
-            for asked in self.hidden.passes(self.hidden.training, random):
+            for asked in hidden.passes(hidden.training, random):
                 yield asked
-                yield as_newcomers(asked, self.feedback, self._likeness, random)
+                yield as_newcomers(asked, self.feedback, retrievers, random)
 
         def examples(passes: Iterator[Asked]) -> Examples:
             parts, waiting = [nothing], self._queries(passes)
@@ -197,10 +134,8 @@ class ListTraining:
                 parts += side_by_side(lambda each: self._examples(pipeline, *each)[1], some)
             return Examples.joined(parts)
 
-        names, nothing = self._examples(pipeline, *next(self._queries(iter([self.hidden.stranger()]))))
-        return RankingTask(
-            names, examples(with_newcomers()), examples(self.hidden.passes(self.hidden.validation))
-        )
+        train, validation = examples(with_newcomers()), examples(hidden.passes(hidden.validation))
+        return RankerTask(names, train, validation, len(hidden.histories))
 
     def _queries(self, passes: Iterator[Asked]) -> Iterator[tuple[Asked, Queries]]:
         for asked in (asked for asked in passes if len(asked.users)):
@@ -215,6 +150,7 @@ class ListTraining:
         found = pipeline.retrieve(queries)
         items = pipeline.candidates(queries, found, pipeline.excluded(queries, None), self.eligible)
         features, targets = pipeline.features(queries, found, items), asked.rightness(items)
+        targets[self.as_new[items] & (queries.lengths == 0)[:, None]] = 0  # only a history can lead to them
         names, hit = tuple(features), targets.any(1)
         planes = torch.from_numpy(stacked(features, names, items.shape)[:, hit]).half().permute(1, 2, 0)
         return names, Examples(planes, torch.from_numpy(items[hit] == END), torch.from_numpy(targets[hit]))
@@ -242,13 +178,6 @@ class ListTraining:
             users[np.unique(owners)]
         )
 
-    def _likeness(self, items: Array, targets: Array) -> Array:
-        total = np.zeros(len(items))
-        for name, weight in (("audiences", BY_AUDIENCE), ("features", BY_FEATURES)):
-            if isinstance(factors := self.retrievers.get(name), Factors):
-                total += weight * (unit(factors.vectors[items]) * unit(factors.vectors[targets])).sum(1)
-        return total
-
 
 def fit_lists(model: Model) -> Pipeline:
     """For a model that was saved without lists. Every process fits the same ones."""
@@ -264,7 +193,9 @@ def _as_new(histories: Histories, described: Descriptions, seed: int) -> Array:
     """
     counts = np.bincount(histories.items.numpy(), minlength=len(described.texts))
     drawn = np.random.default_rng(seed).random(len(counts)) < NEW_ITEM_SHARE
-    chosen: Array = drawn & np.asarray(pc.not_equal(described.texts, "")) & (counts < np.quantile(counts, NO_HIT))
+    chosen: Array = (
+        drawn & np.asarray(pc.not_equal(described.texts, "")) & (counts < np.quantile(counts, NO_HIT))
+    )
     return chosen
 
 
