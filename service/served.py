@@ -1,7 +1,7 @@
 """The passes through a model that requests share."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from recsys.state.log import ENTRY
 from recsys.state.snapshot import Snapshot
 
 from .request_schemas import PredictQuery, PredictRequest, RecommendRequest
-from .response_schemas import Prediction, Recommendations
+from .response_schemas import Prediction, Recommendations, RecommendedItem
 from .threads import LARGE
 
 LONG_HISTORY = 2_000  # events. Beyond this, a shared pass would hold up the event loop for too long
@@ -37,7 +37,7 @@ def recommend_all(snapshot: Snapshot, requests: list[RecommendRequest]) -> list[
         Recommendations.model_construct(
             model=snapshot.model.version,
             user_known=user.known,
-            items=items,
+            items=cast("list[RecommendedItem]", items),
             levels=levels_of(snapshot) if options.distribution else None,
             unknown_items=user.unknown_items,
         )

@@ -58,4 +58,5 @@ def _entries(lists: pd.DataFrame, stored: Changes) -> pd.DataFrame:
 
 
 def _pairs(users: Array, items: Array) -> Array:
-    return users.astype(np.int64) << 32 | items
+    pairs: Array = users.astype(np.int64) << 32 | items
+    return pairs

@@ -100,7 +100,7 @@ def _predict_batch(snapshot: Snapshot, request: BatchRequest) -> BatchPrediction
         item_known=found.item_known.tolist(),
         probabilities=found.probabilities.tolist() if request.distribution else None,
         levels=levels_of(snapshot) if request.distribution else None,
-        unknown_items=user and user.unknown_items,
+        unknown_items=user.unknown_items if user else None,
     )
 
 

@@ -53,7 +53,7 @@ class Server:
         environment |= {"TMPDIR": str(folder), "RECSYS_API_KEY": key or ""}
         arguments = ["serve", str(run), "--port", "0", *options]
         with self._log.open("w") as log:
-            if fork and "--workers" not in options:
+            if fork:
                 self.process = Forked(arguments, folder, environment, self._log)
             else:
                 command = [sys.executable, "-m", "recsys", *arguments]

@@ -382,10 +382,11 @@ def test_a_link_holds_the_filter(page, shop):
 def test_kinds_and_counts_show_in_reasons_and_histories(page, shop):
     page.goto(shop.url)
     look_up(page, "1")
+    day = re.compile("2023")
     expect(page.locator("#recommended li[data-item='1'] .reasons")).to_contain_text(
         "they had this 8 times (purchase)"
     )
-    expect(page.locator("#history small")).to_have_text(["view", "8 times", "purchase", "8 times"])
+    expect(page.locator("#history small")).to_have_text(["view", "8 times", day, "purchase", "8 times", day])
 
 
 def test_without_baskets_similar_items_come_only_by_likeness(page, server):

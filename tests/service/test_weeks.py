@@ -1,22 +1,23 @@
 """A shop's first weeks, on a real server with two workers, and with the nightly script of the docs."""
 
-import os
 import re
 import subprocess
-import sys
 import threading
 import time
-from contextlib import closing, contextmanager
+from contextlib import chdir, closing, contextmanager
 from pathlib import Path
+from subprocess import PIPE
 
 import httpx
 import numpy as np
 import pandas as pd
 import psutil
 import pyarrow.parquet as pq
+from click.testing import CliRunner
 
 import recsys
 from recsys import releases
+from recsys.cli import main
 from recsys.store import RatingStore
 
 ROOT = Path(__file__).parents[2]
@@ -57,11 +58,15 @@ class Shop:
         self.acknowledged |= {(row["user_id"], row["item_id"]): row.get("rating") for row in rows}
 
     def night(self, data="export.csv"):
-        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        command = ["sh", "nightly.sh", data, "run", self.store, "--items", "items.csv"]
-        return subprocess.run(
-            command, cwd=self.folder, env=os.environ | {"PATH": path}, capture_output=True, text=True
-        )
+        """The shell runs the script, and hands each `recsys` command to this process, which is quicker."""
+        script = r"""recsys() { printf '%s\t' "$@"; echo; read status; return "$status"; }; . ./nightly.sh"""
+        command, errors = ["sh", "-c", script, "sh", data, "run", self.store, "--items", "items.csv"], ""
+        with chdir(self.folder), subprocess.Popen(command, stdin=PIPE, stdout=PIPE, text=True) as shell:
+            for line in shell.stdout:
+                result = CliRunner().invoke(main, line.split("\t")[:-1])
+                errors += result.stderr
+                print(result.exit_code, file=shell.stdin, flush=True)
+        return subprocess.CompletedProcess(command, shell.returncode, stderr=errors)
 
     def current(self):
         return next(version["version"] for version in releases.versions(self.run) if version["current"])

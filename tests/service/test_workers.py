@@ -11,7 +11,7 @@ import pytest
 @pytest.fixture(scope="module")
 def pair(serve, run, tmp_path_factory, eventually):
     own_run = shutil.copytree(run, tmp_path_factory.mktemp("workers") / "run")
-    with serve(own_run, "--workers", "2", "--allow-host", "Recsys.Internal") as server:
+    with serve(own_run, "--workers", "2", "--allow-host", "Recsys.Internal", fork=False) as server:
         eventually(lambda: server.metric("recsys_model_workers") == 2, seconds=60)
         yield server
 
