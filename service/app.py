@@ -47,7 +47,7 @@ def create_app(
     hosts = [allowed_hosts] if isinstance(allowed_hosts, str) else allowed_hosts
     guard = Guard(api_key, hosts)
     app = App(worker, guard, dependencies)
-    app.add_middleware(Gateway, worker, guard, app.own_routes)
+    app.add_middleware(Gateway, worker, guard, app.own_routes, app.is_unchanged)
     return app
 
 
@@ -73,6 +73,8 @@ class App(FastAPI):
         )
         self._worker, self._mounted = worker, Mounted(super().__call__)
         self.own_routes = self._add_routes([*([Depends(guard)] if guard.key else []), *dependencies])
+        self._handlers = dict(self.exception_handlers)
+        self._dependency_count = int(bool(guard.key)) + 1
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http" and "router" in scope:
@@ -101,6 +103,15 @@ class App(FastAPI):
         # `include_router` would work on copies, and miss a dependency that is later added to a route.
         self.router.routes += [*guarded.routes, *public.routes]
         return [route for route in self.routes if isinstance(route, StrictRoute)]
+
+    def is_unchanged(self, route: StrictRoute) -> bool:
+        """Whether the fast path would skip nothing that a user has added."""
+        return (
+            len(self.user_middleware) <= 1  # the gateway
+            and len(route.dependencies) == len(route.dependant.dependencies) == self._dependency_count
+            and not (self.router.dependencies or self.dependency_overrides)
+            and self.exception_handlers == self._handlers
+        )
 
 
 async def _refuse(request: Request, error: HTTPException) -> Response:

@@ -1,6 +1,6 @@
 """The middleware that guards and times every request, and the fast path for predict and recommend."""
 
-from collections.abc import Collection
+from collections.abc import Callable
 from time import perf_counter
 
 from fastapi import Request
@@ -24,9 +24,9 @@ class Gateway:
         worker: Worker,
         guard: Guard,
         routes: list[StrictRoute],
-        fast_paths: Collection[str] = (),
+        is_unchanged: Callable[[StrictRoute], bool],
     ) -> None:
-        self._app, self._worker, self._guard, self._fast_paths = app, worker, guard, fast_paths
+        self._app, self._worker, self._guard, self._is_unchanged = app, worker, guard, is_unchanged
         self._routes = {(method, route.path): route for route in routes for method in route.methods or ()}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -39,7 +39,7 @@ class Gateway:
             self._guard.check(scope, path, headers)
             if not self._worker.is_running():  # Starlette does not run a mounted app's lifespan.
                 await self._worker.start()
-            if route and path in self._fast_paths:
+            if route and path in FAST_PATHS and "router" not in scope and self._is_unchanged(route):
                 status = await _answer_directly(route, scope, headers, receive, send)
             else:
                 status = await self._delegate(scope, receive, send)

@@ -12,7 +12,7 @@ from pydantic import BaseModel, SecretStr
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from .app import App
-from .gateway import FAST_PATHS, Gateway
+from .gateway import Gateway
 from .guard import Guard
 from .worker import Worker
 
@@ -40,8 +40,8 @@ def worker_app() -> Gateway:
     worker.checks.append(_stop_if_orphaned)
     guard = Guard(settings.api_key.get_secret_value(), settings.allowed_hosts)
     app = App(worker, guard, telemetry={"tracing": False, "metrics": False, "logs": False})
-    # Nobody adds middleware or dependencies here, so the busiest routes can skip FastAPI.
-    return Gateway(app, worker, guard, app.own_routes, FAST_PATHS)
+    # Nobody adds middleware here, so the gateway can go before FastAPI's own. That saves a tenth.
+    return Gateway(app, worker, guard, app.own_routes, app.is_unchanged)
 
 
 async def _stop_if_orphaned() -> None:

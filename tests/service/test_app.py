@@ -12,8 +12,6 @@ from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import PlainTextResponse
 from fastapi.testclient import TestClient
 from recsys_service import create_app
-from recsys_service.gateway import FAST_PATHS, Gateway
-from recsys_service.guard import Guard
 from recsys_service.worker import Worker
 
 from recsys.store import RatingStore, default_store
@@ -64,9 +62,10 @@ def test_the_fast_path_answers_as_fastapi_does(app, monkeypatch):
         await route(scope, receive, send)
 
     monkeypatch.setattr(app.router, "middleware_stack", note)
-    fast = responses(Gateway(app, app._worker, Guard(None, ()), app.own_routes, FAST_PATHS))
+    fast = responses(app)
     assert [response.status_code for response in fast] == STATUSES
     assert set(routed) == {None, "/v1/users"}
+    app.dependency_overrides[members_only] = lambda: None
     slow = responses(app)
     assert {"/v1/predict", "/v1/recommend"} <= set(routed)
     assert [(r.json(), dict(r.headers)) for r in slow] == [(r.json(), dict(r.headers)) for r in fast]

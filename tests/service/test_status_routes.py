@@ -30,7 +30,7 @@ def test_a_worker_is_not_ready_until_it_has_read_the_store(run, tmp_path):
     url = str(tmp_path / "ratings.db")
     worker, guard = Worker(run, url), Guard(None, ())
     app = App(worker, guard)
-    client = TestClient(Gateway(app, worker, guard, app.own_routes))
+    client = TestClient(Gateway(app, worker, guard, app.own_routes, app.is_unchanged))
     response = client.get("/readyz")
     assert (response.status_code, response.json()["status"]) == (503, "not_ready")
     with closing(RatingStore(url)) as store:
