@@ -26,6 +26,7 @@ from recsys.answers.requests import (
     from_keywords,
     from_records,
 )
+from recsys.answers.shown import record_list
 from recsys.compute.compiled import Array
 from recsys.config import Network, validated
 from recsys.data.catalogue import Catalogue
@@ -54,13 +55,14 @@ _FIELDS = {"user_id", "item_id", "rating", "time", "weight", "kind", "session_id
 class Recommender:
     """A thin front to a snapshot. Changes take turns, and each replaces it. Questions never wait."""
 
-    def __init__(self, model: Model | Snapshot, run: RunPath | None = None) -> None:
+    def __init__(self, model: Model | Snapshot, run: RunPath | None = None, store: str | None = None) -> None:
+        self._store = store
         self.snapshot = model if isinstance(model, Snapshot) else Snapshot.of(model)
         self.version, self._run, self._writing = self.snapshot.model.version, run, threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A lock cannot be pickled or copied."""
-        return type(self), (self.snapshot, self._run), {"version": self.version}
+        return type(self), (self.snapshot, self._run, self._store), {"version": self.version}
 
     def __repr__(self) -> str:
         record, sizes = self.record, f"{len(self.users):,} users and {len(self.items):,} items"
@@ -153,6 +155,7 @@ class Recommender:
         *,
         ratings: Any = None,
         events: Any = None,
+        placement: str | None = None,
         **options: Any,
     ) -> pd.DataFrame:
         """The best `n` items, or all that are eligible if they are fewer. `ListOptions` has the options."""
@@ -160,7 +163,11 @@ class Recommender:
             raise RecsysError("give the ratings and events to `user`, which adds them to the history")
         user = user_id if isinstance(user_id, User) else self.user(user_id, ratings, events)
         asked = from_keywords(ListOptions, {"n": n, **options})
-        return one_list(self._with_lists(), ListRequest(user, asked))
+        answer = one_list(self._with_lists(), ListRequest(user, asked))
+        if placement is not None:
+            items = answer["item_id"].tolist()
+            answer.attrs["list_id"] = record_list(self._store, user.id, self.version, placement, items)
+        return answer
 
     def recommend_all(self, n: int = 10, **options: Any) -> Iterator[pd.DataFrame]:
         """Every user's list, some users at a time, so that memory stays bounded."""
@@ -317,4 +324,4 @@ def load(
             return Recommender(without_erased(snapshot, opened.erasures()), run)
         following = Following(opened, snapshot)
         following.catch_up()
-    return Recommender(following.replicas[0].snapshot, run)
+    return Recommender(following.replicas[0].snapshot, run, store)

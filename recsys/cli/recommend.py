@@ -104,18 +104,21 @@ def filter_options(command: Command) -> Command:
 @click.option(
     "--reasons", type=click.IntRange(min=0), default=0, help="Name this many liked items behind each item."
 )
+@click.option("--placement", metavar="NAME", help="Record the list in the store as shown here, such as home.")
 @distribution_option
 @json_option
 def recommend(
     run: Path, user: str | None, everyone: bool, out: Path | None, rate: tuple[str, ...],
-    events: tuple[str, ...], reasons: int, distribution: bool, as_json: bool, **options: Any,
+    events: tuple[str, ...], reasons: int, placement: str | None, distribution: bool, as_json: bool,
+    **options: Any,
 ) -> None:  # fmt: skip
     """List the best items for one user, or for all."""
     if everyone != (out is not None):
         raise RecsysError("--all and --out go together")
-    if everyone and (user is not None or rate or events or reasons or distribution):
+    if everyone and (user is not None or rate or events or reasons or placement or distribution):
         raise RecsysError(
-            "--user, --rate, --event, --reasons and --distribution are for one user, not for --all"
+            "--user, --rate, --event, --reasons, --placement and --distribution "
+            "are for one user, not for --all"
         )
     if not (everyone or user is not None or rate or events):
         raise RecsysError(
@@ -131,11 +134,15 @@ def recommend(
         return write(out, _with_progress(model, options), as_json)
 
     person = model.user(user, given_ratings(rate), events)
-    answer = model.recommend(person, reasons=reasons, distribution=distribution, **options)
+    answer = model.recommend(
+        person, reasons=reasons, placement=placement, distribution=distribution, **options
+    )
     warn_of_unknown_items(answer)
     if not person.known:
         log.warning("The model knows nothing of this user, so these are popular items that most people like")
     result = {"user_id": person.id, "user_known": person.known, "unknown_items": person.unknown_items or []}
+    if placement is not None:
+        result["list_id"] = answer.attrs["list_id"]
     return _emit_items(answer.drop(columns="user_known"), result | {"model": model.version}, as_json)
 
 

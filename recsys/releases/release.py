@@ -98,7 +98,8 @@ def release(model: Recommender, job: Job, run: RunPath, rules: Rules, files: Map
     serve = not (rules.stage or objections)
     refusal = {run_folder.HELD: "\n".join(objections)} if objections else {}
     folder = model.save(run, {**files, **refusal, CONFIG_FILE: _config_file(model, job)}, stage=not serve)
-    return Release(model, run, folder, serve, objections, comparison)
+    is_current = run_folder.live_version(run) == folder.name  # during an experiment, it is only staged
+    return Release(model, run, folder, is_current, objections, comparison)
 
 
 def _store_of(run: RunPath, store: str | Path | None) -> str | None:
