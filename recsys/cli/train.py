@@ -1,6 +1,5 @@
 """`recsys train`."""
 
-import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -34,7 +33,6 @@ def train(data: str, out: Path, as_json: bool, **options: Any) -> None:
     from recsys.reports.training import verdict
 
     rules = Rules.taken_from(options)
-    gc.freeze()  # or each full collection walks all that torch and pandas have just imported
     if (release := train_into(out, data, rules, _progress, join=True, **options)) is None:
         return
     record, lists = release.model.record, release.model.record.lists

@@ -1,1 +1,1 @@
-"""What ratings and lists both compute with: histories as tensors, sparse rows, MLPs, threads and processes."""
+"""What ratings and lists both compute with: histories, sparse rows, MLPs, threads and processes."""

@@ -64,7 +64,7 @@ class Feedback(BaseModel, frozen=True):
         return self.timing in ("order", "dates")
 
     def columns(self, events: Events, items: Array) -> list[Array]:
-        """The events as `Histories` holds them, with these rows for their items. A missing column takes no memory."""
+        """The events as `Histories` holds them, with these item rows. A missing column takes no memory."""
         kinds = None
         if events.kinds is not None:
             codes = np.array([kind_code(self.kinds, name) for name in events.kinds.categories], np.int16)

@@ -1,4 +1,4 @@
-"""How every list is made: filter, retrieve, rank, apply the rules. Training, evaluation and serving all run this."""
+"""How a list is made, in training, evaluation and serving alike: filter, retrieve, rank, apply the rules."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -50,7 +50,7 @@ class Pipeline:
         self, queries: Queries, excluded: Excluded, rules: Rules, lengths: Array, reasons: Sequence[int] = (),
         ratings_of: Callable[[int, Array], Array] | None = None,
     ) -> Lists:  # fmt: skip
-        """Each query's first `lengths` items, with so many `reasons`. With `ratings_of`, that alone ranks them."""
+        """Each query's first `lengths` items, with so many `reasons`. `ratings_of` replaces the ranker."""
         found = self.retrieve(queries)
         items, scores = self._ranked(queries, found, excluded, rules, rules.eligible)
         if (
@@ -70,7 +70,7 @@ class Pipeline:
             )
 
         why = np.full(len(owners), None)
-        for query in np.flatnonzero(reasons):
+        for query in np.flatnonzero(reasons).tolist():
             sources = [
                 (self.retrievers[name], found[name], weight) for name, weight in self.score_weights.items()
             ]
@@ -180,7 +180,7 @@ class Pipeline:
         self, queries: Queries, found: dict[str, Retrieved], excluded: Excluded, rules: Rules, lengths: Array,
         first: Stretch, ratings_of: Callable[[int, Array], Array] | None,
     ) -> Iterator[Array]:  # fmt: skip
-        """One query at a time, for lists that are long or have rules: owners, items, scores and what explores."""
+        """Long lists and those with rules, one query at a time: owners, items, scores and what explores."""
         new, parts = rules.new and self._ranked(queries, found, excluded, rules, rules.new), []
         for query, length in enumerate(lengths.tolist()):
             continued = partial(self._continued, queries, query, excluded, rules)

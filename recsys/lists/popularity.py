@@ -1,4 +1,4 @@
-"""How popular each item is, over all time and lately. It depends on the events alone, not on their arrival."""
+"""How popular each item is, over all time and lately. The order in which events arrive plays no part."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -88,7 +88,7 @@ class Trends(NamedTuple):
 
 @dataclass(frozen=True)
 class Popularity:
-    """An event fades with the number of later events, not with the clock, so a quiet service keeps its trends."""
+    """An event fades with the number of later ones, not with the clock: a quiet service keeps its trends."""
 
     totals: Array  # int32 [items, COUNTS]
     ranks: Array  # [items]: breaks ties. The rows of new items would not do, as they differ between workers
@@ -118,7 +118,7 @@ class Popularity:
         _tally(before.items, before.counts, -1, totals)
         _tally(after.items, after.counts, 1, totals)
         earlier = (votes.take(~(votes.times >= since)) for votes in (before, after))
-        if not all(np.array_equal(*pair, equal_nan=True) for pair in zip(*earlier, strict=True)):
+        if not all(np.array_equal(old, new, equal_nan=True) for old, new in zip(*earlier, strict=True)):
             since = -np.inf
         since = max(since, self.held_from)
         first = self.held.times.searchsorted(since)
@@ -155,7 +155,7 @@ class Popularity:
             yield then, np.flatnonzero(ends == end)
 
     def clocks(self, moments: Array) -> Array:
-        """The time of anyone's last event before each moment, or the moment where none is held. NaN is now."""
+        """The time of the last event before each moment, or the moment where none is held. NaN is now."""
         times = self.held.latest(self.window).times
         earlier = times.searchsorted(moments)
         return np.where(earlier > 0, times[earlier - 1], moments) if len(times) else moments

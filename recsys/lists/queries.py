@@ -70,8 +70,8 @@ class Queries:
             _decay(starts, times, current, strengths, steps, weights[len(parts) :], ages)
         return cls(
             feedback, popularity, histories, starts, lengths, items, kinds, strengths, rejected, ages,
-            (*parts, *decays), _sparse(starts, items, weights), weights, totals, confidence.clip(1e-3, 1)[:, None],
-            clocks, current,
+            (*parts, *decays), _sparse(starts, items, weights), weights, totals,
+            confidence.clip(1e-3, 1)[:, None], clocks, current,
         )  # fmt: skip
 
     def __len__(self) -> int:
@@ -84,7 +84,7 @@ class Queries:
         )
 
     def mix(self, *names: str) -> Array:
-        """Ones [names] at those of these ways of weighing that the log allows, or else at the whole history."""
+        """Ones [names] at these ways of weighing. A log without order has the whole history instead."""
         return _mix(self.names, names if self.feedback.ordered else ("whole", *names))
 
     def sums(self, values: Array) -> Array:

@@ -1,4 +1,4 @@
-"""The queries that the ranker learns from: a history at some moment, and the targets that were hidden from it."""
+"""The queries that the ranker learns from: a history at some moment, and the targets hidden from it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -31,7 +31,7 @@ class Asked(NamedTuple):
     users: Array
 
     def rightness(self, items: Array) -> Array:
-        """How right each of the items [queries, candidates] is as an answer. A basket counts by the root of its size."""
+        """How right each of the items [queries, candidates] is. A basket counts by the root of its size."""
         right = np.zeros(items.shape, np.float32)
         targets, places = np.nonzero(items[self.owners] == self.targets[:, None])
         right[self.owners[targets], places] = np.bincount(self.owners)[self.owners[targets]] ** -0.5
@@ -40,7 +40,7 @@ class Asked(NamedTuple):
 
 @dataclass(frozen=True)
 class HiddenEvents:
-    """Each history ends in its hidden events, which no retriever may learn from. A query asks for one basket."""
+    """Each history ends in hidden events, which no retriever may learn from. A query asks for a basket."""
 
     histories: Histories
     feedback: Feedback
@@ -177,5 +177,5 @@ def _at_random(histories: Histories, feedback: Feedback, most: int, random: np.r
 
 
 def _some_users(owners: Array, hidden: Array, most: int, random: np.random.Generator) -> Array:
-    """What is hidden makes the retrievers poorer than the final ones, so no more is than will be asked for."""
+    """Hiding makes the retrievers poorer than the final ones, so only what is asked for is hidden."""
     return np.isin(owners, random.permutation(np.unique(owners[hidden]))[:most], kind="table")

@@ -101,7 +101,7 @@ class ListTraining:
     def finish(
         self, trial: ListTrial, config: Config, histories: Histories, catalogue: Catalogue
     ) -> Pipeline:
-        """The retrievers learn from all of `histories`. With `refit`, the networks take in what was hidden."""
+        """The retrievers learn from all of `histories`. With `refit`, the networks learn what was hidden."""
         pipeline = trial.pipeline.refitted(histories, catalogue)
         if not config.refit:
             return pipeline

@@ -23,7 +23,7 @@ SCORED = 1000  # windows, for each curve
 
 
 class Windows(NamedTuple):
-    """Stretches [windows, length + 1] of the histories, padded at the end, and which next events are targets."""
+    """Stretches [windows, length + 1] of histories, padded at the end, and which next events are targets."""
 
     items: Tensor
     wanted: Tensor

@@ -6,12 +6,12 @@ import pytest
 import recsys
 from recsys.data.dataset import load_dataset
 from recsys.lists.retrievers import neighbours
-from recsys.training import ranking
+from recsys.training import ranker
 
 FLOORS = {"next": 0.1, "missing": 0.305}
 BREAKAGES = {
     "order": ("next", neighbours, "ORDERED_WINDOW", 0),
-    "ranker": ("missing", ranking, "LEAST_QUERIES", 10**9),
+    "ranker": ("missing", ranker, "LEAST_QUERIES", 10**9),
 }
 QUICK = {"sweeps": 1, "epochs": 1, "test_fraction": 0}  # lists do not depend on the rating network
 CARTOONS = {1: 5, 364: 5, 588: 5, 6377: 5, 4306: 5}  # Toy Story, The Lion King, Aladdin, Finding Nemo, Shrek

@@ -33,7 +33,7 @@ def test_ranking_agrees_with_a_plain_count(solved):
     assert (ranked.ndcg_at_10, ranked.recall_at_10) == pytest.approx(np.mean(scores, 0))
     assert ranked.coverage == len(listed) / len(model.items)
     assert ranked.ndcg_at_10 > ranked.popularity.ndcg_at_10 > 0
-    assert ranked == model.record.lists.test
+    assert ranked.model_copy(update={"all_test_users": None}) == model.record.lists.test
     assert ListTest.of(model.snapshot.with_lists(), model.test_events, 20).evaluate()[0].ranked_users == 20
 
 

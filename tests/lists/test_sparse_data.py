@@ -6,7 +6,7 @@ import pytest
 
 import recsys
 from recsys.data.synthetic import synthetic
-from recsys.training import ranking
+from recsys.training import ranker
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +40,7 @@ def test_side_features_that_mean_nothing(sparse):
 
 
 def test_the_usual_weights_would_lose(sparse, monkeypatch):
-    monkeypatch.setattr(ranking, "LEAST_QUERIES", 10**9)
+    monkeypatch.setattr(ranker, "LEAST_QUERIES", 10**9)
     assert share_of_popular(sparse.drop(columns="rating"), time=False, epochs=0) < 0.7
 
 

@@ -1,1 +1,1 @@
-"""The sources of candidates. A new one is a file beside this, and a line in `SOURCES` and `fit_retrievers`."""
+"""The sources of candidates. A new one is a file here, and a line in `SOURCES` and `fit_retrievers`."""

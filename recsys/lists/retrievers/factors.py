@@ -60,7 +60,7 @@ class Factors:
         return replace(self, vectors=vectors)
 
     def retrieve(self, queries: Queries) -> Retrieved:
-        """The state is the tastes [queries, ways + 2, width]: by each way, by their mix, and its broad part."""
+        """The state is the tastes [queries, ways + 2, width]: each way, their mix, and its broad part."""
         tastes = np.zeros((len(queries), len(queries.names) + 2, self.vectors.shape[1]), np.float32)
         ways = queries.by_way
         ways = replace(ways, columns=ways.columns.clamp(max=len(self.vectors) - 1))

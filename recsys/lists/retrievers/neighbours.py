@@ -173,9 +173,9 @@ def _gather(
                 count += np.uint32(places[linked[link]] > 0)  # an `if` would take twice as long
             for way in range(len(weights)):
                 for link in hits[: count * (weights[way, event] > 0)]:
-                    place = np.uint32(places[linked[link]] - 1)
-                    near_sums[way, query, place] += weights[way, event] * near[row, link]
-                    after_sums[way, query, place] += weights[way, event] * after[row, link]
+                    column = np.uint32(places[linked[link]] - 1)
+                    near_sums[way, query, column] += weights[way, event] * near[row, link]
+                    after_sums[way, query, column] += weights[way, event] * after[row, link]
         for item in items[query]:
             places[max(item, 0)] = 0
 

@@ -54,7 +54,7 @@ class Words:
         )
 
     def with_items(self, items: Array, texts: pa.Array) -> "Words":
-        """With these texts for these items, which may be new. No word leads to them until the next training."""
+        """With these texts for these items, which may be new. No word leads to them until training."""
         rows, words, repeats = _counted(*_hashed_words(texts), len(self.rarity))
         shared = self.posting_starts[words + 1] > self.posting_starts[words]  # as in `fit`
         values = (repeats * self.rarity[words])[shared]
@@ -148,7 +148,8 @@ def _places(groups: Array) -> Array:
 @compiled
 def _search(
     starts: Array, sources: Array, weights: Array, words: Array, word_weights: Array,
-    posting_starts: Array, postings: Array, posting_weights: Array, places: Array, items: Array, scores: Array,
+    posting_starts: Array, postings: Array, posting_weights: Array, places: Array,
+    items: Array, scores: Array,
 ) -> None:  # fmt: skip
     for query in range(len(items)):
         count, first = 0, starts[query]
