@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
 from recsys.answers.filters import eligible
 from recsys.answers.lists import leaves_out_seen
@@ -10,6 +11,7 @@ from recsys.answers.requests import AudienceOptions, Page, SimilarOptions
 from recsys.answers.vectors import item_vectors
 from recsys.compute.compiled import Array
 from recsys.data.search import TitleSearch
+from recsys.data.ids import GUEST
 from recsys.errors import RecsysError, about
 from recsys.lists.audience import affinities, audience_scores
 from recsys.lists.retrievers.neighbours import Together
@@ -32,7 +34,7 @@ def similar_items(snapshot: Snapshot, item_id: str, options: SimilarOptions) -> 
 
 
 def audience(snapshot: Snapshot, item_id: str, options: AudienceOptions) -> dict[str, Any]:
-    """The users who are likeliest to choose the item."""
+    """The users who are likeliest to choose the item. Guests cannot be written to, and are left out."""
     model, log, row = snapshot.model, snapshot.log, _row(snapshot, item_id)
     by_item = affinities(snapshot.lists.pipeline, row, len(snapshot.catalogue))
     ids = sorted(log.later_users())
@@ -48,6 +50,8 @@ def audience(snapshot: Snapshot, item_id: str, options: AudienceOptions) -> dict
         fitted[model.users.rows(list(had))] = np.nan
         later[np.array([id in had for id in ids], bool)] = np.nan
     scores = np.append(fitted[:-1], later)
+    is_guest = np.append(pc.starts_with(model.users.ids, GUEST), [id.startswith(GUEST) for id in ids])
+    scores[is_guest.astype(bool)] = np.nan
     rows = np.flatnonzero(~np.isnan(scores))
     rows = rows[_page(scores[rows], rows, options)].tolist()
     first = len(model.users)

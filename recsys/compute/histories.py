@@ -38,7 +38,8 @@ class Histories:
     @classmethod
     def whole(cls, columns: Sequence[Array]) -> "Histories":
         """All of the events as one history, in their own order."""
-        return cls(torch.tensor([0, len(columns[0])], dtype=torch.int32), *map(torch.from_numpy, columns))
+        writable = (np.require(column, requirements="W") for column in columns)  # torch warns of any other
+        return cls(torch.tensor([0, len(columns[0])], dtype=torch.int32), *map(torch.from_numpy, writable))
 
     @classmethod
     def joined(cls, parts: Sequence["Histories"]) -> "Histories":

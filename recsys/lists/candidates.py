@@ -67,6 +67,11 @@ class Excluded(NamedTuple):
         own = np.arange(count).repeat(np.diff(self.starts))
         return self.of(np.append(own, owners), np.append(self.items, items), count)
 
+    def plus_rows(self, items: Array) -> "Excluded":
+        """With a row of items [queries, width] for each query."""
+        owners, places = np.nonzero(items != END)
+        return self.plus(owners, items[owners, places])
+
     def of_query(self, query: int) -> Array:
         return self.items[self.starts[query] : self.starts[query + 1]]
 

@@ -163,7 +163,7 @@ class Pipeline:
             favoured = (
                 boost.favoured if eligible is rules.eligible else eligible.narrowed(boost.favoured.mask)
             )
-            items = np.hstack([items, self.candidates(queries, found, _without(excluded, items), favoured)])
+            items = np.hstack([items, self.candidates(queries, found, excluded.plus_rows(items), favoured)])
 
         features = stacked(self.features(queries, found, items), self.ranker.names, items.shape)
         with torch.inference_mode():
@@ -214,7 +214,7 @@ class Pipeline:
             yield items, scores
             if not len(items) or _has_all(rules, eligible):
                 return
-            excluded, lowest = _without(excluded, items[None]), scores[-1]
+            excluded, lowest = excluded.plus_rows(items[None]), scores[-1]
             if number == 0:
                 alone = queries.take(query)
                 (items,), (shares,) = self._ranked(
@@ -269,8 +269,3 @@ def _own_goals(queries: Queries, excluded: Excluded, eligible: Eligible) -> Arra
     chosen = Candidates(excluded, items.shape[1])
     chosen.add_best(items, np.ones(items.shape, np.float32), items.shape[1], eligible)
     return chosen.items
-
-
-def _without(excluded: Excluded, items: Array) -> Excluded:
-    owners, places = np.nonzero(items != END)
-    return excluded.plus(owners, items[owners, places])

@@ -83,6 +83,7 @@ def assess(record: Record) -> Verdict:
             reason += (
                 f"The data has {record.counts.users:,} users, and {measured.rows if measured else 0} lists."
             )
+            reason += " A larger --validation-fraction gives more."
         return Verdict(label="unknown", reason=reason)
     label = judge(measured)
     sentences = [_figures(measured)] if label == "fine" else [_figures(measured), EXPLANATIONS[label]]

@@ -15,7 +15,7 @@ from recsys.compute.histories import Histories
 from recsys.compute.threads import side_by_side
 from recsys.config import Config
 from recsys.data.catalogue import Catalogue
-from recsys.lists.candidates import Eligible, most_popular
+from recsys.lists.candidates import Candidates, Eligible, Excluded, most_popular
 from recsys.lists.feedback import Feedback
 from recsys.lists.pipeline import Pipeline, stacked
 from recsys.lists.popularity import Popularity, Votes
@@ -37,6 +37,7 @@ from recsys.training.sequence import REFIT_RATE, train_sequence
 QUERIES, QUERIES_BESIDE_RATINGS = 20_000, 6_000  # without ratings, lists are the whole job, and get the time
 SCORED, SCORED_BESIDE_RATINGS = 2000, 500  # validation queries
 NEW_ITEM_SHARE, NO_HIT = 0.1, 0.9  # of the items; and the share of them, by audience, that are no hits
+RANDOM_ITEMS = 6  # for each query, and as many new ones
 PASSES_AT_ONCE = 16  # each may hold trends of its own
 MUCH_VALIDATION = 0.15  # of the queries: with so many, it pays to train the ranker again on all
 PACE = {"epochs", "batch_size", "optimizer", "betas", "learning_rate", "schedule"}
@@ -65,6 +66,8 @@ class ListTraining:
         self.hidden = HiddenEvents.of(histories, feedback, *sizes, config.validation_fraction, config.seed)
         described = Descriptions.of(catalogue, np.arange(catalogue.unknown))
         self.as_new = _as_new(histories, described, config.seed)
+        shuffled = np.random.default_rng(config.seed).permutation(len(self.as_new)).astype(np.int32)
+        self.shuffled = shuffled, shuffled[self.as_new[shuffled]]  # all items, and the new ones
         known = ~self.as_new[histories.items.numpy()]
         self.retrievers = fit_retrievers(histories.where(known & ~self.hidden.hidden), feedback, described)
         order = popular_order(self.retrievers)
@@ -148,12 +151,23 @@ class ListTraining:
     ) -> tuple[tuple[str, ...], Examples]:
         """The features' names, and the queries that have a target among their candidates."""
         found = pipeline.retrieve(queries)
-        items = pipeline.candidates(queries, found, pipeline.excluded(queries, None), self.eligible)
+        excluded = pipeline.excluded(queries, None)
+        items = pipeline.candidates(queries, found, excluded, self.eligible)
+        items = np.hstack([items, self._random_items(asked, excluded.plus_rows(items))])
         features, targets = pipeline.features(queries, found, items), asked.rightness(items)
         targets[self.as_new[items] & (queries.lengths == 0)[:, None]] = 0  # only a history can lead to them
         names, hit = tuple(features), targets.any(1)
         planes = torch.from_numpy(stacked(features, names, items.shape)[:, hit]).half().permute(1, 2, 0)
         return names, Examples(planes, torch.from_numpy(items[hit] == END), torch.from_numpy(targets[hit]))
+
+    def _random_items(self, asked: Asked, excluded: Excluded) -> Array:
+        """A filter or a boost brings the ranker items that no retriever would, so it must meet some here."""
+        random, chosen = np.random.default_rng(asked.users), Candidates(excluded, 2 * RANDOM_ITEMS)
+        for pool in filter(len, self.shuffled):
+            places = random.integers(len(pool), size=(len(asked.users), 1)) + np.arange(RANDOM_ITEMS)
+            items = pool[places[:, : len(pool)] % len(pool)]
+            chosen.add_best(items, np.ones(items.shape, np.float32), RANDOM_ITEMS, self.eligible)
+        return chosen.items
 
     def _validate(self, pipeline: Pipeline) -> tuple[RankingEvaluation | None, RowScores | None]:
         """Scores the very lists that would be served, beside the most popular items."""
