@@ -10,8 +10,8 @@ from recsys.answers.lists import leaves_out_seen
 from recsys.answers.requests import AudienceOptions, Page, SimilarOptions
 from recsys.answers.vectors import item_vectors
 from recsys.compute.compiled import Array
-from recsys.data.search import TitleSearch
 from recsys.data.ids import GUEST
+from recsys.data.search import TitleSearch
 from recsys.errors import RecsysError, about
 from recsys.lists.audience import affinities, audience_scores
 from recsys.lists.retrievers.neighbours import Together

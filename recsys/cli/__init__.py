@@ -98,7 +98,7 @@ def main(context: click.Context) -> None:
 
     The exit status is 0 when done, 1 when a check fails, 2 for bad input or usage, and 3 for a crash.
     """
-    # Python would walk all that torch and pandas import, many times and again at exit: a fifth of a `recommend`.
+    # The collector would walk all that torch and pandas import, also at exit: a third of a `recommend`.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     notices, log = Notices(), logging.getLogger("recsys")

@@ -51,7 +51,7 @@ def audience_scores(
     if seen == "exclude" or (seen is None and not feedback.repeats):
         eligible[owners] = False
     elif seen != "allow":
-        eligible[owners[feedback.rejections(with_item)]] = False
+        eligible[owners[feedback.bans(with_item)]] = False
     return np.where(eligible, scores, np.nan)
 
 

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import as_strided
 from pydantic import BaseModel
 
 from recsys.compute.compiled import Array
-from recsys.compute.histories import Histories
+from recsys.compute.histories import Histories, pair_keys
 from recsys.data.events import Events
 from recsys.data.kinds import Kinds
 from recsys.data.times import YEAR_1980
@@ -104,6 +104,18 @@ class Feedback(BaseModel, frozen=True):
     def rejections(self, events: Histories) -> Array:
         """Low ratings, and events of a negative kind."""
         found: Array = (events.ratings.numpy() <= self.disliked) | self._negative.take(events.kinds.numpy())
+        return found
+
+    def bans(self, histories: Histories) -> Array:
+        """The rejections that still stand. A later event of a stated goal lifts any but a low rating."""
+        found = self.rejections(histories)
+        if self.kinds.goal is None or not found.any():
+            return found
+        keys = pair_keys(histories.owners().numpy(), histories.items.numpy())
+        times, (rejected, pairs) = histories.times.numpy(), np.unique(keys[found], return_inverse=True)
+        goals, last_goal = self.targets(histories) & np.isin(keys, rejected), np.full(len(rejected), np.nan)
+        np.fmax.at(last_goal, rejected.searchsorted(keys[goals]), times[goals])
+        found[found] = ~(last_goal[pairs] > times[found]) | ~np.isnan(histories.ratings.numpy()[found])
         return found
 
     def encounters(self, events: Histories) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 
 from recsys.compute.compiled import Array, compiled
 from recsys.compute.histories import Histories
+from recsys.data.times import YEAR_1980
 from recsys.lists.feedback import Feedback
 
 # What an event adds to its item. All but REPEATS count people, so that no one user can make an item popular.
@@ -37,7 +38,7 @@ class Votes(NamedTuple):
         times, owners = histories.times.numpy(), histories.owners().numpy()
         times = np.where(feedback.on_clock(times), times, np.nan)
         counted, rejections = np.ones(len(times), bool), feedback.rejections(histories)
-        days, far = times // 86_400, MOST_IN_A_DAY
+        days, far = np.where(times > YEAR_1980, times // 86_400, times), MOST_IN_A_DAY
         counted[far:] = (days[far:] != days[:-far]) | (owners[far:] != owners[:-far])
         interested = counted & feedback.encounters(histories) & ~rejections
         audience = histories.firsts(interested)

@@ -48,7 +48,7 @@ class Queries:
         lengths = starts[1:] - starts[:-1]
         kinds, confidence = feedback.kinds_as_evidence(histories), np.zeros(len(lengths), np.float32)
         _sum(starts, feedback.degrees(histories), confidence)
-        strengths, rejected = feedback.strengths(histories), feedback.rejections(histories)
+        strengths, rejected = feedback.strengths(histories), feedback.bans(histories)
         if rejected.any() and histories.ratings.isnan().any():  # a refund undoes its purchase
             pairs = pair_keys(histories.owners().numpy(), items)
             rejected = np.isin(pairs, pairs[rejected])

@@ -51,7 +51,8 @@ class Rules:
 
     def boosted(self, items: Array, scores: Array) -> Array:
         for boost in self.boosts:
-            scores = np.where(boost.mask[items], scores * boost.factor, scores)
+            # A predicted rating may be negative, and then rises by division.
+            scores = np.where(boost.mask[items], scores * boost.factor ** np.sign(scores), scores)
         return scores
 
 

@@ -55,22 +55,19 @@ class SequenceTask:
         return len(self.train.items)
 
     def loss(self, network: SequenceNetwork, examples: Tensor) -> Tensor:
-        wrong = torch.multinomial(self.chances, min(NEGATIVES, len(self.chances)))
+        wrong = torch.multinomial(self.chances, NEGATIVES, replacement=True)
         return self._loss(network, self.train.take(examples), wrong)
 
     def errors(self, network: SequenceNetwork) -> tuple[float, float | None]:
         """Against the same wrong items in every epoch."""
-        chances, generator = self.chances.cpu(), torch.Generator().manual_seed(0)
-        wrong = torch.multinomial(chances, min(NEGATIVES, len(chances)), generator=generator).to(
-            self.chances.device
-        )
-        train, validation = (
-            each.take(slice(None, None, len(each.items) // SCORED + 1))
-            for each in (self.train, self.validation)
-        )
-        return float(self._loss(network, train, wrong)), float(self._loss(network, validation, wrong)) if len(
-            validation.items
-        ) else None
+        generator = torch.Generator().manual_seed(0)
+        wrong = torch.multinomial(self.chances.cpu(), NEGATIVES, replacement=True, generator=generator)
+
+        def error(windows: Windows) -> float:
+            some = windows.take(slice(None, None, len(windows.items) // SCORED + 1))
+            return float(self._loss(network, some, wrong.to(self.chances.device)))
+
+        return error(self.train), error(self.validation) if len(self.validation.items) else None
 
     def _loss(self, network: SequenceNetwork, windows: Windows, wrong: Tensor) -> Tensor:
         states, right = network(windows.items[:, :-1])[windows.wanted], windows.items[:, 1:][windows.wanted]

@@ -46,6 +46,33 @@ def test_a_rejected_item_is_offered_again_only_on_request(market, kind):
     assert "s1" in listed(model, "u1", n=1000, seen="allow")
 
 
+@pytest.mark.parametrize(("kind", "offered"), [("purchase", True), ("view", False)])
+def test_only_a_later_goal_lifts_a_refund(market, kind, offered):
+    model, event = market.model(), {"user_id": "u1", "item_id": "s1"}
+    model.observe(
+        [event | {"kind": "refund", "time": "2026-01-01"}, event | {"kind": kind, "time": "2026-01-02"}]
+    )
+    assert ("s1" in listed(model, "u1", n=1000, seen="only")) == offered
+    assert ("u1" in model.audience("s1", 1000)["user_id"].tolist()) == offered
+
+
+def test_an_audience_has_no_guests(kiosk):
+    events = kiosk.events[:900].assign(session_id=lambda rows: rows["user_id"])
+    events.loc[events["user_id"] == "u1", "user_id"] = None
+    model = recsys.train(events, epochs=0, test_fraction=0)
+    assert set(model.audience("s1", 1000, seen="allow")["user_id"]) == set(events["user_id"].dropna())
+
+
+def test_trends_follow_the_whole_of_a_long_history_in_day_numbers():
+    days = np.arange(700)
+    events = pd.DataFrame(
+        {"user": np.repeat(np.arange(4), 700), "item": np.tile(days, 4), "time": np.tile(days, 4)}
+    )
+    events["time"] += events["user"]
+    model = recsys.train(events, epochs=0, test_fraction=0)
+    assert min(map(int, listed(model))) > 600
+
+
 def test_an_item_with_a_low_rating_is_not_offered_again_where_people_come_back(kiosk):
     events = kiosk.events[:900].drop(columns="kind")
     stars = pd.DataFrame({"user_id": ["u1", "u2", "u3"], "item_id": ["s1", "s2", "s3"], "rating": [1, 5, 3]})

@@ -129,7 +129,9 @@ class Together(Neighbours):
 def _sample(weights: Array, first: int, end: int, ordered: bool) -> Array:
     """Of the events that have a weight, the latest or, without an order, an even sample."""
     events = first + np.flatnonzero(weights[first:end])
-    sample: Array = events[-SOURCES:] if ordered else events[:: len(events) // (SOURCES + 1) + 1][:SOURCES]
+    if ordered or len(events) <= SOURCES:
+        return events[-SOURCES:]
+    sample: Array = events[np.arange(SOURCES) * len(events) // SOURCES]
     return sample
 
 

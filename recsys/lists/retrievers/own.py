@@ -29,7 +29,8 @@ class Own:
         if feedback.ordered:
             values |= {f"within {m:g}": counted * np.exp(queries.ages / np.float32(-m)) for m in MEMORIES}
         for code, kind in enumerate(feedback.kinds.names[: 2 * MOST_KINDS], FIRST_NAMED):
-            values[f"kind {kind}"] = counted * (queries.kinds == code)
+            if not feedback.kinds.is_negative(kind):
+                values[f"kind {kind}"] = counted * (queries.kinds == code)
         if feedback.baskets:
             values["visit"] = np.sign(queries.weights[queries.names.index("visit")])
         sums, latest = np.zeros((len(values), *items.shape), np.float32), np.full(items.shape, -1)

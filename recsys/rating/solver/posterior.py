@@ -1,6 +1,6 @@
 """Solving one side's rows while the other side stays fixed. Sweeps and fold-in both come down to this.
 
-docs/solver.md has the method in the same words, and tests/model/dense_solver.py has it as dense algebra.
+docs/solver.md has the method in the same words, and tests/rating/dense_solver.py has it as dense algebra.
 """
 
 from dataclasses import dataclass
