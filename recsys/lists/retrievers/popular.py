@@ -15,6 +15,7 @@ class Popular:
     order: Array  # [items]: the most popular first, as they were in training
     linked: Array  # [items + 1]: the log of the audience that the other retrievers learned from
     stages: Array  # [items + 1]: how late in a history an item comes, against the average
+    endings: Array  # [items + 1]: the log of how many histories end in it. Without a clock, that is its trend
 
     def retrieve(self, queries: Queries) -> Retrieved:
         """The trending items. Those that are always popular fill up the candidates afterwards."""
@@ -35,6 +36,8 @@ class Popular:
             features |= {f"trend {n}": newcomers[..., n] for n in range(newcomers.shape[2])}
         if queries.feedback.ordered:
             features["stage"] = rows_of(self.stages, items)
+        if queries.feedback.timing == "places":
+            features["ending"] = rows_of(self.endings, items)
         return features
 
     def similarities(self, sources: Array, targets: Array) -> Array:

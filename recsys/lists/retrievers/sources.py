@@ -96,7 +96,8 @@ def fit_retrievers(histories: Histories, feedback: Feedback, described: Descript
     for name, table in (("features", described.features), ("vectors", described.vectors)):
         if table.shape[1]:
             found[name] = Factors.of_descriptions(table, head)
-    found["popular"] = Popular(order, np.log1p(audiences).astype(np.float32), _stages(distinct, audiences))
+    linked = np.log1p(audiences).astype(np.float32)
+    found["popular"] = Popular(order, linked, _stages(distinct, audiences), _endings(met, items))
     return in_turn(found)
 
 
@@ -129,6 +130,11 @@ def _affordable(histories: Histories) -> Histories:
     users = users[last_times[users].argsort(descending=True, stable=True)]
     lengths = histories.lengths[users]
     return histories.take(users[lengths.cumsum(0) - lengths < MOST_EVENTS])
+
+
+def _endings(histories: Histories, items: int) -> Array:
+    is_last = histories.times == histories.times[histories.starts[1:][histories.owners()] - 1]
+    return histories.items[is_last].bincount(minlength=items + 1).float().log1p().numpy()
 
 
 def _stages(histories: Histories, counts: Array) -> Array:
