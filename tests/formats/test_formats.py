@@ -3,7 +3,8 @@
 The samples were made with `--dim 4 --hidden 4`: format 1 from `synthetic:ratings=400,users=20,items=30`,
 format 2 from `synthetic:ratings=1500,users=50,items=60`, and format 3 from twice the ratings, of 60 users and
 90 items. The learned one of format 2 has `--no-lists`. Format 4 is from
-`synthetic:ratings=3000,users=1000,items=120`, with `--no-ratings --no-time`.
+`synthetic:ratings=3000,users=1000,items=120`, with `--no-ratings --no-time`. Format 5 has the data of
+format 2, and a made-up shop with kinds, sessions, titles and a sequence network.
 
 To record a new sample, save a run as `run-N/NAME`, with users and items numbered from 1, and call `record`.
 """
