@@ -15,7 +15,7 @@ from recsys.lists.retrievers.sequence import LONGEST, SequenceNetwork
 from recsys.metrics import Curves
 from recsys.training.loop import EpochCallback, fit
 
-EPOCHS, EVENTS_PER_STEP = 5, 2048
+EPOCHS, EVENTS_PER_STEP = 4, 2048
 NEGATIVES = 512
 DECAY = 1.0  # divided by the events
 REFIT_RATE = 0.003  # of the one more epoch that takes in the events which were hidden
