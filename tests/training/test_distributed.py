@@ -134,7 +134,10 @@ def test_a_killed_process_ends_the_job_and_leaves_the_previous_model(parts, tmp_
     before = solved.save(tmp_path).name
     job = torchrun(ONE_NODE, parts, tmp_path, "--epochs=100000", "--no-early-stopping", "--replace")
     try:
-        assert any("Training" in line for line in job.stderr)
+        notices = ""
+        while "Training" not in notices:  # the bar's line does not end until it is next drawn
+            assert (letter := job.stderr.read(1)), notices
+            notices += letter
         psutil.Process(job.pid).children()[-1].kill()
         job.communicate(timeout=60)
     finally:

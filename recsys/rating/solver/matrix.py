@@ -101,8 +101,12 @@ class SortedEvents:
 
     def per_event(self, per_entry: Tensor, keep: Tensor) -> Tensor:
         """Turns a value for each entry of `where(keep).users` into one for each event, NaN if not kept."""
-        events = self._by_user[keep.index_select(0, self._by_user)]
-        return per_entry.new_full(keep.shape, torch.nan).index_put_((events,), per_entry)
+        values, done = per_entry.new_full(keep.shape, torch.nan), 0
+        for order in self._by_user.split(BAND):  # at once, it would be a large training's peak of memory
+            events = order[keep.index_select(0, order)]
+            values[events] = per_entry[done : done + len(events)]
+            done += len(events)
+        return values
 
     def _entries(
         self, keep: Tensor, order: Tensor, starts: Tensor, columns: Tensor
