@@ -136,7 +136,8 @@ def test_a_killed_process_ends_the_job_and_leaves_the_previous_model(parts, tmp_
     try:
         notices = ""
         while "Training" not in notices:  # the bar's line does not end until it is next drawn
-            assert (letter := job.stderr.read(1)), notices
+            letter = job.stderr.read(1)
+            assert letter, notices
             notices += letter
         psutil.Process(job.pid).children()[-1].kill()
         job.communicate(timeout=60)
