@@ -102,15 +102,23 @@ def _unfitted(events: Events, model: Model) -> NDArray[np.bool_]:
 
 
 def _compare_lists(ours: Snapshot, theirs: Snapshot, events: Events) -> Comparison:
+    """An item that either version has withdrawn is no target, and in neither's lists."""
+    if withdrawn := sorted({*_withdrawn(ours), *_withdrawn(theirs)}):
+        changes = [{"item_id": id, "available": False} for id in withdrawn]
+        ours, theirs = ours.with_items(changes), theirs.with_items(changes)
+        events = events.take(~np.isin(events.item_rows, events.items.rows(withdrawn)))
     for each in (ours, theirs):
-        rows = each.catalogue.rows(events.items.ids)
-        withdrawn = each.catalogue.described[rows] & ~each.catalogue.available[rows]  # no fault of a version
-        events = events.take(~withdrawn[events.item_rows] & _unfitted(events, each.model))
+        events = events.take(_unfitted(events, each.model))
     if len(events.compact().users) < 2:
         raise RecsysError(TOO_FEW)
     test = ListTest.of(ours, events)
     scores = (each.ours(10).by_list() for each in (test, test.of_another(theirs)))
     return paired(*scores).model_copy(update={"count": len(test.targets)})
+
+
+def _withdrawn(snapshot: Snapshot) -> list[str]:
+    catalogue = snapshot.catalogue
+    return catalogue.describe(np.flatnonzero(catalogue.described & ~catalogue.available))["item_id"]
 
 
 def _fair_predictions(snapshot: Snapshot, events: Events) -> Floats:

@@ -14,6 +14,9 @@ import recsys
 from recsys.cli import main
 from recsys.data.synthetic import synthetic
 from recsys.errors import RecsysError, RefusedError
+from recsys.evaluation.comparison import compare
+from recsys.evaluation.held_out import as_tested
+from recsys.state.snapshot import Snapshot
 from recsys.store import RatingStore
 
 QUICK = {"epochs": 0, "lists": False, "dim": 8}
@@ -267,6 +270,14 @@ def test_withdrawing_the_most_popular_items_does_not_count_against_a_version(dat
         clicks, items=stock[["item_id"]].assign(in_stock=stock.index >= 20), out="run", if_better=True
     )
     assert current() != first.version
+
+
+def test_withdrawing_items_does_not_flatter_a_version(data):
+    model = recsys.train(data[["user_id", "item_id"]][:8000])
+    before = Snapshot.of(as_tested(model.snapshot.model))
+    hits = data["item_id"].value_counts().index[:20]
+    after = before.with_items([{"item_id": str(id), "available": False} for id in hits])
+    assert compare(after, before, Snapshot.with_lists).difference == 0
 
 
 def test_the_config_file_trains_the_same_model(data, titles):
