@@ -14,9 +14,8 @@ def test_the_recipes_one_file_gives_the_ratings_in_any_batch_size(
 ):
     model = request.getfixturevalue(mode)
     monkeypatch.chdir(tmp_path)
-    model.save("run")
-    exec(RECIPE, {})
-    assert {path.name for path in tmp_path.iterdir()} == {"run", "model.onnx"}
+    exec(RECIPE, {"model": model})  # as the page's earlier blocks leave it
+    assert {path.name for path in tmp_path.iterdir()} == {"model.onnx"}
     session = onnxruntime.InferenceSession(Path("model.onnx").read_bytes())
 
     users = ["stranger", "1", "stranger", *ratings["user_id"].sample(200, random_state=0)]

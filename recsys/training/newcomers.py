@@ -11,6 +11,7 @@ from recsys.lists.retrievers.factors import Factors, unit
 from recsys.training.list_queries import Asked
 
 SHARE, MOST_EVENTS = 0.15, 5
+LEAST = 100  # with fewer, what the ranker makes of a stranger is left to chance
 LIKENESS = {
     "audiences": 2.0,
     "features": 5.0,
@@ -19,12 +20,19 @@ STATED_FROM = 4  # so many items that agree in their features state a taste. Few
 
 
 def as_newcomers(
-    asked: Asked, feedback: Feedback, retrievers: dict[str, Retriever], random: np.random.Generator
+    asked: Asked,
+    total: int,
+    feedback: Feedback,
+    retrievers: dict[str, Retriever],
+    random: np.random.Generator,
 ) -> Asked:
-    """Some of the queries again, each with one target and only a few liked items that resemble it."""
+    """Some of the queries again, each with one target and only a few liked items that resemble it.
+
+    `total` counts the queries of all passes.
+    """
     chosen = random.permutation(len(asked.owners))
     chosen = chosen[np.unique(asked.owners[chosen], return_index=True)[1]]  # one target of each query
-    chosen = chosen[random.random(len(chosen)) < SHARE]
+    chosen = chosen[random.random(len(chosen)) < max(SHARE, LEAST / total)]
     queries, targets = asked.owners[chosen], asked.targets[chosen]
     sizes, each = random.integers(MOST_EVENTS + 1, size=len(queries)), np.arange(len(queries))
 

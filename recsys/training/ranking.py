@@ -129,7 +129,7 @@ class ListTraining:
         def with_newcomers() -> Iterator[Asked]:
             for asked in hidden.passes(hidden.training, random):
                 yield asked
-                yield as_newcomers(asked, self.feedback, retrievers, random)
+                yield as_newcomers(asked, len(hidden.training), self.feedback, retrievers, random)
 
         def examples(passes: Iterator[Asked]) -> Examples:
             parts, waiting = [nothing], self._queries(passes)
